@@ -1,0 +1,11 @@
+# The libraries that only the layers above the core use.
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(hdr_histogram REQUIRED)
+find_package(indicators REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(inja REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)

@@ -1,0 +1,33 @@
+# What ./run installs to build and use pqfeed. Optional groups are in environment/.
+name: pqfeed
+channels:
+  - conda-forge
+dependencies:
+  - gxx=14
+  - cmake=4
+  - ninja=1.13
+  - ccache=4
+  - mold=2
+  - libarrow=25.0
+  - libparquet=25.0
+  - cli11=2.7
+  - yaml-cpp=0.8
+  - nlohmann_json=3.12
+  - fmt=12
+  - hdrhistogram-c=0.11
+  - xxhash=0.8
+  - indicators=2.3
+  - inja=3.5
+  - openmpi=5.0
+  - zlib=1.3
+  - gtest=1.17
+  - rapidcheck=2023.4
+  - python=3.12
+  - pip
+  - nanobind=2.12
+  - scikit-build-core=1.1
+  - numpy=2
+  - pyarrow-core=25.0
+  - python-xxhash=3
+  - pyyaml=6
+  - pytest=9

@@ -1,0 +1,9 @@
+# What the tests compare pqfeed with.
+dependencies:
+  - strace=7
+  - polars=1
+  - python-duckdb=1
+  - pytorch-cpu=2
+  - torchdata=0.11
+  - pytest-xdist=3
+  - pytest-timeout=2

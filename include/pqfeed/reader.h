@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pqfeed/batch.h"
+#include "pqfeed/error.h"
+#include "pqfeed/schema.h"
+#include "pqfeed/stats.h"
+#include "pqfeed/storage_options.h"
+
+namespace pqfeed {
+
+enum class ReaderKind {
+  kReopen,      // per sample: open, parse the footer, decode the row group with Arrow, close
+  kHandle,      // keeps handles and footers
+  kPersistent,  // also caches decoded row groups
+  kPaged,       // reads only the pages it needs, straight into the batch
+  kRaw,         // fetches the samples' bytes and decodes nothing
+  kNull,        // does nothing and has no buffers: the harness's own ceiling
+};
+
+std::string_view Name(ReaderKind kind);
+/// Throws kUsage, listing the names.
+ReaderKind ParseReaderKind(std::string_view name);
+bool DeliversSamples(ReaderKind kind);
+
+struct DatasetOptions {
+  /// The columns to deliver; all if empty. They come in the first file's order.
+  std::vector<std::string> columns;
+  /// List columns to deliver as values and offsets even where their rows look equal in length.
+  std::vector<std::string> ragged;
+  /// Deliver binary columns that hold .npy files as tensors.
+  bool decode_npy = false;
+  /// Use only the first files in path order; 0 for all.
+  size_t max_files = 0;
+};
+
+struct ReaderOptions {
+  ReaderKind kind = ReaderKind::kPaged;
+  DatasetOptions dataset;
+  StorageOptions storage;
+  /// Ceiling for batches, caches, metadata and loads in flight. 0 takes half of the machine's
+  /// memory, or of the container's limit.
+  uint64_t memory_bytes = 0;
+  /// The part of `memory_bytes` that the rest of the process takes.
+  uint64_t process_bytes = 0;
+  /// Keep this much decoded data for re-reads. With 0, only what is still being read is kept.
+  uint64_t cache_bytes = 0;
+  bool verify_checksums = true;
+};
+
+/// What some consumers will ask of a reader. All but `streams` are per consumer.
+struct Demand {
+  size_t streams = 1;
+  size_t batches = 1;
+  size_t batch_rows = 1;
+  size_t workers = 1;
+};
+
+/// Whether the samples that follow a batch's in their files will be wanted next.
+enum class Access { kSequential, kRandom };
+
+/// Rows [begin, end) of a batch.
+struct Slice {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+/// Sample ids in, batches filled. Thread-safe. Owns the file handles, footers and caches.
+/// After an error the batch's content is undefined, and the reader can still be used.
+class Reader {
+ public:
+  /// Lists the files and checks every footer. `path` is a file, a folder (its train/, where it
+  /// has one), a glob or an s3:// address.
+  static std::shared_ptr<Reader> Open(const std::string& path, const ReaderOptions& options = {});
+  /// Several of those, joined in the order given.
+  static std::shared_ptr<Reader> OpenAll(const std::vector<std::string>& paths,
+                                         const ReaderOptions& options = {});
+
+  virtual ~Reader() = default;
+
+  virtual ReaderKind kind() const = 0;
+  virtual const DatasetInfo& dataset() const = 0;
+  virtual ReaderStats stats() const = 0;
+
+  /// Room for up to `rows` samples. `buffers`, if given, has an entry per column: the caller's
+  /// memory for a fixed column's values, or an empty span for memory of the batch's own.
+  virtual std::unique_ptr<Batch> NewBatch(size_t rows,
+                                          std::span<const std::span<std::byte>> buffers) = 0;
+  std::unique_ptr<Batch> NewBatch(size_t rows) { return NewBatch(rows, {}); }
+
+  /// Fills `batch` with these samples, keeping order and duplicates.
+  void Read(std::span<const uint64_t> ids, Batch& batch, size_t threads = 1);
+
+  /// Read in three steps, for callers with threads of their own. Plan does no I/O, and cuts the
+  /// batch into slices that suit the reader and `workers`. Fetch each slice once, from any thread,
+  /// starting them in order. Finish after the last has returned.
+  virtual std::span<const Slice> Plan(std::span<const uint64_t> ids, Access access, size_t workers,
+                                      Batch& batch) = 0;
+  virtual void Fetch(Batch& batch, size_t slice) = 0;
+  virtual void Finish(Batch& batch) = 0;
+
+  /// The smallest `memory_bytes` that serves this demand beside those already admitted.
+  virtual uint64_t MemoryNeeded(const Demand& demand) const = 0;
+  /// Sets the demand's batches aside in the budget, and sizes the caches for its workers, until
+  /// the result is dropped. Throws kMemory, with the amount needed, if it does not fit.
+  [[nodiscard]] virtual std::shared_ptr<void> Admit(const Demand& demand) = 0;
+
+  /// Forgets cached data, so that it is read from storage again. Handles, footers and page maps
+  /// stay.
+  virtual void DropCachedData() = 0;
+};
+
+}  // namespace pqfeed

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pqfeed {
+
+enum class DType {
+  kBool,  // one byte, 0 or 1
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUInt8,
+  kUInt16,
+  kUInt32,
+  kUInt64,
+  kFloat16,
+  kFloat32,
+  kFloat64,
+  kString,
+  kBinary,
+};
+
+/// Bytes per value; 1 for strings and binary, whose values are their bytes.
+size_t ByteWidth(DType dtype);
+/// "float32", "string" and so on.
+std::string_view Name(DType dtype);
+
+/// A column as it is delivered.
+struct Column {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  /// One row's dimensions. Empty for a scalar and for a variable column.
+  std::vector<int64_t> shape;
+  /// Levels of lists whose lengths vary from row to row.
+  int ragged_depth = 0;
+  /// Some row may be null, so batches carry a validity mask.
+  bool nullable = false;
+  /// What integers stand for, in Arrow's words ("date32[day]", "timestamp[us]"); else empty.
+  std::string temporal;
+
+  bool is_bytes() const { return dtype == DType::kString || dtype == DType::kBinary; }
+  /// Arrays of offsets in a batch: one per ragged level, and one more for strings and binary.
+  int offset_levels() const { return ragged_depth + (is_bytes() ? 1 : 0); }
+  bool is_fixed() const { return offset_levels() == 0; }
+  /// Values and bytes in one row of a fixed column.
+  uint64_t row_values() const;
+  uint64_t row_bytes() const { return row_values() * ByteWidth(dtype); }
+  /// "float32[16,32]", "list<int64>" and so on.
+  std::string TypeName() const;
+
+  bool operator==(const Column&) const = default;
+};
+
+struct DataFile {
+  std::string path;
+  uint64_t bytes = 0;
+  uint64_t first_id = 0;
+  uint64_t rows = 0;
+  uint64_t row_groups = 0;
+};
+
+/// What the footers say. Sample ids number the rows of the files, joined in path order.
+struct DatasetInfo {
+  std::vector<Column> columns;
+  std::vector<DataFile> files;
+  uint64_t rows = 0;
+  uint64_t row_groups = 0;
+  uint64_t max_group_rows = 0;
+  /// Bytes that the chosen columns occupy in storage.
+  uint64_t stored_bytes = 0;
+  /// Delivered bytes per sample: exact where every column is fixed, else an estimate.
+  uint64_t sample_bytes = 0;
+  /// The codecs in use, in lower case; "none" stands for uncompressed.
+  std::vector<std::string> codecs;
+
+  /// Index in `files` of the file that holds a sample. Throws if there is no such sample.
+  size_t FileOf(uint64_t id) const;
+};
+
+}  // namespace pqfeed

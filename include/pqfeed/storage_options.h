@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace pqfeed {
+
+/// Whatever is left empty comes from the usual AWS variables and files.
+struct S3Options {
+  std::string endpoint_url;
+  std::string region;
+  std::string access_key_id;
+  std::string secret_access_key;
+  std::optional<bool> force_path_style;
+};
+
+struct StorageOptions {
+  /// Read files with O_DIRECT. Where that is not available, opening fails.
+  bool direct_io = false;
+  S3Options s3;
+  /// Called after each read request, on the thread that made it.
+  std::function<void(uint64_t bytes, uint64_t nanoseconds)> on_request;
+};
+
+}  // namespace pqfeed

@@ -1,0 +1,2 @@
+pqfeed_layer(base PUBLIC Threads::Threads)
+set_property(SOURCE version.cc PROPERTY COMPILE_DEFINITIONS PQFEED_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+namespace pqfeed {
+
+/// Uninitialised memory of a fixed size, aligned to 64 bytes. From 64 KiB up it is mapped apart
+/// from the heap, so it is page-aligned and really freed; from 2 MiB up it asks for huge pages.
+class Buffer {
+ public:
+  Buffer() = default;
+  /// Throws kMemory.
+  explicit Buffer(size_t size);
+  ~Buffer();
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+  std::span<std::byte> span() const { return {data_, size_}; }
+
+ private:
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace pqfeed

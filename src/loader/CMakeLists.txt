@@ -1,0 +1,1 @@
+pqfeed_layer(loader PUBLIC pqfeed_reader)

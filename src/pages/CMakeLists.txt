@@ -1,0 +1,1 @@
+pqfeed_layer(pages PUBLIC pqfeed_base)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pqfeed/reader.h"
+#include "storage/store.h"
+
+namespace pqfeed {
+
+/// Reader::OpenAll over a store of the caller's choice; `options.storage` is not used.
+std::shared_ptr<Reader> OpenReader(std::shared_ptr<Store> store,
+                                   const std::vector<std::string>& paths,
+                                   const ReaderOptions& options);
+
+}  // namespace pqfeed

@@ -1,0 +1,1 @@
+pqfeed_layer(report COLD PUBLIC pqfeed_bench PRIVATE pantor::inja)

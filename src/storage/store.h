@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pqfeed/stats.h"
+#include "pqfeed/storage_options.h"
+
+namespace pqfeed {
+
+/// A file or object as it was when listed. `path` is in the user's terms, s3:// included.
+struct FileInfo {
+  std::string path;
+  bool is_folder = false;
+  uint64_t size = 0;
+  int64_t mtime_ns = 0;
+  uint64_t device = 0;
+  uint64_t inode = 0;
+};
+
+/// An open file. Thread-safe. Errors name the file, the offset and the cause.
+class File {
+ public:
+  virtual ~File() = default;
+
+  virtual const FileInfo& info() const = 0;
+  /// Fills all of `out`, or throws. Any offset, size and address will do, but where all three are
+  /// multiples of StoreTraits::alignment, direct I/O needs no copy. A range past info().size is
+  /// kCorrupt; a file that has become shorter is kChanged.
+  virtual void ReadAt(uint64_t offset, std::span<std::byte> out) = 0;
+  /// Throws kChanged, now and ever after, unless all that was read so far came from the file as
+  /// listed. Costs nothing when no read has finished since the last check began.
+  virtual void CheckUnchanged() = 0;
+  /// A hint that this range will be read soon.
+  virtual void WillNeed(uint64_t /*offset*/, uint64_t /*size*/) {}
+};
+
+/// A file being written. It appears under its name, whole, at Commit; dropped before that, it
+/// leaves nothing. For one thread.
+class NewFile {
+ public:
+  virtual ~NewFile() = default;
+
+  virtual void Append(std::span<const std::byte> bytes) = 0;
+  /// Ends the writing, and returns a path at which the content can be read back before Commit.
+  virtual std::string Stage() = 0;
+  /// Throws rather than replace an existing file.
+  virtual void Commit() = 0;
+};
+
+struct StoreTraits {
+  /// Each request is a round trip, and an open file holds no descriptor.
+  bool remote = false;
+  /// Reads bypass the page cache.
+  bool direct = false;
+  /// A multiple of what direct I/O needs here; 1 otherwise.
+  uint64_t alignment = 1;
+  /// Memory that the store itself takes for each read in flight.
+  uint64_t bytes_per_read = 0;
+};
+
+/// The one seam between pqfeed and storage, where everything is counted. Thread-safe.
+/// Its files may outlive it.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual StoreTraits traits() const = 0;
+  virtual IoStats stats() const = 0;
+
+  /// Follows links. Empty if nothing is there.
+  virtual std::optional<FileInfo> Stat(const std::string& path) = 0;
+  /// The files at any depth below a folder, in no particular order, leaving out every file and
+  /// folder whose own name `skip` accepts.
+  virtual std::vector<FileInfo> List(const std::string& folder,
+                                     const std::function<bool(std::string_view)>& skip) = 0;
+  /// Throws kChanged if the file is seen to differ from `info`.
+  virtual std::shared_ptr<File> Open(const FileInfo& info) = 0;
+
+  /// Makes the folder and its parents.
+  virtual void MakeFolder(const std::string& path) = 0;
+  virtual std::unique_ptr<NewFile> Create(const std::string& path) = 0;
+  virtual void Remove(const std::string& path) = 0;
+  /// Room at `path`, which need not exist yet. Empty where storage cannot say.
+  virtual std::optional<uint64_t> FreeBytes(const std::string& path) = 0;
+};
+
+bool IsS3Address(std::string_view path);
+
+/// The store that serves `path`.
+std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& options);
+
+/// Time that the calling thread has spent inside storage calls, in any store.
+uint64_t ThreadStorageNanoseconds();
+
+}  // namespace pqfeed

@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# One program for each layer, from the folder of the same name.
+foreach(layer base pages storage dataset reader loader write bench report)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  if(NOT sources OR NOT TARGET pqfeed_${layer})
+    continue()
+  endif()
+  add_executable(${layer}_test ${sources})
+  target_include_directories(${layer}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${layer}_test PRIVATE -O0)
+  target_link_libraries(${layer}_test PRIVATE
+    pqfeed_${layer} GTest::gtest_main rapidcheck Arrow::arrow_shared Parquet::parquet_shared)
+  add_test(NAME ${layer}_test COMMAND ${layer}_test --gtest_brief=1)
+  set_tests_properties(${layer}_test PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endforeach()
