@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/collective.h"
+#include "bench/json.h"
+#include "bench/read_settings.h"
+#include "bench/workload.h"
+#include "command.h"
+
+namespace pqfeed {
+
+/// The words DATA... and KEY=VALUE..., and -w.
+class WorkloadFlags {
+ public:
+  void Declare(Flags& flags, const std::string& data_help);
+
+  /// The words that are not overrides.
+  std::vector<std::string> paths() const;
+  std::vector<std::string> overrides() const;
+  /// Rank 0 prints the warnings. In a child process, starts from the parent's workload.
+  Workload Load(const Collective& ranks) const;
+  /// The one DATA or, where a workload was named and DATA was not, its folder. Throws kUsage.
+  std::string OnePath(const Workload& workload) const;
+
+ private:
+  std::string source_;
+  std::vector<std::string> words_;
+};
+
+/// --columns, --ragged, --decode and --no-checksums.
+void DeclareColumnFlags(Flags& flags, ReadSettings& settings);
+/// --memory.
+void DeclareMemoryFlag(Flags& flags, ReadSettings& settings);
+/// All of those, --cache and --page-cache.
+void DeclareReadFlags(Flags& flags, ReadSettings& settings);
+
+void DeclareJsonFlag(Flags& flags, bool& json);
+/// -o. See NewResultsFolder for the default.
+void DeclareOutputFlag(Flags& flags, std::string& folder);
+
+/// On standard output.
+void PrintJson(const Json& result);
+
+}  // namespace pqfeed

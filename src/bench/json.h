@@ -1,0 +1,16 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace pqfeed {
+
+using Json = nlohmann::json;
+
+/// The `format_version` of the results of run, verify and microbench.
+constexpr int kResultFormatVersion = 1;
+
+/// Indented, with a final newline. Bytes that are not UTF-8 become U+FFFD.
+std::string DumpJson(const Json& value);
+
+}  // namespace pqfeed

@@ -1,0 +1,88 @@
+#include "bench/read_settings.h"
+
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/units.h"
+#include "bench/text.h"
+#include "storage/store.h"
+
+namespace pqfeed {
+namespace {
+
+// Resident memory that no budget sees: library code as it is paged in, allocators' slack and the
+// result; each thread's stack and share of the heap; the S3 client.
+constexpr uint64_t kLibraryBytes = 24 * kMiB;
+constexpr uint64_t kThreadBytes = 128 * kKiB;
+constexpr uint64_t kS3ClientBytes = 32 * kMiB;
+
+}  // namespace
+
+std::string_view Name(PageCacheMode mode) {
+  if (mode == PageCacheMode::kEvict) {
+    return "evict";
+  }
+  return mode == PageCacheMode::kKeep ? "keep" : "bypass";
+}
+
+PageCacheMode ParsePageCacheMode(std::string_view name) {
+  for (const auto mode : {PageCacheMode::kEvict, PageCacheMode::kKeep, PageCacheMode::kBypass}) {
+    if (Name(mode) == name) {
+      return mode;
+    }
+  }
+  Fail(ErrorKind::kUsage, "expected evict, keep or bypass, not '", name, "'");
+}
+
+PageCacheMode ReadSettings::PageCacheFor(const Workload& workload) const {
+  return page_cache.value_or(workload.odirect ? PageCacheMode::kBypass : PageCacheMode::kEvict);
+}
+
+uint64_t ReadSettings::MemoryFor(const Placement& placement) const {
+  return memory_bytes != 0 ? memory_bytes : DefaultMemoryBudget() / placement.host_size;
+}
+
+std::vector<std::string> ReadSettings::Arguments() const {
+  std::vector<std::string> words;
+  const auto add = [&words](bool given, std::string word) {
+    if (given) {
+      words.push_back(std::move(word));
+    }
+  };
+  const auto size = [](uint64_t bytes) {
+    return bytes % kMiB == 0 ? FormatBudget(bytes) : Cat(bytes);
+  };
+  add(!columns.empty(), "--columns=" + Join(columns, ","));
+  add(!ragged.empty(), "--ragged=" + Join(ragged, ","));
+  add(decode_npy, "--decode=npy");
+  add(skip_checksums, "--no-checksums");
+  add(memory_bytes != 0, "--memory=" + size(memory_bytes));
+  add(cache_bytes != 0, "--cache=" + size(cache_bytes));
+  if (page_cache) {
+    words.push_back(Cat("--page-cache=", Name(*page_cache)));
+  }
+  return words;
+}
+
+ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const Workload& workload,
+                                const ReadSettings& settings, const Placement& placement,
+                                uint64_t threads) {
+  ReaderOptions options;
+  options.kind = kind;
+  options.dataset.columns = settings.columns.empty() ? workload.ColumnsToRead() : settings.columns;
+  options.dataset.ragged = settings.ragged;
+  options.dataset.decode_npy = settings.decode_npy;
+  if (workload.Specifies("dataset.num_files_train")) {
+    options.dataset.max_files = workload.num_files_train;
+  }
+  options.storage.direct_io = settings.PageCacheFor(workload) == PageCacheMode::kBypass;
+  options.storage.s3 = workload.s3;
+  options.memory_bytes = settings.MemoryFor(placement);
+  // Rounded, so that the amount named in a refusal also serves the next start.
+  options.process_bytes = (ResidentBytes() / (8 * kMiB) + 1) * 8 * kMiB + kLibraryBytes +
+                          threads * kThreadBytes + (IsS3Address(data) ? kS3ClientBytes : 0);
+  options.cache_bytes = settings.cache_bytes;
+  options.verify_checksums = !settings.skip_checksums;
+  return options;
+}
+
+}  // namespace pqfeed
