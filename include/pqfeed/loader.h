@@ -34,6 +34,8 @@ struct LoaderOptions {
   uint64_t max_steps = 0;
   /// Take exactly `max_steps` steps, going round the dataset again where it is too small.
   bool wrap_around = false;
+  /// Deliver only every `stride`-th step from the first, so that processes can share a rank.
+  uint64_t stride = 1;
   /// Called on a worker when it has read some samples, with the time that took.
   std::function<void(size_t samples, uint64_t nanoseconds)> on_samples;
   /// Called on a worker when a batch is full, with the time since work on it began.
@@ -47,6 +49,26 @@ struct WorkerStats {
   /// Wall time spent reading samples, and the part of it inside storage calls.
   uint64_t busy_ns = 0;
   uint64_t storage_ns = 0;
+};
+
+/// A place in the order, with all that the order depends on. Store every field to resume later.
+struct LoaderState {
+  static constexpr uint32_t kVersion = 1;
+
+  uint32_t version = kVersion;
+  /// A hash of the files' names, sizes and footers. Moving the dataset does not change it.
+  uint64_t dataset = 0;
+  Shuffle shuffle = Shuffle::kNone;
+  uint64_t seed = 0;
+  bool seed_change_epoch = true;
+  bool drop_last = true;
+  uint64_t batch_size = 0;
+  uint64_t world_size = 0;
+  uint64_t epoch = 1;
+  /// The next step to deliver. Batches that were only read ahead do not count.
+  uint64_t step = 0;
+
+  bool operator==(const LoaderState&) const = default;
 };
 
 /// One rank's batches, in a fixed order, read ahead by its own threads.
@@ -63,12 +85,19 @@ class Loader {
   /// Nothing is read before this call, nor past the epoch's end.
   void StartEpoch(uint64_t epoch, uint64_t first_step = 0);
   /// The next batch, or null at the epoch's end. It stays valid while it is held, and its buffers
-  /// are used again once it is dropped. Throws what reading this batch threw.
+  /// are used again once it is dropped. Throws what reading this batch threw, and goes on throwing
+  /// it until the next StartEpoch or Resume, so that no batch is ever skipped.
   std::shared_ptr<const Batch> Next();
   /// True once Next would not block.
   bool WaitFor(std::chrono::nanoseconds timeout);
   /// Asks the workers to stop, without waiting. Next throws kCancelled until the next StartEpoch.
   void Cancel();
+
+  LoaderState state() const;
+  /// StartEpoch at a saved place; any rank's state serves every rank. Throws kUsage if it is from
+  /// another dataset or order. Under Shuffle::kSamples the batch size and the number of ranks may
+  /// differ, as long as their product is the same.
+  void Resume(const LoaderState& state);
 
   /// This rank's steps in the epoch last started (before any, the first).
   uint64_t steps() const;

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace pqfeed {
+
+/// SplitMix64's output function: every bit of the result depends on every bit of `value`.
+constexpr uint64_t MixBits(uint64_t value) {
+  value += 0x9e3779b97f4a7c15;
+  value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
+  value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
+  return value ^ (value >> 31);
+}
+
+/// A random-looking permutation of [0, size) in at most 2 KiB, whatever the size. Immutable.
+/// Saved loader states depend on its values, so they must never change.
+class Permutation {
+ public:
+  Permutation() = default;
+  Permutation(uint64_t size, uint64_t key);
+
+  uint64_t operator[](uint64_t position) const;
+
+ private:
+  uint64_t Encrypt(uint64_t value) const;
+
+  uint64_t size_ = 0;
+  /// A Feistel network over few bits reaches only some permutations, so small sizes get a table.
+  std::vector<uint16_t> table_;
+  std::array<uint64_t, 6> round_keys_{};
+  int low_bits_ = 0;
+  int high_bits_ = 0;
+};
+
+}  // namespace pqfeed

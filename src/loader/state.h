@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+#include "pqfeed/loader.h"
+
+namespace pqfeed {
+
+/// The state at the start of the first epoch.
+LoaderState InitialState(const DatasetInfo& dataset, const LoaderOptions& options);
+
+/// Throws kUsage, naming the difference, unless `saved` is a place in the same order as `own`.
+void CheckSameOrder(const LoaderState& saved, const LoaderState& own);
+
+}  // namespace pqfeed
