@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pqfeed/error.h"
 #include "pqfeed/stats.h"
 #include "pqfeed/storage_options.h"
 
@@ -23,6 +24,12 @@ struct FileInfo {
   int64_t mtime_ns = 0;
   uint64_t device = 0;
   uint64_t inode = 0;
+};
+
+/// Thrown by Open when closing another file would help.
+class OutOfDescriptors : public Error {
+ public:
+  explicit OutOfDescriptors(const std::string& message) : Error(ErrorKind::kIo, message) {}
 };
 
 /// An open file. Thread-safe. Errors name the file, the offset and the cause.
@@ -50,6 +57,7 @@ class NewFile {
 
   virtual void Append(std::span<const std::byte> bytes) = 0;
   /// Ends the writing, and returns a path at which the content can be read back before Commit.
+  /// Optional, and not for remote stores, which show nothing of an unfinished upload.
   virtual std::string Stage() = 0;
   /// Throws rather than replace an existing file.
   virtual void Commit() = 0;
@@ -77,8 +85,11 @@ class Store {
 
   /// Follows links. Empty if nothing is there.
   virtual std::optional<FileInfo> Stat(const std::string& path) = 0;
-  /// The files at any depth below a folder, in no particular order, leaving out every file and
-  /// folder whose own name `skip` accepts.
+  /// The files and folders directly in a folder, in no particular order. What is neither (a broken
+  /// link, a pipe) comes as an empty file, and Stat tells what is wrong with it.
+  virtual std::vector<FileInfo> Children(const std::string& folder) = 0;
+  /// The same at any depth, but files only, leaving out every file and folder whose own name `skip`
+  /// accepts. A folder is entered once, however many links lead to it.
   virtual std::vector<FileInfo> List(const std::string& folder,
                                      const std::function<bool(std::string_view)>& skip) = 0;
   /// Throws kChanged if the file is seen to differ from `info`.

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "pqfeed/storage_options.h"
+
+namespace pqfeed {
+
+/// Where some data lives and how it is read. Holds no secrets. What is not known is empty.
+struct Backend {
+  /// "ext4", "tmpfs", "nfs4", "fuse.rclone" and so on; "s3" for objects.
+  std::string file_system;
+  std::string mount_point;
+  /// What is mounted there: "/dev/nvme0n1p2", "server:/export".
+  std::string device;
+  /// "buffered", "direct" or "s3". It is the mode really used: a store that cannot read directly
+  /// (on tmpfs and S3, for instance) fails rather than fall back.
+  std::string io_mode;
+  /// For S3: scheme, host and port, or "AWS".
+  std::string endpoint;
+  /// tmpfs or ramfs: nothing can be evicted or bypassed.
+  bool in_memory = false;
+  /// Whether ProcessFetchedBytes sees reads from here. Not so for S3, FUSE and tmpfs.
+  bool counts_fetched_bytes = false;
+  /// The kernel's statistics for the block device.
+  std::string device_stat_path;
+};
+
+/// `path` need not exist yet, and may be a glob. Makes no request to S3.
+Backend DescribeBackend(const std::string& path, const StorageOptions& options);
+
+/// Totals since boot, for all processes: subtract two readings.
+struct DeviceCounters {
+  uint64_t reads = 0;
+  uint64_t bytes = 0;
+};
+
+/// Empty where there is no block device.
+std::optional<DeviceCounters> ReadDeviceCounters(const Backend& backend);
+
+/// Bytes that the kernel has fetched from storage for this process so far, page-cache hits not
+/// among them. Empty where it keeps no such count for this backend.
+std::optional<uint64_t> ProcessFetchedBytes(const Backend& backend);
+
+}  // namespace pqfeed

@@ -1,0 +1,33 @@
+#include "storage/meter.h"
+
+#include "storage/store.h"
+
+namespace pqfeed {
+namespace {
+
+thread_local uint64_t thread_wait_ns = 0;
+
+}  // namespace
+
+uint64_t ThreadStorageNanoseconds() { return thread_wait_ns; }
+
+void Meter::AddRead(uint64_t bytes, uint64_t nanoseconds) {
+  ++reads_;
+  bytes_ += bytes;
+  AddWait(nanoseconds);
+  if (on_request_) {
+    on_request_(bytes, nanoseconds);
+  }
+}
+
+void Meter::AddWait(uint64_t nanoseconds) {
+  wait_ns_ += nanoseconds;
+  thread_wait_ns += nanoseconds;
+}
+
+IoStats Meter::stats() const {
+  return {
+      .opens = opens_, .reads = reads_, .bytes = bytes_, .retries = retries_, .wait_ns = wait_ns_};
+}
+
+}  // namespace pqfeed

@@ -1,0 +1,18 @@
+#include "storage/store.h"
+
+#include "base/fail.h"
+#include "storage/local_store.h"
+
+namespace pqfeed {
+
+bool IsS3Address(std::string_view path) { return path.starts_with("s3://"); }
+
+std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& options) {
+  if (const size_t end = path.find("://"); end != std::string::npos && end == path.find('/') - 1) {
+    Fail(ErrorKind::kUsage, path, ": ", path.substr(0, end),
+         ":// is not supported; give a path or an s3:// address");
+  }
+  return OpenLocalStore(options);
+}
+
+}  // namespace pqfeed

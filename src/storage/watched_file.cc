@@ -1,0 +1,53 @@
+#include "storage/watched_file.h"
+
+#include "base/cancel.h"
+#include "base/fail.h"
+
+namespace pqfeed {
+
+void WatchedFile::ReadAt(uint64_t offset, std::span<std::byte> out) {
+  ThrowIfCancelled();
+  RequireNoChangeSeen();
+  if (offset > info_.size || out.size() > info_.size - offset) {
+    Corrupt(info_.path, ": ", out.size(), " bytes at offset ", offset,
+            " lie past the end of the file, which has ", info_.size);
+  }
+  if (!out.empty()) {
+    Fetch(offset, out);
+    ++reads_finished_;
+  }
+}
+
+void WatchedFile::CheckUnchanged() {
+  RequireNoChangeSeen();
+  const uint64_t finished = reads_finished_;
+  uint64_t vouched = reads_vouched_for_;
+  if (vouched >= finished) {
+    return;
+  }
+  LookForChange();
+  while (vouched < finished && !reads_vouched_for_.compare_exchange_weak(vouched, finished)) {
+  }
+}
+
+void WatchedFile::RequireListed(uint64_t size, int64_t mtime_ns) {
+  if (size != info_.size) {
+    Changed(Cat("it had ", info_.size, " bytes and now has ", size));
+  }
+  if (mtime_ns != info_.mtime_ns) {
+    Changed("its modification time is different");
+  }
+}
+
+void WatchedFile::Changed(std::string_view how) {
+  changed_ = true;
+  Fail(ErrorKind::kChanged, info_.path, " changed after it was listed: ", how);
+}
+
+void WatchedFile::RequireNoChangeSeen() {
+  if (changed_) {
+    Changed("an earlier read saw it altered, cut short or deleted");
+  }
+}
+
+}  // namespace pqfeed

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "storage/store.h"
+
+namespace pqfeed {
+
+/// What every store's files share: the bounds check, and knowing when to look for a change.
+/// Thread-safe, without locks.
+class WatchedFile : public File {
+ public:
+  explicit WatchedFile(FileInfo info) : info_(std::move(info)) {}
+
+  const FileInfo& info() const final { return info_; }
+  void ReadAt(uint64_t offset, std::span<std::byte> out) final;
+  void CheckUnchanged() final;
+
+ protected:
+  /// The range is within the listed size, and not empty.
+  virtual void Fetch(uint64_t offset, std::span<std::byte> out) = 0;
+  /// Asks storage about the file, and calls Changed if it is not as listed.
+  virtual void LookForChange() = 0;
+
+  /// Calls Changed if the size or the modification time is not the listed one.
+  void RequireListed(uint64_t size, int64_t mtime_ns);
+  /// Throws kChanged, as every later call on this file will.
+  [[noreturn]] void Changed(std::string_view how);
+
+ private:
+  void RequireNoChangeSeen();
+
+  FileInfo info_;
+  std::atomic<uint64_t> reads_finished_ = 0;
+  /// How many had finished when a check began that has since passed.
+  std::atomic<uint64_t> reads_vouched_for_ = 0;
+  std::atomic<bool> changed_ = false;
+};
+
+}  // namespace pqfeed
