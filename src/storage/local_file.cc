@@ -1,6 +1,5 @@
 #include "storage/local_file.h"
 
-#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -19,8 +18,9 @@ constexpr uint64_t kLargestRequest = 64 * kMiB;
 
 /// FUSE may number a file anew each time the kernel has forgotten it.
 bool KeepsInodeNumbers(int fd) {
+  constexpr int kFuseMagic = 0x65735546;  // missing from older kernel headers
   struct statfs status{};
-  return fstatfs(fd, &status) != 0 || status.f_type != FUSE_SUPER_MAGIC;
+  return fstatfs(fd, &status) != 0 || status.f_type != kFuseMagic;
 }
 
 class LocalFile final : public WatchedFile {
