@@ -20,8 +20,8 @@ class SubcommandFlags final : public Flags {
 
   void Custom(const std::string& name, const std::string& value, const std::string& help,
               Parse parse) override {
-    const auto parse_each = [parse = std::move(parse), flag = Split(name, ',').back()](
-                                const CLI::results_t& texts) {
+    const auto parse_each = [parse = std::move(parse),
+                             flag = Split(name, ',').back()](const CLI::results_t& texts) {
       try {
         std::ranges::for_each(texts, std::cref(parse));
       } catch (const Error& error) {

@@ -37,6 +37,7 @@ Workload WorkloadFlags::Load(const Collective& ranks) const {
   for (const std::string& word : overrides()) {
     ApplyOverride(workload, word);
   }
+  CheckWorkload(workload);
   if (ranks.rank() == 0) {
     std::ranges::for_each(workload.warnings, Warn);
   }

@@ -105,7 +105,9 @@ class Child {
     }
   }
 
-  void Reply(std::vector<std::string> parts) { channel_->Send({Message::kReply, std::move(parts)}); }
+  void Reply(std::vector<std::string> parts) {
+    channel_->Send({Message::kReply, std::move(parts)});
+  }
 
   void Kill() {
     if (pid_ > 0) {

@@ -28,10 +28,6 @@ utsname System() {
 
 }  // namespace
 
-std::string DumpJson(const Json& value) {
-  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 std::string HostName() { return System().nodename; }
 
 Json HostFacts() {

@@ -12,5 +12,11 @@ constexpr int kResultFormatVersion = 1;
 
 /// Indented, with a final newline. Bytes that are not UTF-8 become U+FFFD.
 std::string DumpJson(const Json& value);
+/// Throws kCorrupt, with `source` in the message.
+Json ParseJson(const std::string& text, const std::string& source);
+
+/// A compact form for other processes of the job, which keeps any bytes as they are.
+std::string Pack(const Json& value);
+Json Unpack(const std::string& bytes);
 
 }  // namespace pqfeed

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -38,6 +37,7 @@ struct Workload {
   std::string model_name = "default";
 
   std::string data_folder = "./data/";
+  std::string format = "parquet";
   uint64_t num_files_train = 8;
   uint64_t num_files_eval = 0;
   uint64_t num_samples_per_file = 1;
@@ -94,6 +94,9 @@ std::vector<std::string> BuiltInWorkloadNames();
 /// A built-in workload or a DLIO YAML file; for "", flux_b200 unshuffled and not named().
 /// Throws kUsage, naming the file, the line, the key and the cause.
 Workload LoadWorkload(const std::string& source);
+
+/// Throws kUsage for a workload that pqfeed cannot run. Call it after the overrides.
+void CheckWorkload(const Workload& workload);
 
 /// Whether a word is KEY=VALUE rather than a path, which may also hold a '='.
 bool IsOverride(const std::string& word);

@@ -1,0 +1,20 @@
+"""Fixtures for the end-to-end tests. Their helpers are in tests/harness.py and tests/oracle.py."""
+
+import os
+
+import pytest
+from harness import Cli, write_dataset
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `pqfeed` in the test's own folder."""
+    return Cli(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny_dataset(tmp_path_factory):
+    """Five files of 24 rows in groups of 8, shared by the tests: do not change it."""
+    return write_dataset(tmp_path_factory.mktemp("tiny"), [24] * 5)
