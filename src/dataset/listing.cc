@@ -15,21 +15,6 @@ namespace {
 
 constexpr std::string_view kWildcards = "*?[";
 
-/// Hidden files, and what Spark and Hadoop leave beside their output (_SUCCESS, _temporary).
-/// A partition of a column whose name starts with an underscore (_day=3) is data.
-bool IsBookkeeping(std::string_view name) {
-  return name.starts_with('.') || (name.starts_with('_') && name.find('=') == name.npos) ||
-         name == "lost+found";
-}
-
-bool HasParquetSuffix(const FileInfo& file) {
-  std::string name(BaseName(file.path));
-  for (char& letter : name) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return name.ends_with(".parquet") || name.ends_with(".pq") || name.ends_with(".parq");
-}
-
 /// Expands a pattern one folder level at a time, so that only folders which match are listed.
 class Glob {
  public:
@@ -130,6 +115,19 @@ std::vector<FileInfo> FilesInFolder(Store& store, std::string folder) {
 }
 
 }  // namespace
+
+bool IsBookkeeping(std::string_view name) {
+  return name.starts_with('.') || (name.starts_with('_') && name.find('=') == name.npos) ||
+         name == "lost+found";
+}
+
+bool HasParquetSuffix(const FileInfo& file) {
+  std::string name(BaseName(file.path));
+  for (char& letter : name) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return name.ends_with(".parquet") || name.ends_with(".pq") || name.ends_with(".parq");
+}
 
 std::vector<FileInfo> ListDataFiles(Store& store, const std::string& path) {
   const std::optional<FileInfo> info = store.Stat(path);

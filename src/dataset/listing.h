@@ -1,11 +1,18 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "storage/store.h"
 
 namespace pqfeed {
+
+/// Hidden files, and what Spark and Hadoop leave beside their output (_SUCCESS, _temporary).
+/// A partition of a column whose name starts with an underscore (_day=3) is data.
+bool IsBookkeeping(std::string_view name);
+/// .parquet, .parq or .pq, in either case.
+bool HasParquetSuffix(const FileInfo& file);
 
 /// The Parquet files that `path` stands for, in path order: a file, a glob, or a folder (its
 /// train/, where it has one). Throws kNotFound, saying why, if there are none.

@@ -14,7 +14,7 @@ namespace pqfeed {
 struct GeneratedColumn {
   std::string name;
   DType dtype = DType::kFloat32;
-  /// Values in a row: 1 is a scalar, more a fixed-size list. For binary, the bytes in a row.
+  /// Values in a row: 1 is a scalar, more a fixed-size list. For string and binary, the bytes.
   uint64_t size = 1;
 };
 
@@ -63,6 +63,9 @@ struct GenerateOptions {
   /// Bytes of values written, of those that this process has to write. Called often, from any
   /// thread, one call at a time.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
+  /// Called once, when the checks have passed and nothing is written yet. Ranks meet here, so that
+  /// none writes where another refuses.
+  std::function<void()> before_writing;
 };
 
 /// Of this process's share.

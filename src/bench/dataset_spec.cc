@@ -1,0 +1,24 @@
+#include "bench/dataset_spec.h"
+
+namespace pqfeed {
+
+GenerateSpec DatasetSpecFor(const Workload& workload) {
+  const bool counted = workload.Specifies("dataset.num_files_train");
+  GenerateSpec spec{
+      .train = {counted ? workload.num_files_train : kSmallSetFiles, workload.num_subfolders_train},
+      .valid = {workload.num_files_eval, workload.num_subfolders_eval},
+      .rows_per_file = workload.num_samples_per_file,
+      .rows_per_group = workload.row_group_size,
+      .file_prefix = workload.file_prefix,
+      .compression = workload.compression,
+      .seed = workload.seed};
+  for (const WorkloadColumn& column : workload.columns) {
+    spec.columns.push_back({column.name, column.dtype, column.size});
+  }
+  if (spec.columns.empty()) {
+    spec.columns.push_back({"data", DType::kUInt8, workload.record_length});
+  }
+  return spec;
+}
+
+}  // namespace pqfeed
