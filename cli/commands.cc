@@ -7,6 +7,7 @@ std::vector<CommandEntry> AllCommands() {
       // The main job.
 
       // Making data.
+      {"generate", "Write a workload's dataset", NewGenerateCommand},
 
       // Measuring.
 

@@ -1,5 +1,7 @@
 #include "bench/dataset_spec.h"
 
+#include "base/checked.h"
+
 namespace pqfeed {
 
 GenerateSpec DatasetSpecFor(const Workload& workload) {
@@ -19,6 +21,16 @@ GenerateSpec DatasetSpecFor(const Workload& workload) {
     spec.columns.push_back({"data", DType::kUInt8, workload.record_length});
   }
   return spec;
+}
+
+SizeRules ApplySizeRules(const Workload& workload, uint64_t client_memory_bytes,
+                         uint64_t accelerators) {
+  constexpr uint64_t kMemoryMultiple = 5;
+  constexpr uint64_t kSteps = 500;
+  const uint64_t rows = workload.num_samples_per_file;
+  return {.files_for_memory = Share(client_memory_bytes, kMemoryMultiple,
+                                    std::max<uint64_t>(1, rows * workload.SampleBytes())),
+          .files_for_steps = Share(accelerators * workload.batch_size, kSteps, rows)};
 }
 
 }  // namespace pqfeed

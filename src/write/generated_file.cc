@@ -93,7 +93,7 @@ std::string ReadMarker(File& file) {
   std::vector<std::byte> footer(length);
   file.ReadAt(size - tail.size() - length, footer);
   try {
-    const auto keys = parquet::FileMetaData::Make(footer.data(), length)->key_value_metadata();
+    const auto keys = parquet::FileMetaData::Make(footer.data(), &length)->key_value_metadata();
     return keys ? keys->Get(kMarkerKey).ValueOr("") : "";
   } catch (const parquet::ParquetException&) {
     return "";
