@@ -12,6 +12,7 @@
 #include "bench/parent.h"
 #include "bench/text.h"
 #include "command.h"
+#include "pqfeed/storage_options.h"
 
 namespace pqfeed {
 namespace {
@@ -78,5 +79,6 @@ int main(int argc, char** argv) {
     std::fflush(nullptr);
     _exit(status);  // static destructors must not run under threads that are still at work
   }
+  pqfeed::ShutDownS3();
   return status;
 }

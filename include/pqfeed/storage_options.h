@@ -24,4 +24,8 @@ struct StorageOptions {
   std::function<void(uint64_t bytes, uint64_t nanoseconds)> on_request;
 };
 
+/// Call once before the program ends, from main and not from an exit handler; afterwards S3 cannot
+/// be used. Does nothing if this process has not used S3.
+void ShutDownS3();
+
 }  // namespace pqfeed

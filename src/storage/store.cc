@@ -2,12 +2,16 @@
 
 #include "base/fail.h"
 #include "storage/local_store.h"
+#include "storage/s3_store.h"
 
 namespace pqfeed {
 
 bool IsS3Address(std::string_view path) { return path.starts_with("s3://"); }
 
 std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& options) {
+  if (IsS3Address(path)) {
+    return OpenS3Store(path, options);
+  }
   if (const size_t end = path.find("://"); end != std::string::npos && end == path.find('/') - 1) {
     Fail(ErrorKind::kUsage, path, ": ", path.substr(0, end),
          ":// is not supported; give a path or an s3:// address");

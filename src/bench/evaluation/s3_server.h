@@ -2,9 +2,11 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 
 #include "pqfeed/storage_options.h"
+#include "storage/posix.h"
 
 namespace pqfeed {
 
@@ -28,16 +30,18 @@ class S3Server {
   const std::string& data_folder() const { return data_folder_; }
 
  private:
-  void Start();
-  void WaitUntilReady();
+  /// Returns the S3 port.
+  uint16_t Start(const std::string& weed);
+  void WaitUntilListening(uint16_t port);
   void Stop();
 
   std::string address_;
   S3Options options_;
   std::string data_folder_;
+  pid_t server_ = -1;
   /// The process that ends the server and removes its files when `lifeline_` closes.
   pid_t keeper_ = -1;
-  int lifeline_ = -1;
+  Descriptor lifeline_;
 };
 
 }  // namespace pqfeed
