@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <deque>
 #include <random>
+#include <tuple>
 
 #include "base/cancel.h"
 #include "base/fail.h"
@@ -135,7 +136,7 @@ bool S3IsOurs() { return sdk_owner == 0 || sdk_owner == getpid(); }
 
 void ShutDownS3() {
   if (sdk_owner == getpid() && !shutting_down.exchange(true)) {
-    arrow::fs::EnsureS3Finalized().Warn();
+    std::ignore = arrow::fs::EnsureS3Finalized();  // the program is ending either way
   }
 }
 

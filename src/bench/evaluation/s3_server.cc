@@ -30,7 +30,7 @@ constexpr uint64_t kStartNanoseconds = 90'000'000'000;
 
 /// Waits for its input to end, which it does however we die, and then cleans up in our place.
 constexpr const char* kKeeperScript =
-    R"(read -r _; kill -KILL "$1"; rm -rf -- "$2" || { sleep 1; rm -rf -- "$2"; })";
+    R"(read -r _; kill -KILL "$1"; shift; rm -rf -- "$@" || { sleep 1; rm -rf -- "$@"; })";
 
 std::string FindWeed() {
   const char* path = std::getenv("PATH");
@@ -136,6 +136,7 @@ S3Server::S3Server(const std::string& parent_folder) : address_("s3://pqfeed") {
     FailSystem(errno, parent_folder, "make a folder for the S3 server");
   }
   data_folder_ = folder;
+  leftovers_ = {folder};
   try {
     WaitUntilListening(Start(weed));
     MakeS3Bucket(address_, options_);
@@ -162,8 +163,6 @@ uint16_t S3Server::Start(const std::string& weed) {
                                     "-master.volumeSizeLimitMB=4096",
                                     "-volume.max=1000",
                                     "-volume.minFreeSpace=64MiB",
-                                    "-master.raftHashicorp",
-                                    "-master.electionTimeout=1s",
                                     "-filer.localSocket=filer.sock",
                                     "-s3",
                                     "-s3.ip.bind=127.0.0.1",
@@ -174,6 +173,8 @@ uint16_t S3Server::Start(const std::string& weed) {
   for (size_t i = 0; i < kParts.size(); ++i) {
     words.push_back(Cat("-", kParts[i], ".port=", ports[2 * i]));
     words.push_back(Cat("-", kParts[i], ".port.grpc=", ports[2 * i + 1]));
+    // No flag moves these sockets out of /tmp.
+    leftovers_.push_back(Cat("/tmp/seaweedfs-", kParts[i], "-grpc-", ports[2 * i + 1], ".sock"));
   }
   options_ = {.endpoint_url = Cat("http://127.0.0.1:", ports[0]),
               .region = "us-east-1",
@@ -191,9 +192,10 @@ uint16_t S3Server::Start(const std::string& weed) {
                    "AWS_ACCESS_KEY_ID=" + options_.access_key_id,
                    "AWS_SECRET_ACCESS_KEY=" + options_.secret_access_key},
                   watched.get(), JoinPath(data_folder_, "log"));
-  keeper_ =
-      Spawn({"/bin/sh", "-c", kKeeperScript, "pqfeed-s3-keeper", Cat(server_), data_folder_},
-            {Cat("PATH=", std::getenv("PATH"), ":/usr/bin:/bin")}, watched.get(), "/dev/null");
+  words = {"/bin/sh", "-c", kKeeperScript, "pqfeed-s3-keeper", Cat(server_)};
+  words.insert(words.end(), leftovers_.begin(), leftovers_.end());
+  keeper_ = Spawn(words, {Cat("PATH=", std::getenv("PATH"), ":/usr/bin:/bin")}, watched.get(),
+                  "/dev/null");
   return ports[0];
 }
 
@@ -214,7 +216,9 @@ void S3Server::Stop() {
   End(keeper_);
   End(server_);
   std::error_code ignored;
-  std::filesystem::remove_all(data_folder_, ignored);
+  for (const std::string& path : leftovers_) {
+    std::filesystem::remove_all(path, ignored);
+  }
 }
 
 }  // namespace pqfeed

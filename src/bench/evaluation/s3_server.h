@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "pqfeed/storage_options.h"
 #include "storage/posix.h"
@@ -38,6 +39,7 @@ class S3Server {
   std::string address_;
   S3Options options_;
   std::string data_folder_;
+  std::vector<std::string> leftovers_;
   pid_t server_ = -1;
   /// The process that ends the server and removes its files when `lifeline_` closes.
   pid_t keeper_ = -1;
