@@ -1,0 +1,82 @@
+#include "base/buffer_pool.h"
+
+#include <bit>
+#include <utility>
+
+#include "base/checked.h"
+#include "base/units.h"
+
+namespace pqfeed {
+namespace {
+
+/// The heap recycles smaller blocks well enough.
+constexpr size_t kSmallestPooled = 64 * kKiB;
+
+}  // namespace
+
+BufferPool::Lease::~Lease() {
+  if (pool_ != nullptr && capacity() >= kSmallestPooled) {
+    pool_->Return(std::move(block_));
+  }
+}
+
+BufferPool::Lease& BufferPool::Lease::operator=(Lease&& other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(block_, other.block_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+size_t BufferPool::CapacityFor(size_t size) {
+  return size < kSmallestPooled ? size : RoundUp(size, std::bit_floor(size) / 8);
+}
+
+BufferPool::Lease BufferPool::Take(size_t size) {
+  Lease lease;
+  lease.size_ = size;
+  const size_t capacity = CapacityFor(size);
+  if (capacity >= kSmallestPooled) {
+    const std::lock_guard lock(mutex_);
+    // Newest first: it is the likeliest to be in the processor's cache.
+    for (auto block = idle_.rbegin(); block != idle_.rend(); ++block) {
+      if (block->buffer.size() >= size && block->buffer.size() <= capacity + capacity / 4) {
+        lease.block_ = std::move(*block);
+        idle_.erase(std::next(block).base());
+        idle_bytes_ -= lease.capacity();
+        break;
+      }
+    }
+  }
+  if (lease.capacity() < size) {
+    lease.block_ = {Reservation(budget_, capacity), Buffer(capacity)};
+  }
+  lease.pool_ = this;
+  return lease;
+}
+
+void BufferPool::SetIdleLimit(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  idle_limit_ = bytes;
+}
+
+bool BufferPool::FreeOne() {
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) {
+    return false;
+  }
+  idle_bytes_ -= idle_.front().buffer.size();
+  idle_.pop_front();
+  return true;
+}
+
+void BufferPool::Return(Block block) {
+  const std::lock_guard lock(mutex_);
+  idle_bytes_ += block.buffer.size();
+  idle_.push_back(std::move(block));
+  while (idle_bytes_ > idle_limit_) {
+    idle_bytes_ -= idle_.front().buffer.size();
+    idle_.pop_front();
+  }
+}
+
+}  // namespace pqfeed

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "base/cancel.h"
+
+namespace pqfeed {
+
+/// A least-recently-used cache in which concurrent misses on a key wait for one load.
+/// Thread-safe. A value that someone holds is never evicted. Failures are not cached: after one,
+/// the next waiter loads. Values report their size with `uint64_t cost() const`, and the owner
+/// decides when to evict, which lets it do so before a load rather than after.
+template <typename Value>
+class LoadOnceCache {
+ public:
+  using Key = uint64_t;
+  using Pointer = std::shared_ptr<Value>;
+
+  template <typename Load>
+  Pointer Get(Key key, const Load& load) {
+    return Find(key, load, /*wait=*/true);
+  }
+
+  /// Like Get, but returns null rather than wait for another thread's load.
+  template <typename Load>
+  Pointer GetUnlessLoading(Key key, const Load& load) {
+    return Find(key, load, /*wait=*/false);
+  }
+
+  /// Counts as a use of the value, if it is there.
+  void Touch(Key key) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = entries_.find(key); found != entries_.end() && found->second.value) {
+      order_.splice(order_.end(), order_, found->second.place);
+    }
+  }
+
+  /// Evicts idle values, oldest first, while the cache holds more than `bytes` and also more than
+  /// `entries`, loads in flight included.
+  void Trim(uint64_t bytes, size_t entries = 0) {
+    while (EvictIfOver(bytes, entries)) {
+    }
+  }
+
+  /// False if no value is idle.
+  bool EvictOne() { return EvictIfOver(0, 0); }
+
+  /// Those who hold the value keep it.
+  void Erase(Key key) {
+    Pointer victim;  // dies after the lock is released
+    const std::lock_guard lock(mutex_);
+    if (const auto found = entries_.find(key); found != entries_.end() && found->second.value) {
+      victim = Remove(found);
+    }
+  }
+
+  uint64_t bytes() const { return bytes_; }
+  uint64_t hits() const { return hits_; }
+  uint64_t misses() const { return misses_; }
+
+ private:
+  struct Entry {
+    Pointer value;  // null while loading
+    uint64_t cost = 0;
+    std::list<Key>::iterator place;
+  };
+  using Entries = std::unordered_map<Key, Entry>;
+
+  template <typename Load>
+  Pointer Find(Key key, const Load& load, bool wait) {
+    std::unique_lock lock(mutex_);
+    for (auto found = entries_.find(key); found != entries_.end(); found = entries_.find(key)) {
+      if (found->second.value) {
+        ++hits_;
+        order_.splice(order_.end(), order_, found->second.place);
+        return found->second.value;
+      }
+      if (!wait) {
+        return nullptr;
+      }
+      WaitOrCancel(loaded_, lock);
+    }
+    ++misses_;
+    entries_.emplace(key, Entry{});
+    lock.unlock();
+
+    Pointer value;
+    try {
+      value = load();
+    } catch (...) {
+      lock.lock();
+      entries_.erase(key);
+      loaded_.notify_all();
+      throw;
+    }
+    const uint64_t cost = value->cost() + 1;  // never free, so that Trim(0) empties the cache
+    lock.lock();
+    entries_[key] = {value, cost, order_.insert(order_.end(), key)};
+    bytes_ += cost;
+    loaded_.notify_all();
+    return value;
+  }
+
+  bool EvictIfOver(uint64_t bytes, size_t entries) {
+    Pointer victim;  // dies after the lock is released
+    const std::lock_guard lock(mutex_);
+    if (bytes_ <= bytes || entries_.size() <= entries) {
+      return false;
+    }
+    for (const Key key : order_) {
+      if (const auto found = entries_.find(key); found->second.value.use_count() == 1) {
+        victim = Remove(found);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  Pointer Remove(Entries::iterator entry) {
+    Pointer value = std::move(entry->second.value);
+    bytes_ -= entry->second.cost;
+    order_.erase(entry->second.place);
+    entries_.erase(entry);
+    return value;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable loaded_;
+  Entries entries_;
+  std::list<Key> order_;
+  std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<uint64_t> hits_ = 0;
+  std::atomic<uint64_t> misses_ = 0;
+};
+
+}  // namespace pqfeed
