@@ -1,0 +1,268 @@
+#include "dataset/shapes.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "base/checked.h"
+#include "dataset/arrow_arrays.h"
+#include "dataset/arrow_session.h"
+#include "dataset/dataset.h"
+#include "dataset/error_place.h"
+#include "pages/npy.h"
+
+namespace pqfeed {
+namespace {
+
+/// How many values of a list column are looked at before its rows are taken to be equal.
+constexpr uint64_t kProbedValues = 256 * 1024;
+
+using Lengths = std::vector<uint32_t>;
+
+/// The length of a row's lists at each depth; empty if they differ or are empty.
+Lengths LengthsOfRow(const arrow::ArrayData& top, int64_t row) {
+  Lengths lengths;
+  Items items{row, row + 1};
+  for (const arrow::ArrayData* list = &top; !list->child_data.empty();
+       list = list->child_data[0].get()) {
+    const int64_t length = Inside(*list, {items.begin, items.begin + 1}).size();
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      if (length == 0 || length > std::numeric_limits<int32_t>::max() ||
+          Inside(*list, {item, item + 1}).size() != length) {
+        return {};
+      }
+    }
+    lengths.push_back(static_cast<uint32_t>(length));
+    items = Inside(*list, items);
+  }
+  return lengths;
+}
+
+/// Whether rows of `values` values each, and null rows, can add up to the chunk's entries.
+bool TotalsFit(const Chunk& chunk, uint64_t rows, uint64_t values, bool can_be_null) {
+  const uint64_t extra = chunk.entries - rows;
+  if (values == 1) {
+    return extra == 0;
+  }
+  const uint64_t full_rows = extra / (values - 1);
+  return extra % (values - 1) == 0 && (can_be_null ? full_rows <= rows : full_rows == rows);
+}
+
+class Settler {
+ public:
+  Settler(Dataset& dataset, size_t column, const std::shared_ptr<MemoryBudget>& budget)
+      : dataset_(dataset), index_(column), budget_(budget) {}
+
+  SettledColumn Settle(const DatasetOptions& options) {
+    const StoredColumn& first = Stored(0);
+    Column& column = result_.column;
+    column = {.name = first.name, .dtype = first.dtype, .temporal = first.temporal};
+    const int depth = first.levels.max_repetition;
+    if (depth > 0 && !column.is_bytes() && std::ranges::count(options.ragged, first.name) == 0) {
+      if (!TakeDeclaredShape()) {
+        DeriveShape();
+      }
+    } else if (depth == 0 && column.dtype == DType::kBinary && options.decode_npy) {
+      ProbeNpy();
+    }
+    column.ragged_depth = result_.lengths.empty() ? depth : 0;
+    for (size_t group = 0; group < dataset_.groups().size() && !column.nullable; ++group) {
+      column.nullable = MayHaveNullRows(group);
+    }
+    return result_;
+  }
+
+ private:
+  const StoredColumn& Stored(size_t file) const { return dataset_.stored(file, index_); }
+  const RowGroup& Group(size_t group) const { return dataset_.groups()[group]; }
+  const std::string& Path(size_t file) const { return dataset_.info().files[file].path; }
+  uint64_t RowValues() const { return LevelRules{.lengths = result_.lengths}.row_values(); }
+
+  bool MayHaveNullRows(size_t group) const {
+    const Chunk& chunk = dataset_.chunk(group, index_);
+    const LevelRules& levels = Stored(Group(group).file).levels;
+    if (levels.row_definition == 0) {
+      return false;
+    }
+    if (RowValues() > 1) {
+      return chunk.entries / RowValues() != Group(group).rows;
+    }
+    return chunk.nulls != 0;
+  }
+
+  bool TakeDeclaredShape() {
+    const size_t files = dataset_.info().files.size();
+    for (size_t file = 0; file < files; ++file) {
+      const StoredColumn& stored = Stored(file);
+      if (stored.declared_shape.empty()) {
+        continue;
+      }
+      if (result_.lengths.empty()) {
+        Take(file, stored.levels.lengths);
+        result_.column.shape = stored.declared_shape;
+      } else if (stored.declared_shape != result_.column.shape ||
+                 stored.levels.lengths != result_.lengths) {
+        RefuseFile(file, "is " + stored.TypeName(), "");
+      }
+    }
+    if (result_.lengths.empty()) {
+      return false;
+    }
+    for (size_t group = 0; group < dataset_.groups().size(); ++group) {
+      const Chunk& chunk = dataset_.chunk(group, index_);
+      const RowGroup& place = Group(group);
+      const bool can_be_null = Stored(place.file).levels.row_definition > 0;
+      if (!TotalsFit(chunk, place.rows, RowValues(), can_be_null)) {
+        RefuseFile(place.file,
+                   Cat("has ", chunk.entries, " values for the ", place.rows, " rows of row group ",
+                       place.ordinal),
+                   "");
+      }
+    }
+    return true;
+  }
+
+  void Take(size_t file, const Lengths& lengths) {
+    result_.witness = file;
+    result_.lengths = lengths;
+    result_.column.shape.assign(lengths.begin(), lengths.end());
+  }
+
+  [[noreturn]] void RefuseFile(size_t file, const std::string& what, std::string_view hint) const {
+    Corrupt(Path(file), ": column '", result_.column.name, "' ", what, ", but in ",
+            Path(result_.witness), " it is ", result_.column.TypeName(), hint);
+  }
+
+  /// Values per row by the footer's totals: 0 where they rule out equal rows, and empty where
+  /// every row is null or empty.
+  std::optional<uint64_t> ValuesPerRow(size_t group) const {
+    const Chunk& chunk = dataset_.chunk(group, index_);
+    const uint64_t rows = Group(group).rows;
+    // Nulls inside lists are counted too, so a count that does not fit only says "not equal".
+    const uint64_t nulls = chunk.nulls.value_or(0);
+    if (nulls >= rows) {
+      return chunk.entries == rows ? std::nullopt : std::optional<uint64_t>(0);
+    }
+    return (chunk.entries - nulls) % (rows - nulls) == 0 ? (chunk.entries - nulls) / (rows - nulls)
+                                                         : 0;
+  }
+
+  /// Leaves the lengths empty if the column is ragged.
+  void DeriveShape() {
+    std::optional<uint64_t> first_values;
+    std::optional<size_t> odd_group;
+    std::optional<size_t> previous;
+    for (size_t group = 0; group < dataset_.groups().size(); ++group) {
+      const std::optional<uint64_t> values = ValuesPerRow(group);
+      if (!values) {
+        continue;
+      }
+      const bool same_file = previous && Group(*previous).file == Group(group).file;
+      if (*values == 0 || (same_file && values != ValuesPerRow(*previous))) {
+        return;
+      }
+      first_values = first_values.value_or(*values);
+      if (values != first_values && !odd_group) {
+        odd_group = group;
+      }
+      previous = group;
+    }
+    uint64_t probed = 0;
+    for (size_t group = 0; group < dataset_.groups().size() && probed < kProbedValues; ++group) {
+      if (!ProbeLists(group, probed)) {
+        return Take(0, {});
+      }
+    }
+    if (result_.lengths.empty() || RowValues() != first_values) {
+      return Take(0, {});
+    }
+    probed = 0;
+    if (odd_group && !ProbeLists(*odd_group, probed)) {
+      return Take(0, {});
+    }
+  }
+
+  /// False if the rows show that the column is ragged.
+  bool ProbeLists(size_t group, uint64_t& probed) {
+    const std::optional<uint64_t> values = ValuesPerRow(group);
+    const size_t file = Group(group).file;
+    bool equal = true;
+    Lengths other;
+    uint64_t other_rows = 0;
+    const uint64_t step = std::max<uint64_t>(2, kProbedValues / values.value_or(1));
+    Scan(group, step, [&](const arrow::ArrayData& rows) {
+      for (int64_t row = 0; row < rows.length && equal; ++row) {
+        if (rows.IsNull(row)) {
+          continue;
+        }
+        const Lengths lengths = LengthsOfRow(rows, row);
+        if (result_.lengths.empty()) {
+          Take(file, lengths);
+        }
+        other = other_rows++ == 0 ? lengths : other;
+        equal = !lengths.empty() && lengths == other;
+        probed += values.value_or(1);
+      }
+      return equal && probed < kProbedValues;
+    });
+    if (!equal || other_rows == 0 || other == result_.lengths) {
+      return equal;
+    }
+    // Files that are each regular but disagree are more likely a mistake than ragged data.
+    const auto& files = dataset_.info().files;
+    if (file != result_.witness && other_rows > 1 && files[result_.witness].rows > 1) {
+      const Column found{.dtype = result_.column.dtype, .shape = {other.begin(), other.end()}};
+      RefuseFile(file, "is " + found.TypeName(), "; to read lists of any length use --ragged");
+    }
+    return false;
+  }
+
+  void ProbeNpy() {
+    bool found = false;
+    for (size_t group = 0; group < dataset_.groups().size() && !found; ++group) {
+      const Chunk& chunk = dataset_.chunk(group, index_);
+      if (chunk.nulls == chunk.entries) {
+        continue;
+      }
+      Scan(group, 1, [&](const arrow::ArrayData& rows) {
+        found = !rows.IsNull(0);
+        if (found && LooksLikeNpy(BytesOf(rows, {0, 1}))) {
+          NpyArray array = ParseNpy(BytesOf(rows, {0, 1}));
+          result_.npy = true;
+          result_.witness = Group(group).file;
+          result_.column.dtype = array.dtype;
+          result_.column.shape = std::move(array.shape);
+        }
+        return !found;
+      });
+    }
+  }
+
+  void Scan(size_t group, uint64_t step,
+            const std::function<bool(const arrow::ArrayData&)>& visit) {
+    const RowGroup& place = Group(group);
+    const std::shared_ptr<File> file = dataset_.handles().Get(place.file);
+    const auto footer = dataset_.KeptFooter(place.file, *file);
+    try {
+      ArrowSession session(*file, footer, budget_, 0, /*verify_checksums=*/false,
+                           /*read_whole_chunks=*/false);
+      session.Scan(static_cast<int>(place.ordinal), Stored(place.file).leaf, step, visit);
+    } catch (...) {
+      RethrowAt(*file, dataset_.Place(group, index_));
+    }
+  }
+
+  Dataset& dataset_;
+  const size_t index_;
+  const std::shared_ptr<MemoryBudget>& budget_;
+  SettledColumn result_;
+};
+
+}  // namespace
+
+SettledColumn SettleColumn(Dataset& dataset, size_t column, const DatasetOptions& options,
+                           const std::shared_ptr<MemoryBudget>& budget) {
+  return Settler(dataset, column, budget).Settle(options);
+}
+
+}  // namespace pqfeed
