@@ -10,7 +10,7 @@
 namespace pqfeed {
 
 /// Reader::OpenAll over a store of the caller's choice; `options.storage` is not used.
-std::shared_ptr<Reader> OpenReader(std::shared_ptr<Store> store,
+std::shared_ptr<Reader> OpenReader(const std::shared_ptr<Store>& store,
                                    const std::vector<std::string>& paths,
                                    const ReaderOptions& options);
 

@@ -1,0 +1,161 @@
+#include "reader/paged/chunk_pages.h"
+
+#include <algorithm>
+
+#include "base/checked.h"
+#include "base/units.h"
+
+namespace pqfeed {
+namespace {
+
+/// Holds the header and the levels of a page of long rows.
+constexpr uint64_t kHeaderGuess = 256;
+constexpr uint64_t kMaxHeaderBytes = 16 * kMiB;
+/// Shorter rows of indices are not worth a read of their own.
+constexpr uint64_t kShortestIndexedRow = 256;
+/// Its place among the keys of a chunk's pages.
+constexpr uint32_t kDictionaryPage = kMaxPagesPerChunk;
+
+/// Ends the scan of a page as soon as it turns out to need tables.
+struct Irregular : std::exception {};
+
+}  // namespace
+
+ChunkPages::ChunkPages(PageCaches& caches, File& file, size_t group, size_t column, Access access)
+    : caches_(caches),
+      file_(file),
+      group_(caches.dataset.groups()[group]),
+      chunk_(caches.dataset.chunk(group, column)),
+      column_(caches.dataset.stored(group_.file, column)),
+      chunk_number_(caches.dataset.ChunkNumber(group, column)),
+      access_(access),
+      decoder_(column_, chunk_, caches.pool, caches.budget, caches.verify_checksums),
+      map_(caches.MapOf(group, column)),
+      page_offset_(chunk_.offset) {}
+
+void ChunkPages::Read(uint64_t offset, std::span<std::byte> out) {
+  if (out.empty()) {
+    return;
+  }
+  if (use_extents_) {
+    caches_.extents.Read(file_, group_.file, offset, out);
+  } else {
+    file_.ReadAt(offset, out);
+  }
+}
+
+Bytes ChunkPages::Prefix(uint64_t bytes) {
+  const size_t have = prefix_.size();
+  if (bytes > have) {
+    // A request's round trip, or a disk block, costs the same for a few kilobytes.
+    const bool costly = caches_.extents.enabled() && !use_extents_;
+    const uint64_t ahead = costly ? 8 * kHeaderGuess : kHeaderGuess;
+    prefix_.resize(std::min(bytes + ahead, chunk_.end() - page_offset_));
+    Read(page_offset_ + have, std::span(prefix_).subspan(have));
+  }
+  return prefix_;
+}
+
+PageHeader ChunkPages::ReadHeader(uint64_t offset) {
+  page_offset_ = offset;
+  prefix_.clear();
+  const uint64_t room = chunk_.end() - offset;
+  for (uint64_t wanted = 1;; wanted = prefix_.size() * 8) {
+    if (const std::optional<PageHeader> header = ParsePageHeader(Prefix(wanted))) {
+      if (header->total_bytes() > room) {
+        Corrupt("damaged page header: it claims ", header->stored_bytes, " bytes where ",
+                room - header->header_bytes, " are left in the chunk");
+      }
+      return *header;
+    }
+    if (prefix_.size() >= std::min(room, kMaxHeaderBytes)) {
+      Corrupt("damaged page header: it does not end within ", prefix_.size(), " bytes");
+    }
+  }
+}
+
+bool ChunkPages::MayReadInPlace() const {
+  return !chunk_.compressed() && column_.layout == ValueLayout::kNumbers &&
+         !column_.levels.ragged();
+}
+
+PageStart ChunkPages::InFile(PageStart start) const {
+  start.next_row += group_.first_row;
+  return start;
+}
+
+std::optional<PageRows> ChunkPages::Examine(const PageHeader& header, Page& page) {
+  CheckEncodings(header, column_);
+  page.kind = Page::Kind::kWhole;
+  const LevelRules& rules = column_.levels;
+  const bool plain = header.encoding == Encoding::kPlain;
+  const bool indices = header.uses_dictionary() && rules.row_values() >= kShortestIndexedRow;
+  if (!MayReadInPlace() || !(plain || indices) || (header.crc && caches_.verify_checksums) ||
+      header.uncompressed_bytes != header.stored_bytes) {
+    return std::nullopt;
+  }
+  const auto body = [&](uint32_t bytes) {
+    return Prefix(uint64_t{header.header_bytes} + bytes).subspan(header.header_bytes);
+  };
+  const Sections sections = FindSections(header, rules, body);
+  const uint64_t value_bytes = header.stored_bytes - sections.values_offset;
+  if (plain && value_bytes != header.entries * ByteWidth(column_.dtype)) {
+    return std::nullopt;  // it has nulls, or it is damaged
+  }
+  try {
+    PageRows rows = ScanLevels(rules, body(sections.values_offset), sections, header.entries,
+                               InFile(page.start), [](uint64_t) { throw Irregular(); });
+    page.kind = plain ? Page::Kind::kPlain : Page::Kind::kIndices;
+    page.values_offset = page.range.end - value_bytes;
+    page.values = rows.values;
+    return rows;
+  } catch (const Irregular&) {
+    return std::nullopt;
+  }
+}
+
+BufferPool::Lease ChunkPages::ReadWhole(ByteRange range) {
+  page_offset_ = range.begin;
+  BufferPool::Lease stored = caches_.pool.Take(range.size());
+  Read(range.begin, stored.span());
+  return stored;
+}
+
+BoundedCache<LoadedPage>& ChunkPages::CacheFor(uint64_t stored_bytes) const {
+  const bool cheap =
+      !chunk_.compressed() && stored_bytes / 4 <= caches_.dataset.info().sample_bytes;
+  return access_ == Access::kRandom && !cheap ? caches_.costly : caches_.current;
+}
+
+uint64_t ChunkPages::KeyOf(uint32_t page) const { return uint64_t{chunk_number_} << 24 | page; }
+
+std::shared_ptr<LoadedPage> ChunkPages::Load(const Page& page, bool shared) {
+  const auto load = [&] { return decoder_.DecodeData(ReadWhole(page.range), InFile(page.start)); };
+  const uint64_t bytes = page.range.size();
+  return shared ? CacheFor(bytes).GetMakingRoom(KeyOf(page.number), bytes, load) : load();
+}
+
+void ChunkPages::Forget(const Page& page) { CacheFor(page.range.size()).Erase(KeyOf(page.number)); }
+
+const LoadedPage& ChunkPages::Dictionary() {
+  if (dictionary_) {
+    return *dictionary_;
+  }
+  const uint64_t data_page = page_offset_;
+  if (map_->dictionary_bytes == 0) {
+    const PageHeader header = ReadHeader(chunk_.offset);
+    if (header.type != PageType::kDictionary) {
+      Corrupt("the chunk has dictionary-coded pages, but does not begin with a dictionary");
+    }
+    map_->dictionary_bytes = header.total_bytes();
+  }
+  const uint64_t bytes = map_->dictionary_bytes;
+  const uint64_t expanded = Share(bytes, chunk_.uncompressed_bytes, chunk_.bytes);
+  dictionary_ = CacheFor(bytes).GetMakingRoom(KeyOf(kDictionaryPage), expanded, [&] {
+    return decoder_.DecodeDictionary(ReadWhole({chunk_.offset, chunk_.offset + bytes}));
+  });
+  page_offset_ = data_page;
+  return *dictionary_;
+}
+
+}  // namespace pqfeed

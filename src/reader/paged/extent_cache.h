@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/buffer_pool.h"
+#include "base/load_once_cache.h"
+#include "dataset/dataset.h"
+#include "reader/plan.h"
+
+namespace pqfeed {
+
+/// Serves reads in file order from large requests, where small ones are slow: on S3 and with
+/// O_DIRECT. Each file is cut into fixed extents, so whichever worker fetches one, every byte is
+/// fetched once, and finding a page header costs no request. Thread-safe.
+class ExtentCache {
+ public:
+  struct Extent {
+    BufferPool::Lease memory;
+    uint64_t offset = 0;
+
+    uint64_t cost() const { return memory.capacity(); }
+  };
+  using Pins = std::vector<std::shared_ptr<Extent>>;
+
+  ExtentCache(const Dataset& dataset, BufferPool& pool);
+
+  bool enabled() const { return request_bytes_ > 0; }
+  uint64_t request_bytes() const { return request_bytes_; }
+  void SetCapacity(uint64_t bytes) { capacity_ = bytes; }
+
+  /// The range must lie inside a chosen chunk.
+  void Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out);
+
+  /// Fetches the extents that begin in `range`. As neighbouring slices name neighbouring ranges,
+  /// workers fetch side by side before any has to know where its pages are.
+  void Prefetch(File& file, size_t file_index, ByteRange range, Pins& pins);
+
+  bool EvictOne() { return extents_.EvictOne(); }
+  void Clear() { extents_.Trim(0); }
+
+ private:
+  struct FilePlan {
+    std::vector<ByteRange> ranges;
+
+    uint64_t cost() const { return ranges.size() * sizeof(ByteRange); }
+    /// The first extent that ends after `offset`.
+    size_t At(uint64_t offset) const;
+  };
+
+  std::shared_ptr<FilePlan> PlanOf(size_t file_index);
+  std::shared_ptr<Extent> Load(File& file, ByteRange range);
+
+  const Dataset& dataset_;
+  BufferPool& pool_;
+  const uint64_t request_bytes_;
+  const uint64_t alignment_;
+  std::atomic<uint64_t> capacity_ = 0;
+  std::atomic<uint64_t> loading_bytes_ = 0;
+  LoadOnceCache<FilePlan> plans_;
+  LoadOnceCache<Extent> extents_;
+};
+
+}  // namespace pqfeed
