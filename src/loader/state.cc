@@ -8,19 +8,6 @@
 namespace pqfeed {
 namespace {
 
-uint64_t Fingerprint(const DatasetInfo& dataset) {
-  uint64_t hash = 0;
-  const auto add = [&](uint64_t value) { hash = MixBits(hash ^ value); };
-  for (const DataFile& file : dataset.files) {
-    for (const char letter : std::string_view(file.path).substr(file.path.rfind('/') + 1)) {
-      add(static_cast<unsigned char>(letter));
-    }
-    add(file.bytes);
-    add(file.rows);
-  }
-  return hash;
-}
-
 std::string_view Describe(Shuffle shuffle) {
   if (shuffle == Shuffle::kNone) {
     return "no shuffle";
@@ -34,6 +21,19 @@ template <typename... Pieces>
 }
 
 }  // namespace
+
+uint64_t Fingerprint(const DatasetInfo& dataset) {
+  uint64_t hash = 0;
+  const auto add = [&](uint64_t value) { hash = MixBits(hash ^ value); };
+  for (const DataFile& file : dataset.files) {
+    for (const char letter : std::string_view(file.path).substr(file.path.rfind('/') + 1)) {
+      add(static_cast<unsigned char>(letter));
+    }
+    add(file.bytes);
+    add(file.rows);
+  }
+  return hash;
+}
 
 LoaderState InitialState(const DatasetInfo& dataset, const LoaderOptions& options) {
   return {.dataset = Fingerprint(dataset),

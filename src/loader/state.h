@@ -6,6 +6,9 @@
 
 namespace pqfeed {
 
+/// The value of LoaderState::dataset.
+uint64_t Fingerprint(const DatasetInfo& dataset);
+
 /// The state at the start of the first epoch.
 LoaderState InitialState(const DatasetInfo& dataset, const LoaderOptions& options);
 
