@@ -1,0 +1,54 @@
+"""Training batches from ordinary Parquet files, at close to the speed of a raw read.
+
+    dataset = pqfeed.Dataset("data/flux")
+    for batch in pqfeed.Loader(dataset, batch_size=48, shuffle=True):
+        ...  # a dict of NumPy arrays
+
+`pqfeed.torch` adapts these to PyTorch, and `pqfeed.dlio` to the DLIO benchmark.
+"""
+
+import importlib
+from types import ModuleType
+
+from ._batch import Batch, Column, Ragged
+from ._dataset import DataFile, Dataset, S3Options
+from ._errors import (
+    BudgetError,
+    ChangedError,
+    CorruptError,
+    Error,
+    ForkError,
+    NotFoundError,
+    StorageError,
+    UnsupportedError,
+    UsageError,
+)
+from ._loader import Loader
+from ._native import core
+
+__version__: str = core.VERSION
+
+__all__ = [
+    "Batch",
+    "BudgetError",
+    "ChangedError",
+    "Column",
+    "CorruptError",
+    "DataFile",
+    "Dataset",
+    "Error",
+    "ForkError",
+    "Loader",
+    "NotFoundError",
+    "Ragged",
+    "S3Options",
+    "StorageError",
+    "UnsupportedError",
+    "UsageError",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("torch", "dlio"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,34 @@
+"""Loads the extension, and keeps its objects to the process that made them."""
+
+import importlib
+import os
+from typing import Any, Generic, TypeVar
+
+try:
+    importlib.import_module("pqfeed._core")
+except ImportError:
+    # Arrow's libraries are not in the folder beside ours. pyarrow knows where they are.
+    importlib.import_module("pyarrow.parquet")
+
+from . import _core as core
+
+__all__ = ["ProcessLocal", "core"]
+
+T = TypeVar("T")
+
+
+class ProcessLocal(Generic[T]):
+    """A slot that is empty in a forked child and in a pickled or deep copy."""
+
+    def __init__(self) -> None:
+        self._value: T | None = None
+        self._pid = 0
+
+    def get(self) -> T | None:
+        return self._value if self._pid == os.getpid() else None
+
+    def set(self, value: T | None) -> None:
+        self._value, self._pid = value, os.getpid()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ProcessLocal, ()

@@ -1,0 +1,148 @@
+#include "handles.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include "base/fail.h"
+#include "base/units.h"
+#include "convert.h"
+#include "loader/batch_pool.h"
+
+namespace pqfeed::python {
+
+struct ReaderHandle::Part {
+  static std::shared_ptr<Part> Open(const std::vector<std::string>& paths,
+                                    const ReaderOptions& options) {
+    auto part = std::make_shared<Part>();
+    Interruptibly([&] { part->reader = Reader::OpenAll(paths, options); });
+    part->largest_spare = std::min(part->reader->stats().memory_limit_bytes / 8, 512 * kMiB);
+    return part;
+  }
+
+  /// Repeated takes of one size, as a map-style dataset makes them, reuse a spare batch.
+  std::shared_ptr<BatchPool> PoolFor(size_t rows) {
+    if (rows * reader->dataset().sample_bytes > largest_spare) {
+      return std::make_shared<BatchPool>(rows, 0);
+    }
+    const std::lock_guard lock(mutex);
+    if (!pool || pool_rows != rows) {
+      pool = std::make_shared<BatchPool>(rows, 1);
+      pool_rows = rows;
+    }
+    return pool;
+  }
+
+  std::shared_ptr<const Batch> ReadPooled(std::span<const uint64_t> ids, size_t threads) {
+    const auto source = PoolFor(ids.size());
+    auto entry = source->Take(*reader);
+    try {
+      reader->Read(ids, *entry->batch, threads);
+    } catch (...) {
+      source->Abandon(std::move(entry), /*whole=*/false);
+      throw;
+    }
+    return source->Lend(std::move(entry));
+  }
+
+  std::shared_ptr<const Batch> ReadInto(std::span<const uint64_t> ids,
+                                        std::span<const std::span<std::byte>> buffers,
+                                        size_t threads) const {
+    auto batch = reader->NewBatch(ids.size(), buffers);
+    reader->Read(ids, *batch, threads);
+    batch->LeaveBudget();
+    return batch;
+  }
+
+  std::shared_ptr<Reader> reader;
+  uint64_t largest_spare = 0;
+  std::mutex mutex;
+  std::shared_ptr<BatchPool> pool;
+  size_t pool_rows = 0;
+};
+
+ReaderHandle::ReaderHandle(const std::vector<std::string>& paths, const ReaderOptions& options)
+    : ReaderHandle(Part::Open(paths, options)) {}
+
+ReaderHandle::ReaderHandle(const std::shared_ptr<Part>& part) : part_(*part), keeper_(part) {}
+
+const std::shared_ptr<Reader>& ReaderHandle::reader() const { return part_.reader; }
+
+nb::list ReaderHandle::Take(std::span<const uint64_t> ids,
+                            std::span<const std::span<std::byte>> buffers, size_t threads) {
+  if (!DeliversSamples(reader()->kind())) {
+    Fail(ErrorKind::kUsage, "the ", Name(reader()->kind()), " reader delivers no samples");
+  }
+  std::shared_ptr<const Batch> batch;
+  Interruptibly([&] {
+    batch =
+        buffers.empty() ? part_.ReadPooled(ids, threads) : part_.ReadInto(ids, buffers, threads);
+  });
+  return ToArrays(std::move(batch));
+}
+
+struct LoaderHandle::Part {
+  Part(const std::shared_ptr<Reader>& reader, const LoaderOptions& options)
+      : loader(reader, options), delivers_samples(DeliversSamples(reader->kind())) {}
+
+  void Seek(uint64_t epoch, uint64_t step) {
+    const LoaderState state = loader.state();
+    if (!running || state.epoch != epoch || state.step != step) {
+      running = false;
+      loader.StartEpoch(epoch, step);
+      running = true;
+    }
+  }
+
+  /// Null if the batch is not there yet.
+  std::shared_ptr<const Batch> Poll(uint64_t epoch, uint64_t step) {
+    Seek(epoch, step);
+    if (!loader.WaitFor(std::chrono::milliseconds(50))) {
+      return nullptr;
+    }
+    running = false;  // so that after an error, asking again reads the batch again
+    auto batch = loader.Next();
+    running = true;
+    return batch;
+  }
+
+  Loader loader;
+  const bool delivers_samples;
+  /// Taken only with the GIL released.
+  std::mutex mutex;
+  bool running = false;
+};
+
+LoaderHandle::LoaderHandle(const ReaderHandle& reader, const LoaderOptions& options)
+    : LoaderHandle(std::make_shared<Part>(reader.reader(), options)) {}
+
+LoaderHandle::LoaderHandle(const std::shared_ptr<Part>& part)
+    : part_(*part),
+      keeper_(part),
+      steps_(part->loader.steps()),
+      dropped_samples_(part->loader.dropped_samples()),
+      initial_state_(part->loader.state()) {}
+
+void LoaderHandle::Seek(uint64_t epoch, uint64_t step) {
+  WithoutGil([&] {
+    const std::lock_guard lock(part_.mutex);
+    part_.Seek(epoch, step);
+  });
+}
+
+nb::list LoaderHandle::Fetch(uint64_t epoch, uint64_t step) {
+  if (step >= steps_) {
+    Fail(ErrorKind::kUsage, "there is no step ", step, ": the epoch has ", steps_);
+  }
+  std::shared_ptr<const Batch> batch;
+  while (!batch) {
+    CheckSignals();
+    WithoutGil([&] {
+      const std::lock_guard lock(part_.mutex);
+      batch = part_.Poll(epoch, step);
+    });
+  }
+  return part_.delivers_samples ? ToArrays(std::move(batch)) : nb::list();
+}
+
+}  // namespace pqfeed::python

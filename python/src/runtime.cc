@@ -1,0 +1,120 @@
+#include "runtime.h"
+
+#include <cxxabi.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <future>
+#include <thread>
+#include <unordered_set>
+
+#include "base/cancel.h"
+#include "pqfeed/storage_options.h"
+
+namespace pqfeed::python {
+namespace {
+
+constexpr auto kSignalInterval = std::chrono::milliseconds(50);
+
+std::atomic<bool> exiting = false;
+std::atomic<int> calls_in_progress = 0;
+
+/// Guarded by the GIL.
+std::unordered_set<Keeper*>& Keepers() {
+  static auto* keepers = new std::unordered_set<Keeper*>;
+  return *keepers;
+}
+
+void RetakeGil(PyThreadState* thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (const abi::__forced_unwind&) {
+    // An exiting Python kills its daemon threads here. Unwinding through C++ would abort the
+    // process, so park the thread, as Python itself does from 3.14 on.
+    while (true) {
+      pause();
+    }
+  }
+}
+
+}  // namespace
+
+void WithoutGil(const std::function<void()>& work) {
+  ++calls_in_progress;
+  PyThreadState* thread = PyEval_SaveThread();
+  std::exception_ptr error;
+  try {
+    const CancelScope scope(&exiting);
+    work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  --calls_in_progress;
+  RetakeGil(thread);
+  if (error) {
+    std::rethrow_exception(error);
+  }
+}
+
+void Interruptibly(const std::function<void()>& work) {
+  // Python runs signal handlers only on its main thread, whose id is the process's.
+  if (gettid() != getpid()) {
+    WithoutGil(work);
+    return;
+  }
+  std::atomic<bool> cancelled = false;
+  std::future<void> done = std::async(std::launch::async, [&] {
+    const CancelScope scope(&cancelled);
+    work();
+  });
+  for (bool ready = false; !ready;) {
+    WithoutGil([&] { ready = done.wait_for(kSignalInterval) == std::future_status::ready; });
+    if (!ready && PyErr_CheckSignals() != 0) {
+      cancelled = true;
+      WithoutGil([&] { done.wait(); });
+      throw nb::python_error();
+    }
+  }
+  done.get();
+}
+
+void CheckSignals() {
+  if (PyErr_CheckSignals() != 0) {
+    throw nb::python_error();
+  }
+}
+
+Keeper::Keeper(std::shared_ptr<const void> part)
+    : part_(std::make_unique<std::shared_ptr<const void>>(std::move(part))), owner_(getpid()) {
+  Keepers().insert(this);
+}
+
+Keeper::~Keeper() {
+  Keepers().erase(this);
+  if (owner_ != getpid()) {
+    [[maybe_unused]] const auto* leaked = part_.release();
+  }
+}
+
+void Keeper::InstallProcessHooks() {
+  pthread_atfork(nullptr, nullptr, [] { calls_in_progress = 0; });
+  Py_AtExit(&Keeper::AtInterpreterExit);
+}
+
+void Keeper::AtInterpreterExit() {
+  exiting = true;
+  while (calls_in_progress > 0) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  for (Keeper* keeper : Keepers()) {
+    if (keeper->owner_ == getpid()) {
+      keeper->part_.reset();
+    }
+  }
+  ShutDownS3();
+}
+
+}  // namespace pqfeed::python

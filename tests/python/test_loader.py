@@ -1,0 +1,195 @@
+import itertools
+import json
+import resource
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import write_dataset
+from oracle import dlio_file_lists
+
+import pqfeed
+
+SHUFFLES = [False, "files", True]
+
+
+@pytest.fixture
+def dataset(numbered):
+    return pqfeed.Dataset(numbered)
+
+
+def ids(batches):
+    return [int(sample) for batch in batches for sample in batch["id"]]
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_ranks_share_an_epoch(dataset, shuffle):
+    def ranks(**options):
+        return [
+            pqfeed.Loader(dataset, 8, shuffle=shuffle, rank=rank, world_size=2, **options)
+            for rank in range(2)
+        ]
+
+    even = ranks()
+    shares = [ids(loader) for loader in even]
+    assert [len(share) for share in shares] == [48, 48] == [8 * len(loader) for loader in even]
+    assert len(set(shares[0] + shares[1])) == 96
+    assert even[1].dropped_samples == even[1].stats()["dropped_samples"] == 4
+    assert sorted(ids(itertools.chain(*ranks(drop_last=False)))) == list(range(100))
+
+
+def test_each_loop_is_the_next_epoch_of_dlios_file_order(dataset):
+    loader = pqfeed.Loader(dataset, 25, shuffle="files", rank=1, world_size=2)
+    next(iter(loader))  # a peek does not use up an epoch
+    expected = [lists[1] for lists in dlio_file_lists(4, 2, epochs=5)]
+    assert [[batch["id"][0] // 25 for batch in loader] for _ in expected] == expected
+    loader.set_epoch(1)
+    assert [batch["id"][0] // 25 for batch in loader] == expected[1]
+
+
+def test_data_that_would_never_be_read_is_warned_of(dataset):
+    with pytest.warns(UserWarning, match="last 1 of 4 are never read"):
+        pqfeed.Loader(dataset, 5, shuffle="files", world_size=3)
+    with pytest.warns(UserWarning, match="no full batch"):
+        assert list(pqfeed.Loader(dataset, 101)) == []
+
+
+def test_held_batches_stay_valid_and_leave_the_budget(tmp_path):
+    data = write_dataset(tmp_path, [48], width=2**16, use_dictionary=False)
+    for copy in range(1, 16):
+        (data / "train" / f"part_{copy:04}.parquet").hardlink_to(data / "train/part_0000.parquet")
+    dataset = pqfeed.Dataset(data, memory="128MiB")
+    held = list(pqfeed.Loader(dataset, 16, threads=1))
+    assert sum(batch["wide"].nbytes for batch in held) == 192 * 2**20
+    expected = dataset[:48]["wide"].reshape(3, 16, -1)
+    assert all(np.array_equal(batch["wide"], expected[i % 3]) for i, batch in enumerate(held))
+    with pytest.raises(MemoryError, match=r"\d+MiB"):
+        pqfeed.Loader(dataset, 400)
+
+
+def test_a_plain_loop_reuses_its_memory(tmp_path):
+    loader = pqfeed.Loader(pqfeed.Dataset(write_dataset(tmp_path, [64], width=2**14)), 4)
+    faults = []
+    for _ in range(6):
+        for batch in loader:
+            assert not batch["wide"].flags.owndata
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+    pages_per_epoch = 64 * 2**14 * 4 // resource.getpagesize()
+    assert min(np.diff(faults)) < pages_per_epoch / 16
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_resuming_is_exact_at_every_step(dataset, shuffle):
+    def fresh(state=None):
+        loader = pqfeed.Loader(dataset, 10, shuffle=shuffle, prefetch=3)
+        loader.set_epoch(2)
+        if state:
+            loader.load_state_dict(json.loads(json.dumps(state)))
+        return loader
+
+    reference = fresh()
+    epoch, following = ids(reference), ids(reference)
+    loader = fresh()
+    states = [loader.state_dict()] + [loader.state_dict() for _ in loader]
+    for step, state in enumerate(states):
+        assert len(json.dumps(state)) < 1000
+        resumed = fresh(state)
+        assert resumed.state_dict() == state
+        resumed.set_epoch(2)
+        first = ids(itertools.islice(resumed, 1))
+        again = fresh(resumed.state_dict())
+        assert first + (ids(again) if first else []) == epoch[10 * step :]
+        assert ids(again) == following
+    assert ids(fresh(loader.state_dict())) == following
+
+
+def test_the_global_shuffle_resumes_on_other_ranks(dataset):
+    whole = pqfeed.Loader(dataset, 12, shuffle=True)
+    batches = iter(whole)
+    next(batches)
+    parts = [pqfeed.Loader(dataset, 4, shuffle=True, rank=rank, world_size=3) for rank in range(3)]
+    for part in parts:
+        part.load_state_dict(whole.state_dict())
+    assert ids(itertools.chain(*zip(*parts, strict=True))) == ids(batches)
+
+
+def test_state_follows_a_moved_dataset_and_no_other(tmp_path):
+    def loader(folder):
+        return pqfeed.Loader(pqfeed.Dataset(tmp_path / folder, ["label"]), 2, shuffle=True)
+
+    write_dataset(tmp_path / "first", [8, 8], use_dictionary=False)
+    state = loader("first").state_dict()
+    shutil.copytree(tmp_path / "first", tmp_path / "moved")
+    loader("moved").load_state_dict(state)
+
+    # The same names, sizes and row counts, with other values.
+    one, two = sorted((tmp_path / "first/train").iterdir())
+    assert one.stat().st_size == two.stat().st_size
+    shutil.copy(two, one)
+    with pytest.raises(ValueError, match="another dataset"):
+        loader("first").load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"seed": 1}, "seed 1"),
+        ({"shuffle": "files"}, "file shuffle"),
+        ({"batch_size": 5}, "batch size 5"),
+        ({"step": -1}, "damaged"),
+        ({"dataset": None}, "damaged"),
+    ],
+)
+def test_state_of_another_order_is_refused(dataset, change, message):
+    loader = pqfeed.Loader(dataset, 4, shuffle=True)
+    with pytest.raises(pqfeed.UsageError, match=message):
+        loader.load_state_dict(loader.state_dict() | change)
+
+
+@pytest.mark.parametrize(
+    "options", [{"batch_size": 0}, {"rank": 1}, {"shuffle": "yes"}, {"seed": -1}, {"threads": 0}]
+)
+def test_bad_options_are_refused(dataset, options):
+    with pytest.raises(pqfeed.UsageError):
+        pqfeed.Loader(dataset, **options)
+
+
+def test_an_error_skips_no_batch(numbered, tmp_path):
+    shutil.copytree(numbered, tmp_path / "data")
+    loader = pqfeed.Loader(pqfeed.Dataset(tmp_path / "data"), 25)
+    (tmp_path / "data/1.parquet").write_bytes(b"")
+    batches = iter(loader)
+    next(batches)
+    for _ in range(2):
+        with pytest.raises(pqfeed.ChangedError, match=r"1\.parquet"):
+            next(batches)
+    assert loader.state_dict()["step"] == 1
+
+
+def test_threads_can_share_an_iterator_and_a_dataset(dataset):
+    batches = iter(pqfeed.Loader(dataset, 2))
+    with ThreadPoolExecutor(4) as pool:
+        shares = pool.map(lambda _: ids(dataset.take(ids(batches)) for _ in "x"), range(4))
+    assert sorted(itertools.chain(*shares)) == list(range(100))
+
+
+def test_stats_are_the_command_lines(tiny_dataset, cli):
+    result = cli.json("run", tiny_dataset, "reader.batch_size=8", "train.computation_time=0")
+    loader = pqfeed.Loader(pqfeed.Dataset(tiny_dataset), 8)
+    delivered = sum(array.nbytes for batch in loader for array in batch.values())
+    stats = loader.stats()
+    assert stats["payload_bytes"] == delivered
+    for key in ("reader", "samples", "payload_bytes", "footer_parses", "dropped_samples"):
+        assert stats[key] == result[key]
+    assert stats["io"]["opens"] == result["io"]["opens"] == 5
+    assert stats["io"].keys() <= result["io"].keys()
+
+
+def test_raw_fetches_bytes_and_delivers_nothing(numbered):
+    loader = pqfeed.Loader(pqfeed.Dataset(numbered, reader="raw"), 50)
+    assert list(loader) == [{}, {}]
+    assert loader.stats()["samples"] == 100
+    with pytest.raises(pqfeed.UsageError, match="no samples"):
+        loader.dataset[0]
