@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(pqfeed VERSION 0.1.0 LANGUAGES C CXX)
 
-option(PQFEED_BUILD_CLI "Build the pqfeed command" ON)
+set(PQFEED_BUILD_CLI ON CACHE STRING "Build the pqfeed command: ON, OFF, or AUTO for if possible")
 option(PQFEED_BUILD_PYTHON "Build the Python module" OFF)
 option(PQFEED_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 set(PQFEED_SANITIZE "" CACHE STRING "Value for -fsanitize=")
@@ -10,12 +10,20 @@ include(cmake/Toolchain.cmake)
 include(cmake/Layer.cmake)
 include(cmake/Arrow.cmake)
 
-foreach(layer base pages storage dataset reader loader)
+set(PQFEED_CORE_LAYERS base pages storage dataset reader loader)
+foreach(layer ${PQFEED_CORE_LAYERS})
   add_subdirectory(src/${layer})
 endforeach()
 
+# What users link, under the same name in this tree as after find_package(pqfeed).
+add_library(pqfeed INTERFACE)
+add_library(pqfeed::pqfeed ALIAS pqfeed)
+target_link_libraries(pqfeed INTERFACE pqfeed_loader)
+
 if(PQFEED_BUILD_CLI)
   include(cmake/CliLibraries.cmake)
+endif()
+if(PQFEED_BUILD_CLI)
   foreach(layer write bench report)
     add_subdirectory(src/${layer})
   endforeach()
@@ -29,4 +37,7 @@ endif()
 if(PQFEED_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples/cpp)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,35 @@
+# What goes into a wheel (under pip), or under a prefix (cmake --install).
+
+if(TARGET pqfeed_cli)
+  set_target_properties(pqfeed_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+if(SKBUILD)
+  # pyarrow's own Arrow comes first where it has one, so that both always share a single copy.
+  set_target_properties(pqfeed_python PROPERTIES INSTALL_RPATH "$ORIGIN/../pyarrow")
+  if(NOT PQFEED_PYARROW_DIR)
+    set_target_properties(pqfeed_python PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+  install(TARGETS pqfeed_python LIBRARY DESTINATION pqfeed)
+  if(TARGET pqfeed_cli)
+    install(TARGETS pqfeed_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  endif()
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/pqfeed)
+
+list(TRANSFORM PQFEED_CORE_LAYERS PREPEND pqfeed_ OUTPUT_VARIABLE core_targets)
+install(TARGETS pqfeed ${core_targets} EXPORT pqfeed INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT pqfeed NAMESPACE pqfeed:: FILE pqfeed-targets.cmake DESTINATION ${package_dir})
+install(DIRECTORY include/pqfeed DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+configure_file(cmake/pqfeed-config.cmake.in package/pqfeed-config.cmake @ONLY)
+write_basic_package_version_file(package/pqfeed-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
+
+if(TARGET pqfeed_cli)
+  install(TARGETS pqfeed_cli)
+endif()
