@@ -10,6 +10,11 @@ std::vector<CommandEntry> AllCommands() {
       {"generate", "Write a workload's dataset", NewGenerateCommand},
 
       // Measuring.
+      {"run", "One emulated training run with one reader", NewRunCommand},
+      {"microbench", "Row-group reads, with and without the persistent handle",
+       NewMicrobenchCommand},
+      {"verify", "Check that the readers deliver the same samples in the same order",
+       NewVerifyCommand},
 
       // Looking at data and changing it.
 

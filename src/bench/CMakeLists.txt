@@ -1,7 +1,7 @@
 pqfeed_layer(bench COLD
   PUBLIC pqfeed_loader pqfeed_write nlohmann_json::nlohmann_json fmt::fmt
   PRIVATE yaml-cpp::yaml-cpp hdr_histogram::hdr_histogram MPI::MPI_C ${XXHASH_LIBRARY}
-    Arrow::arrow_shared)
+    Arrow::arrow_shared Parquet::parquet_shared)
 
 # The built-in workloads become string literals, so that the command needs no files beside it.
 file(GLOB workload_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/workloads/*.yaml)

@@ -3,6 +3,7 @@
 #include <arrow/config.h>
 #include <fmt/format.h>
 #include <mpi.h>
+#include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -52,6 +53,18 @@ Json Versions() {
           {"arrow", arrow::GetBuildInfo().version_string},
           {"mpi", Split(mpi.data(), ',').front()},
           {"compiler", __VERSION__}};
+}
+
+std::vector<int> AllowedCores() {
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  std::vector<int> cores;
+  for (int core = 0; core < (known ? CPU_SETSIZE : sysconf(_SC_NPROCESSORS_ONLN)); ++core) {
+    if (!known || CPU_ISSET(core, &allowed)) {
+      cores.push_back(core);
+    }
+  }
+  return cores;
 }
 
 uint64_t PhysicalMemoryBytes() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "bench/json.h"
 
@@ -13,6 +14,8 @@ std::string HostName();
 Json HostFacts();
 Json Versions();
 
+/// The numbers of the cores that this process may run on.
+std::vector<int> AllowedCores();
 uint64_t PhysicalMemoryBytes();
 /// The most that this process has had resident.
 uint64_t PeakResidentBytes();

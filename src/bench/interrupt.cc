@@ -14,7 +14,6 @@ constexpr uint64_t kRepeatNanoseconds = 2'000'000'000;
 
 std::atomic<bool> interrupted = false;
 std::atomic<uint64_t> interrupted_at = 0;
-std::atomic<bool> abandoned = false;
 
 void OnSignal(int signal) {
   const uint64_t now = NowNanoseconds();
@@ -38,8 +37,5 @@ void CatchInterrupts() {
 }
 
 const std::atomic<bool>& InterruptFlag() { return interrupted; }
-
-void AbandonWorkers() { abandoned = true; }
-bool WorkersAbandoned() { return abandoned; }
 
 }  // namespace pqfeed

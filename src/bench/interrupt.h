@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <tuple>
 
 namespace pqfeed {
 
@@ -10,9 +12,11 @@ void CatchInterrupts();
 const std::atomic<bool>& InterruptFlag();
 inline bool Interrupted() { return InterruptFlag().load(); }
 
-/// Records that threads which cannot be interrupted were left running, so the process must end
-/// with _exit.
-void AbandonWorkers();
-bool WorkersAbandoned();
+/// Leaves an object, and the threads that it owns, to the end of the process, which after Ctrl-C
+/// is an _exit. Joining them could take long: Arrow cannot be stopped inside a row group.
+template <typename Object>
+void Abandon(std::unique_ptr<Object> object) {
+  std::ignore = object.release();
+}
 
 }  // namespace pqfeed

@@ -1,5 +1,7 @@
 #include "bench/read_settings.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/machine.h"
 #include "base/units.h"
@@ -83,6 +85,26 @@ ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const 
   options.cache_bytes = settings.cache_bytes;
   options.verify_checksums = !settings.skip_checksums;
   return options;
+}
+
+LoaderOptions MakeLoaderOptions(const Workload& workload) {
+  LoaderOptions options;
+  options.batch_size = workload.batch_size;
+  options.shuffle = workload.shuffle();
+  options.seed = workload.seed;
+  options.seed_change_epoch = workload.seed_change_epoch;
+  options.workers = std::max<uint64_t>(workload.read_threads, 1);  // DLIO's 0 is its main thread
+  options.prefetch = workload.prefetch_size;
+  options.max_steps = workload.total_training_steps;
+  return options;
+}
+
+Demand DemandOf(const LoaderOptions& options, const DatasetInfo& dataset, size_t loaders) {
+  const uint64_t most_rows = options.wrap_around ? options.batch_size : dataset.rows;
+  return {.streams = loaders,
+          .batches = options.prefetch + 1,
+          .batch_rows = std::clamp<uint64_t>(most_rows, 1, options.batch_size),
+          .workers = options.workers};
 }
 
 }  // namespace pqfeed

@@ -43,4 +43,9 @@ ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const 
                                 const ReadSettings& settings, const Placement& placement = {},
                                 uint64_t threads = 1);
 
+/// The workload's order and batches, for one accelerator that reads all of the dataset.
+LoaderOptions MakeLoaderOptions(const Workload& workload);
+/// What `loaders` such loaders ask of their reader.
+Demand DemandOf(const LoaderOptions& options, const DatasetInfo& dataset, size_t loaders = 1);
+
 }  // namespace pqfeed

@@ -1,0 +1,83 @@
+#include "bench/run/run.h"
+
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "bench/files.h"
+#include "bench/progress.h"
+#include "report/dlio_files.h"
+#include "shared_flags.h"
+#include "summaries.h"
+
+namespace pqfeed {
+namespace {
+
+constexpr uint64_t kMostAccelerators = 4096;
+
+class RunCommand final : public Command {
+ public:
+  void Declare(Flags& flags) override {
+    input_.Declare(flags, "A file, a folder or an s3:// address");
+    flags.Custom("--reader", "NAME", "paged (default), persistent, handle, reopen, raw or null",
+                 [this](const std::string& name) { plan_.reader = ParseReaderKind(name); });
+    flags.Count("--accelerators", "Emulated accelerators in each process (default 1)",
+                plan_.accelerators, 1, kMostAccelerators);
+    DeclareReadFlags(flags, plan_.settings);
+    flags.Custom("--also-evict", "DIR", "A local folder to evict before each epoch as well",
+                 [this](const std::string& folder) { plan_.also_evict.push_back(folder); });
+    flags.Switch("--wrap-around",
+                 "Take train.total_training_steps steps, re-reading a dataset that is too small",
+                 plan_.wrap_around);
+    flags.Text("--digests", "FILE", "Write a line with a hash for each sample", plan_.digests);
+    DeclareOutputFlag(flags, folder_);
+    DeclareJsonFlag(flags, json_);
+  }
+
+  int Run(Collective& ranks) override {
+    plan_.workload = input_.Load(ranks);
+    plan_.data = input_.OnePath(plan_.workload);
+    plan_.keep_step_times = !folder_.empty();
+    if (!folder_.empty()) {
+      MakeOutputFolder(folder_);
+    }
+    const RunMeasurements run = MeasureRun(plan_, ranks);
+    const Json result = RunResult(run);
+    if (ranks.rank() == 0) {
+      // First, so that a full disk does not lose the figures.
+      PrintResult(result, plan_.workload.warnings.size(), json_, RunSummary);
+      Save(result);
+    }
+    if (!folder_.empty()) {
+      WriteDlioFiles(run, result, ranks.rank(), folder_);
+    }
+    ranks.Barrier();  // mpirun ends all ranks once one has left after an interrupt
+    return run.complete ? kExitDone : kExitInterrupted;
+  }
+
+ private:
+  void Save(const Json& result) const {
+    if (!folder_.empty()) {
+      (json_ ? std::cerr : std::cout) << DlioMetricLines(result) << std::flush;
+      WriteFileAtomically(folder_ + "/result.json", DumpJson(result));
+    } else if (!json_) {
+      try {
+        const std::string path = NewResultsFolder("run") + "/result.json";
+        WriteFileAtomically(path, DumpJson(result));
+        Say("Saved " + path);
+      } catch (const Error& error) {
+        Warn(error.what());  // nobody asked for the file
+      }
+    }
+  }
+
+  WorkloadFlags input_;
+  RunPlan plan_;
+  std::string folder_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> NewRunCommand() { return std::make_unique<RunCommand>(); }
+
+}  // namespace pqfeed

@@ -1,0 +1,109 @@
+#include "bench/run/accelerator.h"
+
+#include "base/clock.h"
+#include "bench/run/digests.h"
+#include "bench/statistics.h"
+
+namespace pqfeed {
+namespace {
+
+struct Step {
+  uint64_t samples = 0;
+  uint64_t payload_bytes = 0;
+  double batch_wait_s = 0;
+  double compute_s = 0;
+  double barrier_wait_s = 0;
+  double wall_s = 0;
+};
+
+void Count(const Step& step, AcceleratorEpoch& epoch) {
+  if (epoch.steps++ == 0) {
+    epoch.first_batch_s = step.batch_wait_s;
+  } else {
+    epoch.window_samples += step.samples;
+    epoch.window_payload_bytes += step.payload_bytes;
+    epoch.window_compute_s += step.compute_s;
+    epoch.window_s += step.wall_s;
+  }
+  epoch.samples += step.samples;
+  epoch.payload_bytes += step.payload_bytes;
+  epoch.batch_wait_s += step.batch_wait_s;
+  epoch.compute_s += step.compute_s;
+  epoch.barrier_wait_s += step.barrier_wait_s;
+}
+
+}  // namespace
+
+Accelerator::Accelerator(const std::shared_ptr<Reader>& reader, const LoaderOptions& options,
+                         const RunPlan& plan, Histogram& batch_wait)
+    : plan_(plan),
+      dataset_(reader->dataset()),
+      number_(options.rank),
+      batch_wait_(batch_wait),
+      random_(options.seed + options.rank),
+      loader_(reader, options) {}
+
+AcceleratorEpoch Accelerator::Train(uint64_t epoch, Lockstep& lockstep) {
+  AcceleratorEpoch record;
+  uint64_t step_start = NowNanoseconds();
+  loader_.StartEpoch(epoch);
+  while (record.steps < loader_.steps()) {
+    Step step;
+    std::shared_ptr<const Batch> batch = NextBatch();
+    const uint64_t waited = NowNanoseconds() - step_start;
+    if (batch) {
+      step = {batch->rows(), batch->payload_bytes(), Seconds(waited)};
+      if (!plan_.digests.empty()) {
+        const uint64_t cpu_start = ThreadCpuNanoseconds();
+        digests_ = DigestLines(*batch, dataset_, epoch, number_);
+        record.digest_cpu_s += Seconds(ThreadCpuNanoseconds() - cpu_start);
+      }
+      step.compute_s = Compute(lockstep);
+      batch.reset();
+    } else {
+      lockstep.Stop();
+    }
+
+    const uint64_t arrived = NowNanoseconds();
+    if (!lockstep.Arrive()) {
+      break;
+    }
+    const uint64_t step_end = NowNanoseconds();
+    step.barrier_wait_s = Seconds(step_end - arrived);
+    step.wall_s = Seconds(step_end - std::exchange(step_start, step_end));
+    Count(step, record);
+    batch_wait_.Record(waited);
+    if (plan_.keep_step_times) {
+      record.step_times.push_back(
+          {static_cast<float>(step.batch_wait_s), static_cast<float>(step.compute_s)});
+    }
+  }
+  return record;
+}
+
+std::shared_ptr<const Batch> Accelerator::NextBatch() {
+  try {
+    return loader_.Next();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCancelled) {
+      throw;
+    }
+    return nullptr;
+  }
+}
+
+double Accelerator::Compute(Lockstep& lockstep) {
+  const Workload& workload = plan_.workload;
+  double seconds = workload.computation_time;
+  if (seconds > 0 && workload.computation_time_stdev > 0) {
+    seconds = std::normal_distribution(seconds, workload.computation_time_stdev)(random_);
+  }
+  if (seconds <= 0) {
+    return 0;
+  }
+  const uint64_t start = NowNanoseconds();
+  lockstep.Sleep(std::chrono::nanoseconds(static_cast<int64_t>(seconds * 1e9)));
+  return Seconds(NowNanoseconds() - start);
+}
+
+}  // namespace pqfeed

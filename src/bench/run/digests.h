@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "pqfeed/batch.h"
+
+namespace pqfeed {
+
+/// A line for each sample: epoch, accelerator, file name, row and the XXH3-64 of its values.
+std::string DigestLines(const Batch& batch, const DatasetInfo& dataset, uint64_t epoch,
+                        uint64_t accelerator);
+
+}  // namespace pqfeed

@@ -1,0 +1,307 @@
+#include "bench/run/run.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <filesystem>
+#include <future>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/units.h"
+#include "bench/files.h"
+#include "bench/host.h"
+#include "bench/interrupt.h"
+#include "bench/progress.h"
+#include "bench/run/accelerator.h"
+#include "bench/run/usage.h"
+#include "dataset/listing.h"
+#include "storage/page_cache.h"
+
+namespace pqfeed {
+namespace {
+
+constexpr std::chrono::milliseconds kWatchInterval(50);
+
+void CheckPlan(const RunPlan& plan) {
+  if (!plan.digests.empty() && !DeliversSamples(plan.reader)) {
+    Fail(ErrorKind::kUsage, "--digests: the ", Name(plan.reader), " reader delivers no samples");
+  }
+  if (plan.wrap_around && plan.workload.total_training_steps == 0) {
+    Fail(ErrorKind::kUsage, "--wrap-around needs train.total_training_steps");
+  }
+  for (const std::string& folder : plan.also_evict) {
+    if (std::error_code error; !std::filesystem::exists(folder, error)) {
+      Fail(ErrorKind::kUsage, "--also-evict: ", folder, " does not exist");
+    }
+  }
+}
+
+/// This process's part of a run.
+class Training {
+ public:
+  Training(const RunPlan& plan, Collective& ranks)
+      : plan_(plan), ranks_(ranks), page_cache_(plan.settings.PageCacheFor(plan.workload)) {}
+
+  /// False if it was interrupted.
+  bool Run() {
+    Open();
+    CheckRanksAgree();
+    const uint64_t steps = accelerators_.front().loader().steps();
+    Progress progress(Cat("run with ", Name(plan_.reader)), steps * plan_.workload.epochs,
+                      ranks_.rank() == 0);
+    for (uint64_t epoch = 1; epoch <= plan_.workload.epochs; ++epoch) {
+      const std::optional<Eviction> eviction = DropCaches();
+      // Also the starting line, so that a late rank costs the others nothing.
+      if (ranks_.Any(Interrupted()) || !TrainEpoch(epoch, eviction, progress)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  RunMeasurements Gather(bool complete) {
+    CancelLoaders();
+    if (digests_) {
+      digests_->Commit();
+    }
+    record_.host = Pack(HostFacts());
+    record_.first_on_host = ranks_.placement().host_rank == 0;
+    record_.cores = AllowedCores();
+    record_.dropped_per_epoch = accelerators_.front().loader().dropped_samples();
+    record_.reader = reader_->stats();
+    for (Accelerator& accelerator : accelerators_) {
+      record_.workers.push_back(accelerator.loader().worker_stats());
+    }
+    record_.latency = {{"sample", sample_.buckets()},
+                       {"batch", batch_.buckets()},
+                       {"batch_wait", batch_wait_.buckets()},
+                       {"request", request_.buckets()}};
+    record_.peak_rss_bytes = PeakResidentBytes();
+
+    RunMeasurements run{plan_, reader_->dataset(), backend_, {}, complete};
+    if (ranks_.size() > 1) {
+      std::ranges::transform(ranks_.AllGather(PackRecord(record_)), std::back_inserter(run.ranks),
+                             UnpackRecord);
+    }
+    run.ranks.resize(ranks_.size());
+    run.ranks[ranks_.rank()] = std::move(record_);
+    return run;
+  }
+
+ private:
+  void Open() {
+    if (!plan_.digests.empty() && ranks_.rank() == 0) {
+      digests_.emplace(plan_.digests);
+    }
+    LoaderOptions loading = MakeLoaderOptions(plan_.workload);
+    loading.world_size = ranks_.size() * plan_.accelerators;
+    loading.wrap_around = plan_.wrap_around;
+    loading.on_batch = [this](uint64_t nanoseconds) { batch_.Record(nanoseconds); };
+    loading.on_samples = [this](size_t samples, uint64_t nanoseconds) {
+      sample_.Record(nanoseconds / std::max<size_t>(samples, 1), samples);
+    };
+    ReaderOptions reading =
+        MakeReaderOptions(plan_.reader, plan_.data, plan_.workload, plan_.settings,
+                          ranks_.placement(), plan_.accelerators * (loading.workers + 1));
+    reading.storage.on_request = [this](uint64_t, uint64_t nanoseconds) {
+      request_.Record(nanoseconds);
+    };
+    backend_ = DescribeBackend(plan_.data, reading.storage);
+    record_.process_bytes = reading.process_bytes;
+    WarnIfBound();
+    FindFilesToEvict(reading.dataset.max_files);
+    Evict();  // the footers are to come from storage too
+
+    ranks_.Barrier();
+    record_.unix_start = UnixSeconds();
+    const UsageMeter meter(backend_, {});
+    reader_ = Reader::Open(plan_.data, reading);
+    FitToDataset(plan_.workload, reader_->dataset(), plan_.data);
+    // Asked for all at once first, so that a refusal names the whole amount.
+    const Demand demand = DemandOf(loading, reader_->dataset(), plan_.accelerators);
+    record_.needed_bytes = reader_->MemoryNeeded(demand);
+    reader_->Admit(demand).reset();
+    for (uint64_t index = 0; index < plan_.accelerators; ++index) {
+      loading.rank = ranks_.rank() * plan_.accelerators + index;
+      accelerators_.emplace_back(reader_, loading, plan_, batch_wait_);
+    }
+    record_.opening = meter.Read(reader_->stats());
+  }
+
+  void WarnIfBound() {
+    const size_t share = sysconf(_SC_NPROCESSORS_ONLN) / ranks_.placement().host_size;
+    if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr && UsableCores() < share) {
+      record_.warnings.push_back(Cat("a rank may use only ", UsableCores(), " of its ", share,
+                                     " cores; give mpirun --bind-to none"));
+    }
+  }
+
+  /// Ranks that differ would wait for each other for ever, or read a sample twice.
+  void CheckRanksAgree() {
+    const Workload& workload = plan_.workload;
+    const std::vector<std::string> views = ranks_.AllGather(
+        Cat(reader_->dataset().rows, " rows in ", reader_->dataset().files.size(), " files, ",
+            plan_.accelerators, " accelerators, ", workload.epochs, " epochs of ",
+            accelerators_.front().loader().steps(), " steps of ", workload.batch_size, ", order ",
+            static_cast<int>(workload.shuffle()), " with seed ", workload.seed,
+            plan_.digests.empty() ? "" : ", digests"));
+    if (views[ranks_.rank()] != views.front()) {
+      Corrupt("this rank has ", views[ranks_.rank()], ", but rank 0 has ", views.front());
+    }
+  }
+
+  bool EvictsDataset() const {
+    return page_cache_ == PageCacheMode::kEvict && backend_.io_mode == "buffered" &&
+           !backend_.in_memory && plan_.reader != ReaderKind::kNull;
+  }
+
+  void FindFilesToEvict(size_t max_files) {
+    if (EvictsDataset() && ranks_.placement().host_rank == 0) {
+      for (const FileInfo& file : ListDataset(*OpenStore(plan_.data, {}), plan_.data)) {
+        if (max_files == 0 || to_evict_.size() < max_files) {
+          to_evict_.push_back(file.path);
+        }
+      }
+    }
+  }
+
+  /// Empty where the dataset is not evicted. One rank does it for its host.
+  std::optional<Eviction> Evict() {
+    if (page_cache_ != PageCacheMode::kKeep && ranks_.placement().host_rank == 0) {
+      EvictFromPageCache(plan_.also_evict);
+    }
+    return EvictsDataset() ? std::optional(EvictFromPageCache(to_evict_)) : std::nullopt;
+  }
+
+  std::optional<Eviction> DropCaches() {
+    if (plan_.settings.cache_bytes == 0 && page_cache_ != PageCacheMode::kKeep) {
+      reader_->DropCachedData();
+    }
+    ranks_.Barrier();  // no rank is still reading footers
+    try {
+      return Evict();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kCancelled) {
+        throw;
+      }
+      return std::nullopt;
+    }
+  }
+
+  bool TrainEpoch(uint64_t number, const std::optional<Eviction>& eviction, Progress& progress) {
+    const uint64_t steps = accelerators_.front().loader().steps();
+    Lockstep lockstep(accelerators_.size(), [this](bool stop) { return Meet(stop); });
+    EpochRecord epoch{.unix_start = UnixSeconds()};
+    epoch.accelerators.resize(accelerators_.size());
+
+    const UsageMeter meter(backend_, reader_->stats());
+    for (const std::future<void>& thread : StartThreads(number, lockstep, epoch)) {
+      while (thread.wait_for(kWatchInterval) != std::future_status::ready) {
+        progress.Set((number - 1) * steps + lockstep.steps());
+        if (Interrupted() || lockstep.error()) {
+          lockstep.Stop();
+          CancelLoaders();
+        }
+      }
+    }
+    epoch.usage = meter.Read(reader_->stats());
+    if (lockstep.error()) {
+      std::rethrow_exception(lockstep.error());
+    }
+
+    epoch.complete = lockstep.steps() == steps;
+    epoch.resident_bytes = eviction ? eviction->resident_bytes : std::nullopt;
+    CountSupplied(backend_, UncachedBytes(eviction), epoch);
+    return record_.epochs.emplace_back(std::move(epoch)).complete;
+  }
+
+  std::vector<std::future<void>> StartThreads(uint64_t number, Lockstep& lockstep,
+                                              EpochRecord& epoch) {
+    const auto train = [this, number, &lockstep, &epoch](size_t index) {
+      try {
+        epoch.accelerators[index] = accelerators_[index].Train(number, lockstep);
+      } catch (...) {
+        lockstep.Abort(std::current_exception());
+      }
+    };
+    std::vector<std::future<void>> threads;
+    try {
+      for (size_t index = 0; index < accelerators_.size(); ++index) {
+        threads.push_back(std::async(std::launch::async, train, index));
+      }
+    } catch (const std::system_error& error) {
+      lockstep.Abort(std::make_exception_ptr(Error(
+          ErrorKind::kMemory, Cat("the system refused an accelerator's thread: ", error.what()))));
+    }
+    return threads;
+  }
+
+  bool Meet(bool stop) {
+    if (ranks_.Any(stop || Interrupted())) {
+      return true;
+    }
+    if (!plan_.digests.empty()) {
+      std::string lines;
+      for (Accelerator& accelerator : accelerators_) {
+        lines += accelerator.TakeDigests();
+      }
+      for (const std::string& part : ranks_.AllGather(lines)) {
+        if (digests_) {
+          digests_->Append(part);
+        }
+      }
+    }
+    return false;
+  }
+
+  /// This rank's part of what the page cache did not hold.
+  std::optional<uint64_t> UncachedBytes(const std::optional<Eviction>& eviction) const {
+    if (!eviction) {
+      return std::nullopt;
+    }
+    uint64_t bytes = 0;
+    for (const DataFile& file : reader_->dataset().files) {
+      bytes += file.bytes;
+    }
+    return (bytes - std::min(bytes, eviction->resident_bytes.value_or(0))) /
+           ranks_.placement().host_size;
+  }
+
+  void CancelLoaders() {
+    for (Accelerator& accelerator : accelerators_) {
+      accelerator.loader().Cancel();
+    }
+  }
+
+  RunPlan plan_;
+  Collective& ranks_;
+  const PageCacheMode page_cache_;
+  Backend backend_;
+  std::vector<std::string> to_evict_;
+  std::optional<AtomicFile> digests_;
+  RankRecord record_;
+  Histogram sample_;
+  Histogram batch_;
+  Histogram batch_wait_;
+  Histogram request_;
+  std::shared_ptr<Reader> reader_;
+  std::deque<Accelerator> accelerators_;
+};
+
+}  // namespace
+
+RunMeasurements MeasureRun(const RunPlan& plan, Collective& ranks) {
+  CheckPlan(plan);
+  auto training = std::make_unique<Training>(plan, ranks);
+  RunMeasurements run = training->Gather(training->Run());
+  if (!run.complete) {
+    Abandon(std::move(training));
+  }
+  return run;
+}
+
+}  // namespace pqfeed
