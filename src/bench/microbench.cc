@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -33,7 +32,7 @@ std::vector<Slice> RowGroups(const DataFile& data, const StorageOptions& options
   file->ReadAt(data.bytes - 8, std::as_writable_bytes(std::span(&size, 1)));
   std::vector<std::byte> footer(std::min<uint64_t>(size, data.bytes));
   file->ReadAt(data.bytes - 8 - footer.size(), footer);
-  const auto metadata = parquet::FileMetaData::Make(footer.data(), std::ssize(footer));
+  const auto metadata = parquet::FileMetaData::Make(footer.data(), &size);
   std::vector<Slice> groups;
   size_t begin = 0;
   for (int index = 0; index < metadata->num_row_groups(); ++index) {

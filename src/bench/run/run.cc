@@ -161,7 +161,7 @@ class Training {
 
   void FindFilesToEvict(size_t max_files) {
     if (EvictsDataset() && ranks_.placement().host_rank == 0) {
-      for (const FileInfo& file : ListDataset(*OpenStore(plan_.data, {}), plan_.data)) {
+      for (const FileInfo& file : ListDataFiles(*OpenStore(plan_.data, {}), plan_.data)) {
         if (max_files == 0 || to_evict_.size() < max_files) {
           to_evict_.push_back(file.path);
         }
