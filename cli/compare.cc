@@ -30,7 +30,7 @@ class VerifyCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
     input_.Declare(flags, "A file, a folder or an s3:// address");
-    flags.List("--reader", "A,B",
+    flags.List("--reader,--readers", "A,B",
                "Readers to compare with paged (default: persistent, handle, reopen)", readers_);
     flags.Count("--samples", "Compare about this many samples at most (default: all)",
                 plan_.samples, 1, UINT64_MAX);
@@ -70,8 +70,8 @@ class MicrobenchCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
     input_.Declare(flags, "A Parquet file, or a dataset whose first file is used");
-    flags.List("--reader", "A,B", "Readers to measure (default: reopen, handle, persistent, paged)",
-               readers_);
+    flags.List("--reader,--readers", "A,B",
+               "Readers to measure (default: reopen, handle, persistent, paged)", readers_);
     flags.Count("-n,--reads", "Row-group reads in a pass (default: the first 6 groups, once each)",
                 plan_.reads);
     flags.Count("--repeat,--repeats", "Times to repeat the two passes (default 3)", plan_.repeats);

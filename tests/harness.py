@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +86,11 @@ def write_dataset(folder, rows_per_file, width=256, row_group_size=8, **options)
         path = train / f"part_{index:04}.parquet"
         pq.write_table(tensor_table(rows, index, width), path, row_group_size, **options)
     return Path(folder)
+
+
+def wait_for_digests(folder, least_bytes=1):
+    """Waits until a run in `folder` has written to the temporary file behind its --digests."""
+    deadline = time.monotonic() + 60
+    while not any(path.stat().st_size >= least_bytes for path in folder.glob(".*.tsv.*.tmp")):
+        assert time.monotonic() < deadline, "the run did not start"
+        time.sleep(0.02)

@@ -1,0 +1,178 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/fail.h"
+#include "bench/files.h"
+#include "bench/run/histogram.h"
+#include "bench/run/totals.h"
+#include "bench/run/usage.h"
+#include "bench/statistics.h"
+#include "bench/text.h"
+#include "bench/verify.h"
+#include "bench/workload.h"
+
+namespace pqfeed {
+namespace {
+
+Workload FromYaml(const std::string& text) {
+  const std::string path = Cat(::testing::TempDir(), "workload-", getpid(), ".yaml");
+  WriteFileAtomically(path, text);
+  const std::shared_ptr<void> removal(nullptr, [&](void*) { std::filesystem::remove(path); });
+  return LoadWorkload(path);
+}
+
+std::string Refusal(const std::string& yaml) {
+  try {
+    CheckWorkload(FromYaml(yaml));
+  } catch (const Error& error) {
+    return error.kind() == ErrorKind::kUsage ? error.what() : "another kind of error";
+  }
+  return "accepted";
+}
+
+TEST(Workload, BuiltInsAskForTheSameRate) {
+  for (const char* name : {"flux_b200", "flux_mi355"}) {
+    const Workload workload = LoadWorkload(name);
+    EXPECT_EQ(workload.SampleBytes(), 2'164'832);
+    EXPECT_NEAR(static_cast<double>(workload.batch_size) / workload.computation_time, 35.56, 0.01);
+    EXPECT_EQ(workload.shuffle(), Shuffle::kFiles);
+    EXPECT_TRUE(workload.warnings.empty());
+  }
+  EXPECT_EQ(LoadWorkload("").shuffle(), Shuffle::kNone);
+  EXPECT_EQ(FromYaml("model: x").row_group_size, 1024);
+}
+
+TEST(Workload, ReadsHydrasDumpAndMerges) {
+  const Workload workload = FromYaml(
+      "hydra: {base: &base {batch_size: 3, read_threads: 5}}\n"
+      "workload: {data_reader: {batch_size: 4, <<: *base}, train: {epochs: ~}}");
+  EXPECT_EQ(workload.batch_size, 4);
+  EXPECT_EQ(workload.read_threads, 5);
+  EXPECT_TRUE(workload.warnings.empty());
+}
+
+TEST(Workload, RefusesWhatItCannotMean) {
+  for (const auto& [yaml, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"", "one YAML document"},
+           {"some words", "expected keys"},
+           {"reader: 4", "expected keys"},
+           {"reader: {batch_size: 1", "not valid YAML"},
+           {"reader: {batch_size: 1.5}", "whole number"},
+           {"reader: {batch_size: [1]}", "single value"},
+           {"reader: {batch_size: 1, batch_size: 2}", "twice"},
+           {"train: {computation_time: nan}", "a number"},
+           {"metric: {au: 90}", "from 0 to 1"},
+           {"dataset: {format: npz}", "only Parquet"},
+           {"dataset: {data_folder: '${oc.env:X}'}", "not expanded"},
+           {"dataset: {parquet: {columns: [{name: a, dtype: float}]}}", "float32"},
+           {"a: &a {b: *a}", "levels"}}) {
+    EXPECT_NE(Refusal(yaml).find(cause), std::string::npos) << yaml << ": " << Refusal(yaml);
+  }
+}
+
+TEST(Workload, ReachesAChildUnchanged) {
+  Workload workload = LoadWorkload("");
+  for (const char* word :
+       {"++workload.train.computation_time=0.1234567890123", "reader.odirect=on",
+        "storage.storage_options.secret_access_key=a #b:\xff",
+        "storage={storage_type: s3, storage_root: bucket}", "dataset.data_folder=./some/prefix/"}) {
+    ApplyOverride(workload, word);
+  }
+  const Workload copy = DeserializeWorkload(SerializeWorkload(workload));
+  EXPECT_EQ(SerializeWorkload(copy), SerializeWorkload(workload));
+  EXPECT_EQ(copy.s3.secret_access_key, "a #b:\xff");
+  EXPECT_EQ(copy.computation_time, 0.1234567890123);
+  EXPECT_EQ(copy.DataPath(), "s3://bucket/some/prefix");
+}
+
+TEST(Workload, CommandsLoseTheirSecretsOnly) {
+  EXPECT_EQ(ShellCommand(WithoutSecrets({"run", "it's secret", "data/year=2024", "train.epochs=2",
+                                         "+workload.storage.storage_options.access_key_id=k",
+                                         "storage.storage_options={secret_access_key: k}"})),
+            R"(run 'it'\''s secret' data/year=2024 train.epochs=2)");
+}
+
+TEST(Histogram, IsAccurateToOnePercentAfterAMerge) {
+  Histogram odd;
+  Histogram all;
+  for (uint64_t i = 1; i <= 1000; ++i) {
+    (i % 2 == 0 ? all : odd).Record(i * 1'000'000);
+  }
+  all.Merge(odd.buckets());
+  EXPECT_EQ(all.count(), 1000);
+  for (const double percent : {50.0, 90.0, 99.9, 100.0}) {
+    EXPECT_NEAR(static_cast<double>(all.Percentile(percent)), percent * 1e7, percent * 1e5);
+  }
+}
+
+TEST(Totals, AverageUtilizationAndSumRates) {
+  const auto rank = [](double compute_s, double wall_s) {
+    const AcceleratorEpoch accelerator{
+        .steps = 3, .window_samples = 20, .window_compute_s = compute_s, .window_s = 4};
+    return RankRecord{.opening = {.wall_s = 1},
+                      .epochs = {{.usage = {.wall_s = wall_s}, .accelerators = {accelerator}}}};
+  };
+  const Totals totals = TotalOf({rank(2, 5), rank(4, 6)});
+  EXPECT_EQ(totals.au_percent, std::vector{75.0});
+  EXPECT_EQ(totals.samples_per_s, std::vector{10.0});
+  EXPECT_EQ(totals.usage.wall_s, 7);
+  EXPECT_EQ(totals.usage.kernel_bytes, std::nullopt);
+  EXPECT_EQ(Deviation({2, 4, 4, 4, 5, 5, 7, 9}), 2);
+}
+
+TEST(Totals, AnEpochIsCachedUnlessShownOtherwise) {
+  const auto cached = [](std::optional<uint64_t> kernel, std::optional<uint64_t> uncached) {
+    EpochRecord epoch{.usage = {.bytes = 100, .kernel_bytes = kernel}};
+    CountSupplied({.io_mode = "buffered"}, uncached, epoch);
+    return IsCached(epoch.supplied_bytes, 100);
+  };
+  EXPECT_FALSE(cached(95, {}));
+  EXPECT_TRUE(cached(94, 100));
+  EXPECT_FALSE(cached({}, 100));
+  EXPECT_TRUE(cached({}, 50));
+  EXPECT_TRUE(cached({}, {}));
+}
+
+/// Two rows of a nullable list<list<uint8>>: [[1], [2, 3]] and [].
+struct ListBatch final : Batch {
+  const std::vector<Column>& columns() const override { return schema; }
+  std::span<const uint64_t> ids() const override { return numbers; }
+  ColumnView column(size_t) const override {
+    return {std::as_bytes(std::span(values)), {outer, inner}, valid};
+  }
+  std::span<const std::byte> RowBytes(size_t, size_t row) const override {
+    return column(0).values.first(row == 0 ? 3 : 0);
+  }
+  uint64_t payload_bytes() const override { return 3; }
+  void LeaveBudget() override {}
+
+  std::vector<Column> schema = {{.name = "a", .dtype = DType::kUInt8, .ragged_depth = 2}};
+  std::vector<uint64_t> numbers = {7, 8};
+  std::vector<uint8_t> values = {1, 2, 3};
+  std::vector<int64_t> outer = {0, 2, 2};
+  std::vector<int64_t> inner = {0, 1, 3};
+  std::vector<uint8_t> valid = {1, 1};
+};
+
+TEST(Verify, NamesTheFirstDifference) {
+  const ListBatch right;
+  ListBatch wrong;
+  const auto found = [&] {
+    const std::optional<Difference> difference = FirstDifference(right, wrong);
+    return difference ? Cat(difference->row, ": ", difference->cause) : "none";
+  };
+  EXPECT_EQ(found(), "none");
+  wrong.valid[1] = 0;
+  EXPECT_EQ(found(), "1: only one is null");
+  wrong.numbers[1] = 9;
+  EXPECT_EQ(found(), "1: the order differs");
+  wrong.values[2] ^= 1;
+  EXPECT_EQ(found(), "0: byte 2 differs");
+  wrong.inner[1] = 2;
+  EXPECT_EQ(found(), "0: the lengths differ");
+}
+
+}  // namespace
+}  // namespace pqfeed
