@@ -17,6 +17,7 @@ import pytest
 from support.proxy import Proxy
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret-value"}
+ONE_VOLUME_AT_A_TIME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 
 
 def free_ports(count):
@@ -64,7 +65,12 @@ class Server:
                     *(f"-{name}={port}" for name, port in ports.items()),
                 ],
                 cwd=folder,
-                env={"PATH": os.environ["PATH"], "HOME": str(folder), **KEYS},
+                env={
+                    "PATH": os.environ["PATH"],
+                    "HOME": str(folder),
+                    **KEYS,
+                    **ONE_VOLUME_AT_A_TIME,
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -144,6 +150,10 @@ def s3_server(tmp_path_factory):
     server = Server(folder)
     try:
         server.wait_until_listening()
+        # From its first write until it is 15 seconds old, SeaweedFS holds further writes back.
+        Bucket(server).put("probe", bytes(4096))
+        time.sleep(14)
+        Bucket(server).put("probe", bytes(4096))
         yield server
     finally:
         server.stop()

@@ -26,6 +26,7 @@
 namespace pqfeed {
 namespace {
 
+constexpr std::chrono::seconds kWarmUp(14);
 constexpr uint64_t kStartNanoseconds = 90'000'000'000;
 
 /// Waits for its input to end, which it does however we die, and then cleans up in our place.
@@ -126,6 +127,23 @@ std::string LastLine(const std::string& path) {
   return last;
 }
 
+/// Once it has a volume, SeaweedFS holds writes back until it is 15 seconds old. The first probe
+/// makes the volume and the second sits that out, so that no one's figures or time-outs have to.
+void WaitUntilWritable(const std::string& bucket, const S3Options& options) {
+  const std::shared_ptr<Store> store = OpenS3Store(bucket, {.s3 = options});
+  const std::string address = JoinPath(bucket, "probe");
+  const std::vector<std::byte> content(4096);
+  for (int round = 0; round < 2; ++round) {
+    if (round > 0) {
+      SleepOrCancel(kWarmUp);  // here Ctrl-C is heard; inside a request it is not
+    }
+    const std::unique_ptr<NewFile> probe = store->Create(address);
+    probe->Append(content);
+    probe->Commit();
+    store->Remove(address);
+  }
+}
+
 }  // namespace
 
 S3Server::S3Server(const std::string& parent_folder) : address_("s3://pqfeed") {
@@ -140,6 +158,7 @@ S3Server::S3Server(const std::string& parent_folder) : address_("s3://pqfeed") {
   try {
     WaitUntilListening(Start(weed));
     MakeS3Bucket(address_, options_);
+    WaitUntilWritable(address_, options_);
   } catch (...) {
     Stop();
     throw;
@@ -187,11 +206,12 @@ uint16_t S3Server::Start(const std::string& weed) {
   }
   const Descriptor watched(ends[0]);
   lifeline_ = Descriptor(ends[1]);
-  server_ = Spawn(words,
-                  {"HOME=" + data_folder_, "TMPDIR=" + data_folder_,
-                   "AWS_ACCESS_KEY_ID=" + options_.access_key_id,
-                   "AWS_SECRET_ACCESS_KEY=" + options_.secret_access_key},
-                  watched.get(), JoinPath(data_folder_, "log"));
+  server_ =
+      Spawn(words,
+            {"HOME=" + data_folder_, "TMPDIR=" + data_folder_, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1",
+             "AWS_ACCESS_KEY_ID=" + options_.access_key_id,
+             "AWS_SECRET_ACCESS_KEY=" + options_.secret_access_key},
+            watched.get(), JoinPath(data_folder_, "log"));
   words = {"/bin/sh", "-c", kKeeperScript, "pqfeed-s3-keeper", Cat(server_)};
   words.insert(words.end(), leftovers_.begin(), leftovers_.end());
   keeper_ = Spawn(words, {Cat("PATH=", std::getenv("PATH"), ":/usr/bin:/bin")}, watched.get(),

@@ -15,7 +15,8 @@ namespace pqfeed {
 /// It is stopped and its files are removed on destruction, and also if this process is killed.
 class S3Server {
  public:
-  /// Keeps its files in a new folder inside `parent_folder`, and returns once it takes requests.
+  /// Keeps its files in a new folder inside `parent_folder`, and returns once it takes writes,
+  /// which is after some 17 seconds.
   /// Throws kNotFound, saying what to install, if `weed` is not on PATH. Honours CancelScope.
   explicit S3Server(const std::string& parent_folder);
   ~S3Server();
