@@ -50,13 +50,34 @@ std::vector<std::string>& Arguments() {
   return words;
 }
 
-void CheckCommandName(const std::string& word, const std::vector<CommandEntry>& entries) {
+/// False after printing the help or the version.
+bool ParseWords(CLI::App& app, std::vector<std::string> words) {
+  try {
+    std::ranges::reverse(words);
+    app.parse(words);
+    return true;
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    std::string_view cause = error.what();
+    const std::string own_name = app.get_name() + ": ";
+    cause.remove_prefix(cause.starts_with(own_name) ? own_name.size() : 0);
+    Fail(ErrorKind::kUsage, cause, "; see '", app.get_name(), " --help'");
+  }
+}
+
+/// Answers the words that name no command.
+void ParseWithoutCommand(const std::string& word, const std::vector<CommandEntry>& entries) {
+  CLI::App app("Reads training samples from Parquet, and measures whether storage keeps up.",
+               "pqfeed");
+  app.set_version_flag("--version", Cat("pqfeed ", Version()));
   std::vector<std::string> names;
-  names.reserve(entries.size());
   for (const CommandEntry& entry : entries) {
+    app.add_subcommand(entry.name, entry.summary);
     names.push_back(entry.name);
   }
-  if (!word.starts_with('-') && std::ranges::find(names, word) == names.end()) {
+  if (!word.starts_with('-') || ParseWords(app, {word})) {
     Fail(ErrorKind::kUsage, "no command '", word, "'; the commands are ", Join(names, ", "));
   }
 }
@@ -67,41 +88,20 @@ const std::vector<std::string>& ProgramArguments() { return Arguments(); }
 
 std::unique_ptr<Command> ParseCommandLine(std::vector<std::string> words) {
   Arguments() = words;
-  CLI::App app("Reads training samples from Parquet, and measures whether storage keeps up.",
-               "pqfeed");
-  app.set_version_flag("--version", Cat("pqfeed ", Version()));
-  app.require_subcommand(1);
-
+  const std::string name = words.empty() || words.front() == "help" ? "--help" : words.front();
   const std::vector<CommandEntry> entries = AllCommands();
-  std::unique_ptr<Command> chosen;
-  if (words.empty()) {
-    words.emplace_back("--help");
-  }
-  CheckCommandName(words.front(), entries);
-  for (const CommandEntry& entry : entries) {
-    if (entry.name == words.front()) {
-      chosen = entry.make();
-      SubcommandFlags flags(*app.add_subcommand(entry.name, entry.summary));
-      chosen->Declare(flags);
-    } else if (words.front().starts_with('-')) {
-      app.add_subcommand(entry.name, entry.summary);
-    }
-  }
-
-  const std::string help = chosen ? Cat("pqfeed ", words.front(), " --help") : "pqfeed --help";
-  try {
-    std::ranges::reverse(words);
-    app.parse(words);
-  } catch (const CLI::Success& request) {
-    app.exit(request);
+  const auto entry = std::ranges::find(entries, name, &CommandEntry::name);
+  if (entry == entries.end()) {
+    ParseWithoutCommand(name, entries);
     return nullptr;
-  } catch (const CLI::ParseError& error) {
-    Fail(ErrorKind::kUsage, error.what(), "; see '", help, "'");
   }
-  if (!chosen) {
-    Fail(ErrorKind::kUsage, "the command comes first; see '", help, "'");
-  }
-  return chosen;
+  // An application of its own, since CLI11 takes "--" for the end of a subcommand.
+  CLI::App app(entry->summary, "pqfeed " + name);
+  SubcommandFlags flags(app);
+  std::unique_ptr<Command> command = entry->make();
+  command->Declare(flags);
+  words.erase(words.begin());
+  return ParseWords(app, std::move(words)) ? std::move(command) : nullptr;
 }
 
 }  // namespace pqfeed
