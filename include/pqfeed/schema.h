@@ -62,6 +62,8 @@ struct DataFile {
   uint64_t first_id = 0;
   uint64_t rows = 0;
   uint64_t row_groups = 0;
+  /// A hash of the footer, whose statistics tell apart files that have one name and size.
+  uint64_t footer_hash = 0;
 };
 
 /// What the footers say. Sample ids number the rows of the files, joined in path order.

@@ -83,7 +83,8 @@ void Dataset::Join(std::vector<FileChunks>& files) {
   for (size_t index = 0; index < files.size(); ++index) {
     const FileChunks file = std::move(files[index]);
     const FileInfo& listed = handles_.files()[index];
-    info_.files.push_back({listed.path, listed.size, info_.rows, file.rows, file.groups.size()});
+    info_.files.push_back(
+        {listed.path, listed.size, info_.rows, file.rows, file.groups.size(), file.footer_hash});
     for (RowGroup group : file.groups) {
       group.file = static_cast<uint32_t>(index);
       group.first_id = info_.rows + group.first_row;

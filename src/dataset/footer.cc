@@ -54,6 +54,15 @@ std::vector<std::byte> ReadFooterBytes(File& file) {
   return footer;
 }
 
+/// A word at a time, to cost next to nothing beside the parse. Saved loader states depend on it.
+uint64_t Hash(Bytes bytes) {
+  uint64_t hash = bytes.size();
+  for (size_t at = 0; at + sizeof(hash) <= bytes.size(); at += sizeof(hash)) {
+    hash = (hash ^ (hash >> 32) ^ LoadUnaligned<uint64_t>(&bytes[at])) * 0x9e3779b97f4a7c15;
+  }
+  return hash;
+}
+
 Footer Parse(Bytes bytes) {
   CheckSchemaDepth(bytes);
   auto length = static_cast<uint32_t>(bytes.size());
@@ -61,7 +70,7 @@ Footer Parse(Bytes bytes) {
   properties.set_thrift_container_size_limit(
       std::min(properties.thrift_container_size_limit(), static_cast<int32_t>(length)));
   properties.set_thrift_string_size_limit(static_cast<int32_t>(length));
-  Footer footer{parquet::FileMetaData::Make(bytes.data(), &length, properties), {}};
+  Footer footer{parquet::FileMetaData::Make(bytes.data(), &length, properties), {}, Hash(bytes)};
   if (const auto& pairs = footer.metadata->key_value_metadata()) {
     // Nobody else has seen this object yet, and Arrow has no other way to ignore the key.
     auto& own = const_cast<arrow::KeyValueMetadata&>(*pairs);
@@ -173,7 +182,7 @@ Footer ReadFooter(File& file) {
 
 FileChunks ListChunks(const Footer& footer, const FileInfo& file,
                       std::span<const StoredColumn> columns) {
-  FileChunks result;
+  FileChunks result{.footer_hash = footer.hash};
   const parquet::FileMetaData& metadata = *footer.metadata;
   // Writers before parquet-mr 1.2.9 left the dictionary's header out of a chunk's size.
   const bool sizes_fall_short =

@@ -23,6 +23,7 @@ struct Footer {
   std::shared_ptr<parquet::FileMetaData> metadata;
   /// That key's value; empty if there was none.
   std::string arrow_schema;
+  uint64_t hash = 0;
 
   bool SameSchema(const Footer& other) const;
   /// Roughly what `metadata` takes in memory.
@@ -37,6 +38,7 @@ struct FileChunks {
   std::vector<RowGroup> groups;
   std::vector<Chunk> chunks;
   uint64_t rows = 0;
+  uint64_t footer_hash = 0;
 };
 
 /// Checks every size and offset that it takes from the footer.

@@ -31,6 +31,7 @@ uint64_t Fingerprint(const DatasetInfo& dataset) {
     }
     add(file.bytes);
     add(file.rows);
+    add(file.footer_hash);
   }
   return hash;
 }

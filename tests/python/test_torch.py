@@ -160,10 +160,10 @@ def test_ranks_come_from_torch_distributed(torch, script, numbered, tmp_path, mo
 
 def test_the_example_learns(torch, tmp_path):
     random = np.random.default_rng(0)
-    widths = {"t5_encodings": 64, "clip_encodings": 16, "mean": 32, "logvar": 32}
+    centres = {"t5_encodings": 0, "clip_encodings": 0, "mean": 2, "logvar": -2}
     columns = {
-        name: pa.FixedSizeListArray.from_arrays(random.random(128 * width, np.float32), width)
-        for name, width in widths.items()
+        name: pa.FixedSizeListArray.from_arrays(random.normal(centre, 0.1, 64 * 32), 32)
+        for name, centre in centres.items()
     }
     pq.write_table(pa.table(columns), tmp_path / "flux.parquet")
     example = Path(__file__).parents[2] / "examples/train_flux.py"
@@ -171,5 +171,5 @@ def test_the_example_learns(torch, tmp_path):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     losses = [float(line.split()[3]) for line in lines]
     assert len(losses) == 5
-    assert losses[-1] < 0.8 * losses[0]
+    assert losses[-1] < 0.5 * losses[0]
     assert torch.load(tmp_path / "m.pt")["data"]["epoch"] == 4
