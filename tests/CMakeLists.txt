@@ -15,3 +15,11 @@ foreach(layer base pages storage dataset reader loader write bench report)
   add_test(NAME ${layer}_test COMMAND ${layer}_test --gtest_brief=1)
   set_tests_properties(${layer}_test PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
+
+# Compiled here only so that they keep up with the code; tests/fuzz/run links and runs them.
+if(NOT PQFEED_SANITIZE)
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+  add_library(fuzz_targets OBJECT ${fuzz_sources})
+  target_compile_options(fuzz_targets PRIVATE -O0)
+  target_link_libraries(fuzz_targets PRIVATE pqfeed_pages)
+endif()
