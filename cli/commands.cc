@@ -17,6 +17,9 @@ std::vector<CommandEntry> AllCommands() {
        NewVerifyCommand},
 
       // Looking at data and changing it.
+      {"inspect", "Show the layout, the route each column takes and why, and what would help",
+       NewInspectCommand},
+      {"rewrite", "Write the same rows in the layout that reads fastest", NewRewriteCommand},
 
       // Saved results.
   };

@@ -57,16 +57,20 @@ std::string WorkloadFlags::OnePath(const Workload& workload) const {
   return path;
 }
 
-void DeclareColumnFlags(Flags& flags, ReadSettings& settings) {
-  flags.List("--columns", "A,B", "Read only these columns", settings.columns);
-  flags.List("--ragged", "A,B", "List columns whose rows differ in length", settings.ragged);
-  flags.Custom("--decode", "npy", "Deliver binary columns that hold .npy files as tensors",
-               [&settings](const std::string& text) {
+void DeclareDecodeFlag(Flags& flags, bool& decode_npy) {
+  flags.Custom("--decode", "npy", "Treat binary columns that hold .npy files as tensors",
+               [&decode_npy](const std::string& text) {
                  if (text != "npy") {
                    Fail(ErrorKind::kUsage, "only npy can be decoded, not '", text, "'");
                  }
-                 settings.decode_npy = true;
+                 decode_npy = true;
                });
+}
+
+void DeclareColumnFlags(Flags& flags, ReadSettings& settings) {
+  flags.List("--columns", "A,B", "Read only these columns", settings.columns);
+  flags.List("--ragged", "A,B", "List columns whose rows differ in length", settings.ragged);
+  DeclareDecodeFlag(flags, settings.decode_npy);
   flags.Switch("--no-checksums", "Do not verify page checksums", settings.skip_checksums);
 }
 

@@ -29,6 +29,8 @@ class WorkloadFlags {
   std::vector<std::string> words_;
 };
 
+/// --decode.
+void DeclareDecodeFlag(Flags& flags, bool& decode_npy);
 /// --columns, --ragged, --decode and --no-checksums.
 void DeclareColumnFlags(Flags& flags, ReadSettings& settings);
 /// --memory.

@@ -2,44 +2,29 @@
 
 #include <arrow/type_fwd.h>
 
+#include <cstdint>
 #include <memory>
+#include <span>
+#include <string>
 
 #include "pqfeed/schema.h"
 
+namespace parquet::schema {
+class GroupNode;
+}  // namespace parquet::schema
+
 namespace pqfeed {
 
-inline std::shared_ptr<arrow::DataType> ArrowType(DType dtype) {
-  switch (dtype) {
-    case DType::kBool:
-      return arrow::boolean();
-    case DType::kInt8:
-      return arrow::int8();
-    case DType::kInt16:
-      return arrow::int16();
-    case DType::kInt32:
-      return arrow::int32();
-    case DType::kInt64:
-      return arrow::int64();
-    case DType::kUInt8:
-      return arrow::uint8();
-    case DType::kUInt16:
-      return arrow::uint16();
-    case DType::kUInt32:
-      return arrow::uint32();
-    case DType::kUInt64:
-      return arrow::uint64();
-    case DType::kFloat16:
-      return arrow::float16();
-    case DType::kFloat32:
-      return arrow::float32();
-    case DType::kFloat64:
-      return arrow::float64();
-    case DType::kString:
-      return arrow::utf8();
-    case DType::kBinary:
-      break;
-  }
-  return arrow::binary();
-}
+/// The footer's key for what Parquet's own schema cannot say, such as a list's fixed size.
+constexpr const char* kArrowSchemaKey = "ARROW:schema";
+
+/// A scalar, a fixed-size list, or with more dimensions Arrow's fixed-shape tensor.
+std::shared_ptr<arrow::Field> ArrowField(const std::string& name, DType dtype,
+                                         std::span<const int64_t> shape);
+
+/// The value for kArrowSchemaKey.
+std::string EncodeArrowSchema(const arrow::FieldVector& fields);
+
+std::shared_ptr<parquet::schema::GroupNode> ParquetSchema(const arrow::FieldVector& fields);
 
 }  // namespace pqfeed

@@ -11,7 +11,7 @@
 #include "dataset/listing.h"
 #include "storage/path.h"
 #include "write/generated_file.h"
-#include "write/sink.h"
+#include "write/output.h"
 
 namespace pqfeed {
 namespace {

@@ -19,6 +19,11 @@ uint64_t WriteThroughArrow(
     NewFile& file, const std::string& path,
     const std::function<void(const std::shared_ptr<arrow::io::OutputStream>&)>& write);
 
+/// The footer's key for how we made a file, by which a second run knows the first one's work.
+constexpr const char* kMarkerKey = "pqfeed.origin";
+/// Empty if the file has none, or is not Parquet.
+std::string ReadMarker(Store& store, const FileInfo& file);
+
 /// What one upload to a remote store holds in memory.
 constexpr uint64_t kUploadBytes = uint64_t{24} << 20;
 

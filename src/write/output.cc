@@ -1,8 +1,10 @@
-#include "write/sink.h"
+#include "write/output.h"
 
 #include <arrow/io/interfaces.h>
 #include <arrow/result.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/exception.h>
+#include <parquet/metadata.h>
 
 #include <algorithm>
 #include <exception>
@@ -10,6 +12,7 @@
 #include "base/checked.h"
 #include "base/machine.h"
 #include "base/units.h"
+#include "dataset/footer.h"
 
 namespace pqfeed {
 namespace {
@@ -63,9 +66,24 @@ uint64_t WriteThroughArrow(
   } catch (const parquet::ParquetException& error) {
     sink->ThrowIfFailed();
     Fail(ErrorKind::kIo, path, ": cannot write: ", error.what());
+  } catch (...) {
+    sink->ThrowIfFailed();
+    throw;
   }
   sink->ThrowIfFailed();
   return sink->position();
+}
+
+std::string ReadMarker(Store& store, const FileInfo& file) {
+  try {
+    const auto keys = ReadFooter(*store.Open(file)).metadata->key_value_metadata();
+    return keys ? keys->Get(kMarkerKey).ValueOr("") : "";
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCorrupt && error.kind() != ErrorKind::kUnsupported) {
+      throw;
+    }
+    return "";
+  }
 }
 
 void RequireFreeSpace(Store& store, const std::string& path, uint64_t needed) {

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dataset/footer.h"
+#include "pqfeed/schema.h"
+
+namespace arrow {
+class KeyValueMetadata;
+}  // namespace arrow
+namespace parquet::schema {
+class GroupNode;
+}  // namespace parquet::schema
+
+namespace pqfeed {
+
+/// What becomes of one file's schema. It shares nodes with the footer: keep both or neither.
+struct RewrittenSchema {
+  struct Leaf {
+    int source_leaf = 0;
+    /// What its .npy files are decoded to; null for a leaf that is copied.
+    const Column* tensor = nullptr;
+  };
+
+  std::shared_ptr<parquet::schema::GroupNode> root;
+  std::vector<Leaf> leaves;
+  std::shared_ptr<arrow::KeyValueMetadata> keys;
+};
+
+/// Keeps `columns` (all if empty), with `tensors` in the place of the columns of their names.
+/// Throws kUsage for a name that the file does not have.
+RewrittenSchema RewriteSchema(const Footer& footer, const std::vector<std::string>& columns,
+                              const std::vector<Column>& tensors, const std::string& marker);
+
+/// The top-level binary columns among `columns`, which may hold .npy files.
+std::vector<std::string> BinaryColumns(const Footer& footer,
+                                       const std::vector<std::string>& columns);
+
+}  // namespace pqfeed
