@@ -154,6 +154,10 @@ class Dataset:
         """This process's counters since it opened the files, named as in `pqfeed run --json`."""
         return {"reader": self._options["reader"], **self._reader().stats()}
 
+    def drop_cached_data(self) -> None:
+        """Forgets cached samples, so that they are read from storage again. Handles stay open."""
+        self._reader().drop_cached_data()
+
     def close(self) -> None:
         """Lets go of the files and caches, which last until its loaders are closed too."""
         self._closed = True

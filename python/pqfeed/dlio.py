@@ -54,6 +54,8 @@ class DataLoader(BaseDataLoader):  # type: ignore[misc]
         """Ends an epoch."""
         self._epoch += 1
         if self._loader is not None:
+            if not self._storage_options()["pqfeed_cache"]:
+                self._loader.dataset.drop_cached_data()  # or a small dataset would flatter storage
             stats = self._loader.stats()
             self._log(
                 f"since rank 0 opened its files: {stats['samples']} samples, "

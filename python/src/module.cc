@@ -61,6 +61,7 @@ void BindReader(nb::module_& module) {
       .def("columns", [](ReaderHandle& self) { return DescribeColumns(self.reader()->dataset()); })
       .def("files", [](ReaderHandle& self) { return DescribeFiles(self.reader()->dataset()); })
       .def("fingerprint", [](ReaderHandle& self) { return Fingerprint(self.reader()->dataset()); })
+      .def("drop_cached_data", [](ReaderHandle& self) { self.reader()->DropCachedData(); })
       .def("stats", [](ReaderHandle& self) { return DescribeStats(self.reader()->stats()); });
 }
 

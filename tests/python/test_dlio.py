@@ -67,6 +67,13 @@ def test_a_global_list_is_sharded_and_opened_once(plugin, args):
     assert "100 samples" in args.log[-1]
 
 
+def test_each_epoch_reads_from_storage(plugin, args):
+    epoch(plugin)
+    epoch(plugin)
+    first, both = (int(line.split(" reads")[0].split()[-1]) for line in args.log)
+    assert both > first
+
+
 def test_a_ranks_own_list_is_followed_each_epoch(plugin, args):
     files, args.files_pre_sharded = args.file_list_train, True
     args.file_list_train = [files[2], files[0]]
