@@ -107,13 +107,13 @@ std::string WithSpread(const Json& spread) {
   return spread.is_null() ? "-" : Cat(Time(spread["mean"]), " +- ", Time(spread["stdev"]));
 }
 
-std::string GainRow(std::string_view label, const Json& gain) {
+std::string GainRow(std::string_view label, const Json& gain, bool with_re_read = true) {
   if (gain.is_null()) {
     return "";
   }
   const Json& overhead = gain["first_touch"]["overhead"];
-  return Row(label, Fixed(gain["first_touch"]["wall"], 2, "x"), " on first touch, ",
-             Fixed(gain["re_read"]["wall"], 2, "x"), " on re-read",
+  return Row(label, Fixed(gain["first_touch"]["wall"], 2, "x"), " on first touch",
+             with_re_read ? Cat(", ", Fixed(gain["re_read"]["wall"], 2, "x"), " on re-read") : "",
              overhead.is_null() ? "" : Cat("; overhead per group ", Fixed(overhead, 2, "x")));
 }
 
@@ -121,27 +121,28 @@ std::string GainRow(std::string_view label, const Json& gain) {
 
 std::string RunSummary(const Json& result) {
   const Json& time = result["time"];
-  return Cat(Heading(Cat("Run with ", Text(result["reader"]), result["cached"] ? " (CACHED)" : "",
-                         result["too_short"] ? " (TOO SHORT to measure)" : ""),
-                     result),
-             Row("work", Text(result["accelerators"]), " accelerators, ", Text(result["steps"]),
-                 " steps, ", Text(result["samples"]), " samples (", Text(result["dropped_samples"]),
-                 " dropped), ", Bytes(result["payload_bytes"]), " in ", Time(result["wall_s"])),
-             Row("AU", Fixed(result["au_percent"], 2, "%"), " by DLIO's window, ",
-                 Fixed(result["au_whole_run_percent"], 2, "%"), " over the whole run"),
-             RateRow("window", result["rates"]["window"]),
-             RateRow("sustained", result["rates"]["sustained"]),
-             RateRow("whole run", result["rates"]["whole_run"]),
-             Row("CPU", Time(result["cpu_s"]), ", ", Fixed(result["cpu"]["cores"], 2), " cores, ",
-                 Fixed(result["cpu"]["s_per_gb"], 3, " s per GB")),
-             Row("workers", Time(time["storage_wait_s"]), " in storage calls, ",
-                 Time(time["decode_s"]), " decoding"),
-             StorageRows(result),
-             Row("cache", Text(result["cache"]["hits"]), " hits, ", Text(result["cache"]["misses"]),
-                 " misses"),
-             Row("memory", "peak ", Bytes(result["peak_rss_bytes"]), " of ",
-                 Bytes(result["memory"]["limit_bytes"])),
-             result["ranks"] == 1 ? "" : HostRows(result["hosts"]), LatencyRows(result["latency"]));
+  return Cat(
+      Heading(Cat("Run with ", Text(result["reader"]), result["cached"] ? " (CACHED)" : "",
+                  result["too_short"] ? " (TOO SHORT to measure)" : ""),
+              result),
+      Row("work", Text(result["accelerators"]), " accelerators, ", Text(result["steps"]),
+          " steps, ", Text(result["samples"]), " samples (", Text(result["dropped_samples"]),
+          " dropped), ", Bytes(result["payload_bytes"]), " in ", Time(result["wall_s"])),
+      Row("AU", Fixed(result["au_percent"], 2, "%"), " by DLIO's window, ",
+          Fixed(result["au_whole_run_percent"], 2, "%"), " over the whole run"),
+      RateRow("window", result["rates"]["window"]),
+      RateRow("sustained", result["rates"]["sustained"]),
+      RateRow("whole run", result["rates"]["whole_run"]),
+      Row("CPU", Time(result["cpu_s"]), ", ", Fixed(result["cpu"]["cores"], 2), " cores, ",
+          Fixed(result["cpu"]["s_per_gb"], 3, " s per GB")),
+      Row("workers", Time(time["storage_wait_s"]), " in storage calls, ", Time(time["decode_s"]),
+          " decoding, ", Time(time["blocked_s"]), " waiting for each other or a core"),
+      StorageRows(result),
+      Row("cache", Text(result["cache"]["hits"]), " hits, ", Text(result["cache"]["misses"]),
+          " misses"),
+      Row("memory", "peak ", Bytes(result["peak_rss_bytes"]), " of ",
+          Bytes(result["memory"]["limit_bytes"])),
+      result["ranks"] == 1 ? "" : HostRows(result["hosts"]), LatencyRows(result["latency"]));
 }
 
 std::string VerifySummary(const Json& result) {
@@ -178,7 +179,7 @@ std::string MicrobenchSummary(const Json& result) {
   }
   const Json& gains = result["gains"];
   return text + GainRow("handle's gain", gains["handle"]) +
-         GainRow("cache's gain", gains["cache"]) + GainRow("paged's gain", gains["paged"]);
+         GainRow("cache's gain", gains["cache"]) + GainRow("paged's gain", gains["paged"], false);
 }
 
 int PrintResult(const Json& result, size_t shown, bool as_json,

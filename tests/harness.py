@@ -1,6 +1,7 @@
 """Running the command, and writing small datasets with pyarrow."""
 
 import json
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -94,3 +95,8 @@ def wait_for_digests(folder, least_bytes=1):
     while not any(path.stat().st_size >= least_bytes for path in folder.glob(".*.tsv.*.tmp")):
         assert time.monotonic() < deadline, "the run did not start"
         time.sleep(0.02)
+
+
+def sanitized():
+    """Whether the command was built with the address sanitizer."""
+    return b"__asan_init" in Path(shutil.which("pqfeed")).read_bytes()

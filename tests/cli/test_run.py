@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import tensor_table, wait_for_digests, write_dataset
+from harness import sanitized, tensor_table, wait_for_digests, write_dataset
 from oracle import expected_digests, parquet_files, read_digests, row_hashes
 
 DECODING = ["reopen", "handle", "persistent", "paged"]
@@ -176,20 +176,22 @@ def test_many_accelerators_go_round_a_small_dataset(cli, tiny_dataset):
     assert [own["samples"] for own in result["by_accelerator"]] == [12] * 256
 
 
+@pytest.mark.skipif(sanitized(), reason="a sanitizer holds on to freed memory")
 @pytest.mark.parametrize("reader", ["persistent", "paged"])
 def test_memory_stays_within_the_least_budget(cli, tmp_path, reader):
     first = parquet_files(write_dataset(tmp_path / "data", [64], 2**16, use_dictionary=False))[0]
-    args = ["run", "data", *QUICK, "--reader", reader, "--page-cache", "keep", "--accelerators", 2]
     for index in range(1, 200):
         os.link(first, first.with_name(f"part_{index:04}.parquet"))
+    args = ["run", "data", *QUICK, "--reader", reader, "--page-cache", "keep", "--accelerators", 2]
     needed = re.search(r"(\d+)MiB", cli.error(*args, "--memory", "1MB").split("need")[-1])
     budget = int(needed[1]) * 2**20
-    short = cli.json(*args, "--memory", budget, "train.total_training_steps=50")
-    if short["peak_rss_bytes"] > short["memory"]["process_bytes"] * 2:
-        pytest.skip("a sanitizer holds on to freed memory")
-    scan = cli.json(*args, "--memory", budget)
+
+    def run(steps, epochs=1):
+        length = [f"train.total_training_steps={steps}", f"train.epochs={epochs}"]
+        return cli.json(*args, "--memory", budget, *length)
+
+    short, scan, epochs = run(20), run(20 * budget // (8 * 2**18) + 1), run(3, 50)
     assert scan["payload_bytes"] > 20 * budget
-    epochs = cli.json(*args, "--memory", budget, "train.total_training_steps=8", "train.epochs=50")
     for result in (scan, epochs):
         assert result["peak_rss_bytes"] <= min(budget, short["peak_rss_bytes"] + 16 * 2**20)
 

@@ -170,9 +170,13 @@ class Summary {
                       {"s_per_gb", RatioOrNull(all_.usage.cpu_s * 1e9, all_.payload_bytes)},
                       {"workers_s", Seconds(sum.cpu_ns)},
                       {"digest_s", all_.digest_cpu_s}};
+    // A worker cannot have decoded for longer than it ran.
+    const uint64_t outside_ns = sum.busy_ns - std::min(sum.busy_ns, sum.storage_ns);
+    const uint64_t decode_ns = std::min(outside_ns, sum.cpu_ns);
     result_["time"] = {{"busy_s", Seconds(sum.busy_ns)},
                        {"storage_wait_s", Seconds(sum.storage_ns)},
-                       {"decode_s", Seconds(sum.busy_ns - std::min(sum.busy_ns, sum.storage_ns))},
+                       {"decode_s", Seconds(decode_ns)},
+                       {"blocked_s", Seconds(outside_ns - decode_ns)},
                        {"compute_s", all_.compute_s / accelerators_},
                        {"batch_wait_s", all_.batch_wait_s / accelerators_},
                        {"barrier_wait_s", all_.barrier_wait_s / accelerators_}};
