@@ -16,7 +16,6 @@ dependencies:
   - fmt=12
   - hdrhistogram-c=0.11
   - xxhash=0.8
-  - indicators=2.3
   - inja=3.5
   - openmpi=5.0
   - zlib=1.3

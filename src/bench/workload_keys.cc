@@ -1,6 +1,7 @@
 #include "bench/workload_keys.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/fail.h"
@@ -21,7 +22,8 @@ constexpr std::string_view kIrrelevant =
     "model.model_size_bytes model.optimization_groups model.num_layers model.layer_parameters "
     "model.model_datatype model.optimizer_datatype model.parallelism. model.transformer. "
     "output.folder output.log_file workflow.train workflow.generate_data workflow.profiling "
-    "workflow.debug storage.storage_library storage.post_generation_settle_seconds "
+    "workflow.debug model.model_size dataset.record_length_stdev dataset.record_length_resize "
+    "storage.storage_library storage.post_generation_settle_seconds "
     "storage.storage_options.storage_library storage.storage_options.prefetch_workers "
     "storage.storage_options.prefetch_window dataset.record_length_bytes_stdev "
     "dataset.record_length_bytes_resize dataset.generation_buffer_size dataset.enable_chunking "
@@ -108,6 +110,15 @@ WorkloadKey ShuffleKey(std::string name, bool Workload::* member) {
           [=](const Workload& from) { return Value(std::string(from.*member ? "seed" : "off")); }};
 }
 
+/// Some of DLIO's workloads give an average, with a fraction.
+WorkloadKey RecordLengthKey() {
+  WorkloadKey key = Count("dataset.record_length", &Workload::record_length, 1, kMostRows);
+  key.set = [](Workload& to, const std::string& text) {
+    to.record_length = std::llround(ParseNumber(text, 1, kMostRows));
+  };
+  return key;
+}
+
 WorkloadKey StepCapKey() {
   return {"train.total_training_steps",
           [](Workload& to, const std::string& text) {
@@ -161,7 +172,7 @@ const std::vector<WorkloadKey>& WorkloadKeys() {
       Count("dataset.num_subfolders_train", &Workload::num_subfolders_train, 0, kMostFiles),
       Count("dataset.num_subfolders_eval", &Workload::num_subfolders_eval, 0, kMostFiles),
       Text("dataset.file_prefix", &Workload::file_prefix),
-      Count("dataset.record_length", &Workload::record_length, 1, kMostRows),
+      RecordLengthKey(),
       Text("dataset.compression", &Workload::compression, "none snappy gzip zstd lz4 brotli"),
       Count("dataset.parquet.row_group_size", &Workload::row_group_size, 1, kMostRows),
       Count("reader.batch_size", &Workload::batch_size, 1, uint64_t{1} << 24),

@@ -192,16 +192,35 @@ std::string ReadSource(const std::string& source) {
   }
 }
 
+/// Mends what editors and web pages leave in UTF-8: bare CRs and no-break spaces.
+std::string Tidy(const std::string& text) {
+  if (text.find('\0') != std::string::npos) {
+    return text;  // UTF-16 or UTF-32, which the parser converts
+  }
+  std::string tidy;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 2, "\xC2\xA0") == 0) {
+      tidy += ' ';
+      ++i;
+    } else if (text.compare(i, 2, "\r\n") != 0) {
+      tidy += text[i] == '\r' ? '\n' : text[i];
+    }
+  }
+  return tidy;
+}
+
 YAML::Node ParseDocument(const std::string& source) {
+  const std::string text = Tidy(ReadSource(source));
   std::vector<YAML::Node> documents;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(ReadSource(source))) {
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (!document.IsNull()) {
         documents.push_back(document);
       }
     }
   } catch (const YAML::Exception& error) {
-    Fail(ErrorKind::kUsage, source, ":", error.mark.line + 1, ": not valid YAML: ", error.msg);
+    Fail(ErrorKind::kUsage, source, ":", error.mark.line + 1, ": not valid YAML: ", error.msg,
+         text.find("\n\t") == std::string::npos ? "" : "; indent with spaces, not tabs");
   }
   if (documents.size() != 1) {
     Fail(ErrorKind::kUsage, source, ": expected one YAML document, but found ", documents.size());

@@ -53,11 +53,18 @@ TEST(Workload, ReadsHydrasDumpAndMerges) {
   EXPECT_TRUE(workload.warnings.empty());
 }
 
+TEST(Workload, TakesBareCarriageReturnsNoBreakSpacesAndAverageLengths) {
+  const Workload workload = FromYaml("model:\r  name:\u00a0x\rdataset:\r  record_length: 99.7\r");
+  EXPECT_EQ(workload.model_name, "x");
+  EXPECT_EQ(workload.record_length, 100);
+}
+
 TEST(Workload, RefusesWhatItCannotMean) {
   for (const auto& [yaml, cause] : std::vector<std::pair<std::string, std::string>>{
            {"", "one YAML document"},
            {"some words", "expected keys"},
            {"reader: 4", "expected keys"},
+           {"reader:\n\tbatch_size: 1", "not tabs"},
            {"reader: {batch_size: 1", "not valid YAML"},
            {"reader: {batch_size: 1.5}", "whole number"},
            {"reader: {batch_size: [1]}", "single value"},
