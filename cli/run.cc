@@ -1,5 +1,6 @@
 #include "bench/run/run.h"
 
+#include <csignal>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -42,6 +43,7 @@ class RunCommand final : public Command {
     }
     const RunMeasurements run = MeasureRun(plan_, ranks);
     const Json result = RunResult(run);
+    std::signal(SIGPIPE, SIG_IGN);  // a closed pipe must not cost the files
     if (ranks.rank() == 0) {
       // First, so that a full disk does not lose the figures.
       PrintResult(result, plan_.workload.warnings.size(), json_, RunSummary);

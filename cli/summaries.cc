@@ -24,6 +24,10 @@ std::string Fixed(const Json& value, int decimals, std::string_view unit = "") {
   return value.is_null() ? kMissing : fmt::format("{:.{}f}{}", value.get<double>(), decimals, unit);
 }
 
+std::string Counted(const Json& count, std::string_view noun) {
+  return Cat(Text(count), " ", noun, count == 1 ? "" : "s");
+}
+
 std::string Bytes(const Json& value) { return value.is_null() ? kMissing : FormatBytes(value); }
 
 std::string Time(const Json& value) {
@@ -48,7 +52,7 @@ std::string Heading(const std::string& title, const Json& result) {
   const Json& place = backend[backend["kind"] == "s3" ? "endpoint" : "device"];
   return Cat(title, result["complete"] ? "" : " (INCOMPLETE: interrupted)", "\n",
              Row("data", Text(result["data"]), ": ", Text(result["dataset"]["rows"]), " rows in ",
-                 Text(result["dataset"]["files"]), " files, groups of up to ",
+                 Counted(result["dataset"]["files"], "file"), ", groups of up to ",
                  Text(result["dataset"]["row_group_rows"])),
              Row("backend", Text(backend["file_system"]),
                  place.is_null() ? "" : " on " + Text(place), ", ", Text(backend["io_mode"])));
@@ -59,16 +63,17 @@ std::string RateRow(std::string_view label, const Json& rate) {
     return Row(label, kMissing);
   }
   return Row(label, Fixed(rate["samples_per_s_per_accelerator"], 2), " samples/s and ",
-             Fixed(rate["gb_per_s_per_accelerator"], 4), " GB/s per accelerator");
+             fmt::format("{:.4g}", rate["gb_per_s_per_accelerator"].get<double>()),
+             " GB/s per accelerator");
 }
 
 std::string StorageRows(const Json& result) {
   const Json& io = result["io"];
   const Json& device = result["storage"]["device"];
   std::string rows =
-      Row("our I/O", Text(io["opens"]), " opens, ", Text(io["footer_parses"]), " footer parses, ",
-          Text(io["reads"]), " reads, ", Bytes(io["bytes"]), ", ", Text(io["retries"]),
-          " retries") +
+      Row("our I/O", Counted(io["opens"], "open"), ", ",
+          Counted(io["footer_parses"], "footer parse"), ", ", Text(io["reads"]), " reads, ",
+          Bytes(io["bytes"]), ", ", Text(io["retries"]), " retries") +
       Row("", Fixed(io["iops"], 0), " IOPS of ", Bytes(io["mean_request_bytes"]),
           ", amplification ", Fixed(io["amplification"], 2)) +
       Row("kernel read", Bytes(result["storage"]["kernel_read_bytes"])) +
@@ -96,9 +101,9 @@ std::string LatencyRows(const Json& latency) {
 std::string HostRows(const Json& hosts) {
   std::string rows;
   for (const Json& host : hosts) {
-    rows += Row("host", Text(host["name"]), ": ", Text(host["accelerators"]), " accelerators, AU ",
-                Fixed(host["au_percent"], 1, "%"), ", CPU ", Time(host["cpu_s"]), ", memory ",
-                Bytes(host["peak_rss_bytes"]));
+    rows += Row("host", Text(host["name"]), ": ", Counted(host["accelerators"], "accelerator"),
+                ", AU ", Fixed(host["au_percent"], 1, "%"), ", CPU ", Time(host["cpu_s"]),
+                ", memory ", Bytes(host["peak_rss_bytes"]));
   }
   return rows;
 }
@@ -125,9 +130,10 @@ std::string RunSummary(const Json& result) {
       Heading(Cat("Run with ", Text(result["reader"]), result["cached"] ? " (CACHED)" : "",
                   result["too_short"] ? " (TOO SHORT to measure)" : ""),
               result),
-      Row("work", Text(result["accelerators"]), " accelerators, ", Text(result["steps"]),
-          " steps, ", Text(result["samples"]), " samples (", Text(result["dropped_samples"]),
-          " dropped), ", Bytes(result["payload_bytes"]), " in ", Time(result["wall_s"])),
+      Row("work", Counted(result["accelerators"], "accelerator"), ", ",
+          Counted(result["steps"], "step"), ", ", Text(result["samples"]), " samples (",
+          Text(result["dropped_samples"]), " dropped), ", Bytes(result["payload_bytes"]), " in ",
+          Time(result["wall_s"])),
       Row("AU", Fixed(result["au_percent"], 2, "%"), " by DLIO's window, ",
           Fixed(result["au_whole_run_percent"], 2, "%"), " over the whole run"),
       RateRow("window", result["rates"]["window"]),
@@ -162,8 +168,8 @@ std::string VerifySummary(const Json& result) {
 std::string MicrobenchSummary(const Json& result) {
   constexpr std::string_view kCells = "{:<13}{:>22}{:>22}{:>22}{:>7}{:>10}";
   std::string text =
-      Heading(Cat(Text(result["reads"]), " row-group reads from ", Text(result["file"]),
-                  ", mean and deviation of ", Text(result["repeats"]), " repeats"),
+      Heading(Cat(Counted(result["reads"], "row-group read"), " from ", Text(result["file"]),
+                  ", mean and deviation of ", Counted(result["repeats"], "repeat")),
               result) +
       Row("reader",
           fmt::format(kCells, "pass", "wall", "CPU", "overhead per group", "opens", "memory"));

@@ -11,15 +11,13 @@
 
 #include "base/fail.h"
 #include "base/machine.h"
-#include "base/units.h"
 #include "bench/files.h"
 #include "bench/host.h"
 #include "bench/interrupt.h"
 #include "bench/progress.h"
 #include "bench/run/accelerator.h"
+#include "bench/run/evictor.h"
 #include "bench/run/usage.h"
-#include "dataset/listing.h"
-#include "storage/page_cache.h"
 
 namespace pqfeed {
 namespace {
@@ -43,8 +41,7 @@ void CheckPlan(const RunPlan& plan) {
 /// This process's part of a run.
 class Training {
  public:
-  Training(const RunPlan& plan, Collective& ranks)
-      : plan_(plan), ranks_(ranks), page_cache_(plan.settings.PageCacheFor(plan.workload)) {}
+  Training(const RunPlan& plan, Collective& ranks) : plan_(plan), ranks_(ranks) {}
 
   /// False if it was interrupted.
   bool Run() {
@@ -54,9 +51,9 @@ class Training {
     Progress progress(Cat("run with ", Name(plan_.reader)), steps * plan_.workload.epochs,
                       ranks_.rank() == 0);
     for (uint64_t epoch = 1; epoch <= plan_.workload.epochs; ++epoch) {
-      const std::optional<Eviction> eviction = DropCaches();
+      DropCaches();
       // Also the starting line, so that a late rank costs the others nothing.
-      if (ranks_.Any(Interrupted()) || !TrainEpoch(epoch, eviction, progress)) {
+      if (ranks_.Any(Interrupted()) || !TrainEpoch(epoch, progress)) {
         return false;
       }
     }
@@ -113,8 +110,8 @@ class Training {
     backend_ = DescribeBackend(plan_.data, reading.storage);
     record_.process_bytes = reading.process_bytes;
     WarnIfBound();
-    FindFilesToEvict(reading.dataset.max_files);
-    Evict();  // the footers are to come from storage too
+    evictor_.emplace(plan_, backend_, ranks_.placement(), reading.dataset.max_files);
+    evictor_->Evict();  // the footers are to come from storage too
 
     ranks_.Barrier();
     record_.unix_start = UnixSeconds();
@@ -154,45 +151,16 @@ class Training {
     }
   }
 
-  bool EvictsDataset() const {
-    return page_cache_ == PageCacheMode::kEvict && backend_.io_mode == "buffered" &&
-           !backend_.in_memory && plan_.reader != ReaderKind::kNull;
-  }
-
-  void FindFilesToEvict(size_t max_files) {
-    if (EvictsDataset() && ranks_.placement().host_rank == 0) {
-      for (const FileInfo& file : ListDataFiles(*OpenStore(plan_.data, {}), plan_.data)) {
-        if (max_files == 0 || to_evict_.size() < max_files) {
-          to_evict_.push_back(file.path);
-        }
-      }
-    }
-  }
-
-  /// Empty where the dataset is not evicted. One rank does it for its host.
-  std::optional<Eviction> Evict() {
-    if (page_cache_ != PageCacheMode::kKeep && ranks_.placement().host_rank == 0) {
-      EvictFromPageCache(plan_.also_evict);
-    }
-    return EvictsDataset() ? std::optional(EvictFromPageCache(to_evict_)) : std::nullopt;
-  }
-
-  std::optional<Eviction> DropCaches() {
-    if (plan_.settings.cache_bytes == 0 && page_cache_ != PageCacheMode::kKeep) {
+  void DropCaches() {
+    if (plan_.settings.cache_bytes == 0 &&
+        plan_.settings.PageCacheFor(plan_.workload) != PageCacheMode::kKeep) {
       reader_->DropCachedData();
     }
     ranks_.Barrier();  // no rank is still reading footers
-    try {
-      return Evict();
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kCancelled) {
-        throw;
-      }
-      return std::nullopt;
-    }
+    evictor_->Evict();
   }
 
-  bool TrainEpoch(uint64_t number, const std::optional<Eviction>& eviction, Progress& progress) {
+  bool TrainEpoch(uint64_t number, Progress& progress) {
     const uint64_t steps = accelerators_.front().loader().steps();
     Lockstep lockstep(accelerators_.size(), [this](bool stop) { return Meet(stop); });
     EpochRecord epoch{.unix_start = UnixSeconds()};
@@ -214,8 +182,8 @@ class Training {
     }
 
     epoch.complete = lockstep.steps() == steps;
-    epoch.resident_bytes = eviction ? eviction->resident_bytes : std::nullopt;
-    CountSupplied(backend_, UncachedBytes(eviction), epoch);
+    epoch.resident_bytes = evictor_->resident_bytes();
+    CountSupplied(backend_, evictor_->UncachedBytes(reader_->dataset()), epoch);
     return record_.epochs.emplace_back(std::move(epoch)).complete;
   }
 
@@ -258,19 +226,6 @@ class Training {
     return false;
   }
 
-  /// This rank's part of what the page cache did not hold.
-  std::optional<uint64_t> UncachedBytes(const std::optional<Eviction>& eviction) const {
-    if (!eviction) {
-      return std::nullopt;
-    }
-    uint64_t bytes = 0;
-    for (const DataFile& file : reader_->dataset().files) {
-      bytes += file.bytes;
-    }
-    return (bytes - std::min(bytes, eviction->resident_bytes.value_or(0))) /
-           ranks_.placement().host_size;
-  }
-
   void CancelLoaders() {
     for (Accelerator& accelerator : accelerators_) {
       accelerator.loader().Cancel();
@@ -279,9 +234,8 @@ class Training {
 
   RunPlan plan_;
   Collective& ranks_;
-  const PageCacheMode page_cache_;
   Backend backend_;
-  std::vector<std::string> to_evict_;
+  std::optional<Evictor> evictor_;
   std::optional<AtomicFile> digests_;
   RankRecord record_;
   Histogram sample_;

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/units.h"
+#include "bench/evaluation/verdict.h"
 #include "bench/host.h"
 #include "bench/result.h"
 #include "bench/run/run.h"
@@ -53,7 +54,7 @@ class Summary {
 
   void AddHeadline() {
     const RankRecord& first = run_.ranks.front();
-    const uint64_t steps_needed = 5 * (plan_.workload.prefetch_size + 1);
+    const uint64_t steps_needed = StepsNeeded(plan_.workload.prefetch_size);
     result_.update(
         {{"complete", run_.complete},
          {"reader", Name(plan_.reader)},
