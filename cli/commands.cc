@@ -5,6 +5,7 @@ namespace pqfeed {
 std::vector<CommandEntry> AllCommands() {
   return {
       // The main job.
+      {"evaluate", "Verify, measure and write the go/no-go report", NewEvaluateCommand},
 
       // Making data.
       {"generate", "Write a workload's dataset", NewGenerateCommand},
@@ -22,6 +23,7 @@ std::vector<CommandEntry> AllCommands() {
       {"rewrite", "Write the same rows in the layout that reads fastest", NewRewriteCommand},
 
       // Saved results.
+      {"report", "Render saved results again, or several side by side", NewReportCommand},
   };
 }
 

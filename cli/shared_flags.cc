@@ -30,10 +30,11 @@ std::vector<std::string> WorkloadFlags::overrides() const {
   return overrides;
 }
 
-Workload WorkloadFlags::Load(const Collective& ranks) const {
+Workload WorkloadFlags::Load(const Collective& ranks, const std::string& default_source) const {
   const Parent* parent = Parent::Get();
   const bool inherited = parent != nullptr && !parent->workload().empty() && source_.empty();
-  Workload workload = inherited ? DeserializeWorkload(parent->workload()) : LoadWorkload(source_);
+  Workload workload = inherited ? DeserializeWorkload(parent->workload())
+                                : LoadWorkload(source_.empty() ? default_source : source_);
   for (const std::string& word : overrides()) {
     ApplyOverride(workload, word);
   }

@@ -20,7 +20,8 @@ class WorkloadFlags {
   std::vector<std::string> paths() const;
   std::vector<std::string> overrides() const;
   /// Rank 0 prints the warnings. In a child process, starts from the parent's workload.
-  Workload Load(const Collective& ranks) const;
+  /// `default_source` stands in for a missing -w.
+  Workload Load(const Collective& ranks, const std::string& default_source = "") const;
   /// The one DATA or, where a workload was named and DATA was not, its folder. Throws kUsage.
   std::string OnePath(const Workload& workload) const;
 

@@ -92,6 +92,7 @@ std::string Render(std::string_view source, const Document& document, const Bloc
   environment.set_line_statement("%%");
   return environment.render(source, {{"title", block_data.escape(document.title)},
                                      {"folder", EscapeLink(folder)},
+                                     {"attachments", document.attachments},
                                      {"blocks", blocks}});
 }
 

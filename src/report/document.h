@@ -49,6 +49,8 @@ struct Document {
 
   std::string title;
   std::vector<Block> blocks;
+  /// Files beside the report that hold its figures.
+  std::vector<std::string> attachments;
 };
 
 /// `folder` leads from the Markdown file to the charts and results: "", or a path ending in "/".

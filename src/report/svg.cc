@@ -157,7 +157,7 @@ struct Box {
 void DrawPanel(Canvas& canvas, const LineChart& chart, const LineChart::Panel& panel,
                const std::vector<double>& xs, const Box& box) {
   const LogAxis axis(xs, box.left, box.right);
-  canvas.Text(box.left, box.top - 10, panel.label, "strong");
+  canvas.Text(box.left, box.top - 10, panel.label, "");
   canvas.Grid(axis, box.top, box.bottom);
   for (const int percent : {0, 50, 100}) {
     const double y = box.AtPercent(percent);
@@ -222,7 +222,7 @@ std::string DrawSvg(const DotChart& chart) {
 }
 
 std::string DrawSvg(const LineChart& chart) {
-  constexpr double kPanelHeight = 168;
+  constexpr double kPanelHeight = 104;
   const size_t count = std::max<size_t>(1, chart.panels.size());
   const size_t columns = count == 4 ? 2 : std::min<size_t>(count, 3);
   const double panel_width = (kWidth - kMargin) / static_cast<double>(columns);
@@ -243,14 +243,17 @@ std::string DrawSvg(const LineChart& chart) {
     canvas.Text(x + 32, 46, label, "");
     x += 52 + 6.5 * static_cast<double>(label.size());
   }
-  double bottom = 56;
+  double top = 0;
+  double bottom = 32;
   for (size_t i = 0; i < chart.panels.size(); ++i) {
-    const size_t row = i / columns;
+    const LineChart::Panel& panel = chart.panels[i];
+    if (i % columns == 0) {
+      top = bottom + (panel.heading.empty() ? 48 : 66);
+      bottom = top + kPanelHeight;
+      canvas.Text(kMargin, top - 28, panel.heading, "strong");
+    }
     const double left = panel_width * static_cast<double>(i % columns);
-    const double top = 80 + kPanelHeight * static_cast<double>(row);
-    bottom = top + kPanelHeight - 52;
-    DrawPanel(canvas, chart, chart.panels[i], xs,
-              {left + 52, top, left + panel_width - 12, bottom});
+    DrawPanel(canvas, chart, panel, xs, {left + 52, top, left + panel_width - 12, bottom});
   }
   canvas.Text(kWidth / 2, bottom + 33, chart.axis, "soft", "middle");
   return canvas.Finish(chart.title, bottom + 44);

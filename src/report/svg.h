@@ -48,6 +48,8 @@ struct LineChart {
   struct Panel {
     std::string label;
     std::vector<Line> lines;
+    /// Stands above the row that this panel begins. May be empty.
+    std::string heading;
   };
 
   std::string title;

@@ -78,7 +78,7 @@ TEST(Verdict, FollowsTheRules) {
   }
 }
 
-TEST(Wording, FormatsFiguresAndCommands) {
+TEST(Wording, FormatsFigures) {
   EXPECT_EQ(FormatFigure(0.04213), "0.0421");
   EXPECT_EQ(FormatFigure(32), "32.0");
   EXPECT_EQ(FormatFigure(9.999), "10.0");
@@ -86,7 +86,6 @@ TEST(Wording, FormatsFiguresAndCommands) {
   EXPECT_EQ(FormatFigure(0), "0");
   EXPECT_EQ(FormatCount(4296, "file"), "4,296 files");
   EXPECT_EQ(FormatList({"a", "b", "c"}), "a, b and c");
-  EXPECT_EQ(FormatCommand({"x", "a=1,2", "it's $HOME", ""}), R"(x a=1,2 'it'\''s $HOME' '')");
 }
 
 using Host = std::function<Probe(uint64_t)>;
@@ -109,7 +108,7 @@ std::vector<Probe> Search(const Host& host, const SearchSettings& settings) {
     EXPECT_EQ(std::ranges::count(probes, *next, &Probe::accelerators), 0);
     EXPECT_LE(*next, settings.max_accelerators);
     probes.push_back(host(*next));
-    if (probes.size() > 30) {
+    if (probes.size() > 60) {
       ADD_FAILURE() << "the search does not end";
       break;
     }
@@ -140,6 +139,8 @@ TEST(Capacity, FindsTheMostFromAnyGuess) {
 TEST(Capacity, AGoodGuessTakesFewProbes) {
   EXPECT_EQ(Search(Feeding(11.2, 1), {90, 12, 256}).size(), 2);
   EXPECT_LE(Search(Feeding(11.2, 1), {90, 20, 256}).size(), 3);
+  const std::vector<Probe> probes = Search(Feeding(500, 1, 25), {90, 200, 256});
+  EXPECT_EQ(std::ranges::count(probes, Probe::Outcome::kSustained, &Probe::outcome), 1);
 }
 
 TEST(Capacity, NamesTheLimit) {

@@ -75,6 +75,8 @@ std::optional<uint64_t> NextProbe(std::span<const Probe> probes, const SearchSet
     next = settings.guess;
   } else if (bracket.above == nullptr && settings.guess > settings.max_accelerators) {
     next = settings.max_accelerators;
+  } else if (bracket.above != nullptr && bracket.above->outcome == Probe::Outcome::kNoMemory) {
+    next = high - std::max<uint64_t>(1, high / 17);  // a refusal takes no time, unlike a run
   } else if (estimating && !probes.empty()) {
     next = Extrapolate(probes.back(), settings.au_threshold_percent).value_or(next);
   }

@@ -27,7 +27,7 @@ struct Evidence {
   bool interrupted = false;
   /// A run was stopped at its time limit; its figures cover the steps that it took.
   bool cut_short = false;
-  /// The fewest steps in any epoch.
+  /// In one epoch of the shortest run.
   uint64_t steps = 0;
   uint64_t prefetch = 0;
   bool cached = false;

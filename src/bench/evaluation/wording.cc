@@ -15,19 +15,6 @@ std::string GroupThousands(std::string digits) {
   return digits;
 }
 
-std::string QuoteForShell(const std::string& word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) {
-    return word;
-  }
-  std::string quoted = "'";
-  for (const char c : word) {
-    quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  }
-  return quoted + "'";
-}
-
 }  // namespace
 
 std::string FormatFigure(double value) {
@@ -69,12 +56,20 @@ std::string FormatList(const std::vector<std::string>& items) {
   return text;
 }
 
-std::string FormatCommand(const std::vector<std::string>& words) {
-  std::string text;
-  for (const std::string& word : words) {
-    text += (text.empty() ? "" : " ") + QuoteForShell(word);
+std::vector<std::string> WithoutFlags(const std::vector<std::string>& words,
+                                      const std::vector<std::string>& flags) {
+  std::vector<std::string> kept;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const auto holds_value = [&](const std::string& flag) {
+      return words[i].starts_with(flag.starts_with("--") ? flag + "=" : flag);
+    };
+    if (std::ranges::count(flags, words[i]) > 0) {
+      ++i;
+    } else if (std::ranges::none_of(flags, holds_value)) {
+      kept.push_back(words[i]);
+    }
   }
-  return text;
+  return kept;
 }
 
 }  // namespace pqfeed

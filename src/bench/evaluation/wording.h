@@ -20,7 +20,8 @@ std::string FormatAu(double au_percent);
 std::string FormatCount(uint64_t count, std::string_view noun);
 /// "a", "a and b", "a, b and c".
 std::string FormatList(const std::vector<std::string>& items);
-/// The words as one command for a POSIX shell, quoted where they need it.
-std::string FormatCommand(const std::vector<std::string>& words);
+/// A command's words without these flags, each of which takes a value.
+std::vector<std::string> WithoutFlags(const std::vector<std::string>& words,
+                                      const std::vector<std::string>& flags);
 
 }  // namespace pqfeed

@@ -1,0 +1,412 @@
+"""`pqfeed evaluate` and `pqfeed report`, on a workload of a few kilobytes."""
+
+import copy
+import csv
+import json
+import re
+import shlex
+import shutil
+import signal
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from harness import Cli, mpirun, write_dataset
+
+# 18 steps of 10 ms. The threshold is so low that a busy machine passes too.
+WORKLOAD = """
+dataset:
+  format: parquet
+  num_files_train: 3
+  num_samples_per_file: 24
+  parquet:
+    row_group_size: 8
+    columns:
+      - {name: wide, dtype: float32, size: 4096}
+      - {name: label, dtype: int64}
+reader: {batch_size: 4, read_threads: 2}
+train: {computation_time: 0.01}
+metric: {au: 0.02}
+"""
+QUICK = ("reader.batch_size=4", "train.computation_time=0.01", "metric.au=0.02")
+READERS = ["reopen", "persistent", "paged", "raw"]
+
+
+def tiny(cli, *args):
+    (cli.folder / "tiny.yaml").write_text(WORKLOAD)
+    return ("evaluate", "-w", "tiny.yaml", "-o", "out", *args)
+
+
+def saved(cli, folder="out"):
+    return json.loads((cli.folder / folder / "results.json").read_text())
+
+
+def report(cli, name="report.md", folder="out"):
+    return (cli.folder / folder / name).read_text()
+
+
+def verdicts(result, *keys):
+    return {
+        row[keys[0]] if len(keys) == 1 else tuple(row[key] for key in keys): row["verdict"]
+        for row in result["verdicts"]
+    }
+
+
+def measurements(case, kind, reader=None):
+    return [m for m in case["measurements"] if m["kind"] == kind and reader in (None, m["reader"])]
+
+
+def leftovers(cli, log):
+    """The folders of generated data that a command named and did not remove."""
+    named = re.findall(r"generating data in (\S+),", log)
+    assert named
+    return [folder for folder in named if (cli.folder / folder).exists()]
+
+
+@pytest.fixture(scope="session")
+def plain(tmp_path_factory):
+    """One evaluation with every reader, and what it printed. Do not change its files."""
+    cli = Cli(tmp_path_factory.mktemp("plain"))
+    return cli, cli(*tiny(cli, "--require-go", "--markdown", "docs/the answer.md"))
+
+
+@pytest.fixture
+def results(plain):
+    return saved(plain[0])
+
+
+def judged(cli, results, **options):
+    """What `report` makes of results that a test has changed."""
+    (cli.folder / "out").mkdir(exist_ok=True)
+    (cli.folder / "out/results.json").write_text(json.dumps(results))
+    return cli.json("report", "out", **options)
+
+
+def set_figures(case, reader, au=None, rate=None):
+    if au is not None:
+        measurements(case, "training", reader)[0]["result"]["au_percent"] = au
+    if rate is not None:
+        rates = measurements(case, "no_compute", reader)[0]["result"]["rates"]
+        rates["sustained"]["samples_per_s_per_accelerator"] = rate
+
+
+def another_case(results, **changes):
+    case = copy.deepcopy(results["cases"][0]) | changes
+    case["storage"]["in_memory"] = False
+    results["cases"].append(case)
+    return case
+
+
+def test_ends_with_the_verdicts_and_a_short_report(plain, results):
+    cli, done = plain
+    assert results["verdict"] == "GO"
+    assert verdicts(results, "reader") == dict.fromkeys(READERS, "GO") | {"raw": "INCONCLUSIVE"}
+    assert results["indicative"]
+    assert "With the handle fix: GO (persistent on disk" in done.stdout
+    text = report(cli)
+    opening = "\n".join(text.splitlines()[:5])
+    assert "With the handle fix: GO" in opening
+    assert "Parquet as a format: GO" in opening
+    assert opening.count("1 accelerator, 8-row groups") == 2
+    assert len(text.splitlines()) < 80
+    assert "\n    pqfeed evaluate -w tiny.yaml\n" in text
+    assert all(criterion["met"] is not None for criterion in results["handle_fix_criteria"])
+
+
+def test_each_run_has_a_process_of_its_own_and_the_data_is_removed(plain, results):
+    cli, done = plain
+    runs = [m["result"] for m in measurements(results["cases"][0], "training")]
+    assert [run["reader"] for run in runs] == READERS
+    assert [run["samples"] for run in runs] == [72] * 4
+    assert runs[0]["io"]["opens"] >= 72 > runs[1]["io"]["opens"]
+    assert leftovers(cli, done.stderr) == []
+    assert "pqfeed-data" not in json.dumps(results)
+    assert str(cli.folder) not in json.dumps(results) + report(cli)
+
+
+def test_links_charts_html_and_csv(plain, results):
+    cli, _ = plain
+    for folder, name in [("out", "report.md"), ("docs", "the answer.md")]:
+        links = re.findall(r"\]\((.+?)\)", report(cli, name, folder))
+        assert len(links) == 5
+        assert all((cli.folder / folder / link).is_file() for link in links)
+    for chart in (cli.folder / "out").glob("*.svg"):
+        assert "paged" in "".join(ElementTree.parse(chart).getroot().itertext())
+    html = report(cli, "report.html")
+    assert html.count("<svg") == 3
+    assert not re.search(r"<script|<link|src=|href=|url\(", html)
+    rows = list(csv.DictReader(report(cli, "results.csv").splitlines()))
+    for row, verdict in zip(rows, results["verdicts"], strict=True):
+        assert (row["reader"], row["reason"]) == (verdict["reader"], verdict["reason"])
+        assert float(row["au_percent"]) == pytest.approx(verdict["au_percent"]["mean"])
+        assert row["au_percent_stdev"] == ""
+
+
+def test_an_unreachable_target_is_no_go(cli):
+    words = tiny(cli, "--readers", "paged", "train.computation_time=1e-7", "metric.au=1")
+    assert cli.json(*words)["verdict"] == "NO-GO"
+    assert "nothing is measured again" in cli(*words, "--require-go", status=3).stderr
+
+
+def test_the_users_datasets_are_backends_and_stay_untouched(cli):
+    names = ["long <b>|*x*", "=short"]
+    for name, files in zip(names, [3, 1], strict=True):
+        write_dataset(cli.folder / name, [24] * files, width=4096)
+    before = {path: path.stat().st_mtime_ns for path in cli.folder.glob("*/**/*")}
+    result = cli.json("evaluate", *names, *QUICK, "--readers", "paged", "-o", "out")
+    assert verdicts(result, "backend") == {names[0]: "GO", names[1]: "INCONCLUSIVE"}
+    assert result["verdict"] == "INCONCLUSIVE"
+    assert "6 steps, and a verdict needs 15" in result["reason"]
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+    assert "<b>" not in report(cli, "report.html") + report(cli, "throughput.svg")
+    assert r"| long \<b\>\|\*x\* |" in report(cli)
+    assert "paged,'=short," in report(cli, "results.csv")
+    command = re.search(r"^    (pqfeed .*)", report(cli), re.MULTILINE)[1]
+    assert shlex.split(command)[2:4] == names
+
+
+def test_a_cached_pass_earns_no_go(cli):
+    result = cli.json(*tiny(cli, "--readers", "paged", "--page-cache", "keep"))
+    if result["cases"][0]["storage"]["in_memory"]:
+        pytest.skip("the temporary folder is in memory")
+    assert result["verdict"] == "INCONCLUSIVE"
+    assert "cached" in result["reason"]
+
+
+def test_backends_of_its_own(cli):
+    if shutil.which("weed") is None:
+        pytest.skip("SeaweedFS is not installed")
+    done = cli(*tiny(cli, "--backends", "disk,direct,tmpfs,s3", "--readers", "paged"))
+    result = saved(cli)
+    assert set(verdicts(result, "backend").values()) == {"GO"}
+    runs = [measurements(case, "training")[0]["result"]["backend"] for case in result["cases"]]
+    assert [run["io_mode"] for run in runs] == ["buffered", "direct", "buffered", "s3"]
+    assert runs[2]["in_memory"]
+    assert done.stderr.count("generating data in") == 3
+    assert leftovers(cli, done.stderr) == []
+    assert "The S3 server shares the cores" in report(cli)
+    assert "tmpfs is judged as memory" in report(cli)
+
+
+def test_a_sweep_regenerates_only_what_it_must(cli):
+    sweeps = ("--sweep", "row_group_size=2,8", "--sweep", "reader.read_threads=1,2")
+    done = cli(*tiny(cli, *sweeps, "--readers", "persistent,paged", "--sweep-readers", "paged"))
+    result = saved(cli)
+    runs = [measurements(case, "training", "paged")[0]["result"] for case in result["cases"]]
+    shapes = [(run["dataset"]["row_group_rows"], len(run["workers"])) for run in runs]
+    assert shapes == [(8, 2), (2, 1), (2, 2), (8, 1)]
+    assert len(result["verdicts"]) == 5
+    assert done.stderr.count("generating data in") == 2
+    assert result["recommendation"]["layout"] in [case["layout"] for case in result["cases"]]
+
+
+def test_a_sweep_beside_the_users_data_takes_its_shape(cli, tiny_dataset):
+    words = ("--sweep", "compression=snappy", "--readers", "paged", "-o", "out")
+    given, made = cli.json("evaluate", tiny_dataset, *QUICK, *words)["cases"]
+    assert (given["layout"], given["dataset"]["compression"]) == ("as given", "none")
+    assert (made["backend"], made["dataset"]["compression"]) == ("disk", "snappy")
+    assert made["dataset"]["sample_bytes"] == given["dataset"]["sample_bytes"]
+
+
+def test_what_does_not_fit_is_reported_and_the_rest_go_on(cli):
+    words = ("--readers", "paged", "--memory", "200MiB")
+    big = ("reader.batch_size=24", "dataset.num_files_train=15", "--sweep", "prefetch_size=1024,2")
+    result = cli.json(*tiny(cli, *words, *big))
+    assert [row["verdict"] for row in result["verdicts"]] == ["GO", "INCONCLUSIVE"]
+    assert "Did not fit in memory" in result["verdicts"][1]["reason"]
+
+    shutil.rmtree(cli.folder / "out")
+    slow = ("--sweep", "computation_time=30,0.01", "--time-limit", "2", "--readers", "paged")
+    result = cli.json(*tiny(cli, *slow))
+    assert [row["verdict"] for row in result["verdicts"]] == ["GO", "INCONCLUSIVE"]
+    assert "Did not fit in time" in report(cli)
+
+
+def test_repeats_interleave_and_drop_the_warm_up(cli):
+    result = cli.json(*tiny(cli, "--repeat", "2", "--readers", "persistent,paged"))
+    case = result["cases"][0]
+    order = [(m["repeat"], m["reader"]) for m in case["measurements"] if m["kind"] != "no_compute"]
+    assert order[2:] == [(n, reader) for n in range(3) for reader in ["persistent", "paged"]]
+    kept = [m["result"]["au_percent"] for m in measurements(case, "training", "paged")]
+    au = result["verdicts"][1]["au_percent"]
+    assert (au["count"], au["mean"]) == (2, pytest.approx(sum(kept) / 2))
+
+
+def test_capacity_rereads_past_every_cache(cli):
+    result = cli.json(*tiny(cli, "--capacity", "--readers", "paged", "--max-accelerators", "5"))
+    (capacity,) = result["capacity"]
+    assert (capacity["accelerators"], capacity["at_least"], capacity["reread"]) == (5, True, True)
+    probe = measurements(result["cases"][0], "capacity_probe")[-1]["result"]
+    assert (probe["accelerators"], probe["samples"], probe["cached"]) == (5, 5 * 15 * 4, False)
+    assert probe["backend"]["io_mode"] == "direct" or probe["backend"]["in_memory"]
+    assert result["harness"]["accelerators"] == 256
+    for words in ["at least 5", "re-read", "projection", "utilization.svg"]:
+        assert words in report(cli)
+
+
+def test_ctrl_c_leaves_a_report_and_the_same_command_resumes(cli):
+    words = tiny(cli, "--readers", "persistent,paged", "train.computation_time=0.06")
+    with cli.start(*words) as process:
+        log = ""
+        while "persistent with no compute time: " not in log:
+            line = process.stderr.readline()
+            assert line, log
+            log += line
+        assert "in use" in cli.error(*words, status=2) or process.poll() is not None
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert process.returncode == 130
+    first = saved(cli)
+    assert (first["complete"], first["verdict"]) == (False, "INCONCLUSIVE")
+    assert "Parquet as a format: INCONCLUSIVE" in report(cli)
+    assert leftovers(cli, log) == []
+
+    assert "different evaluation" in cli.error(*words, "--repeat", "2", status=2)
+    second = cli.json(*words)
+    before, after = (result["cases"][0]["measurements"] for result in (first, second))
+    assert second["verdict"] == "GO"
+    assert after[: len(before)] == before
+    assert len(after) == 6
+
+
+def test_under_mpirun(cli):
+    words = tiny(cli, "--readers", "paged", "dataset.num_files_train=6")
+    result = cli.json(*words, prefix=mpirun(2))
+    run = measurements(result["cases"][0], "training")[0]["result"]
+    assert (result["verdict"], run["ranks"], run["samples"]) == ("GO", 2, 144)
+    assert "2 accelerators" in report(cli)
+    assert "mpirun -n 2 pqfeed evaluate" in report(cli)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["missing"], 1, "missing"),
+        (["--backends", "tape"], 2, "tape"),
+        (["--backends", "disk,disk"], 2, "twice"),
+        (["--backends", "s3", "--page-cache", "bypass"], 2, "no direct I/O"),
+        (["--sweep", "reader.batch_sise=1,2"], 2, "did you mean reader.batch_size"),
+        (["--sweep", "batch_size=1,x"], 2, "batch_size"),
+        (["--sweep", "batch_size=1,1"], 2, "repeated"),
+        (["--readers", "paged", "--capacity-readers", "raw"], 2, "not among"),
+        (["--markdown", "tiny.yaml"], 2, ".md"),
+        (["train.computation_time=0"], 2, "no target"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(cli, words, status, message):
+    assert message in cli.error(*tiny(cli, *words), status=status)
+    assert not (cli.folder / "out").exists()
+
+
+def test_a_budget_that_serves_no_run_is_an_error(cli, tiny_dataset):
+    done = cli("evaluate", tiny_dataset, *QUICK, "--memory", "1MiB", "-o", "out", status=1)
+    assert re.search(r"\d+MiB", done.stderr.splitlines()[-1])
+
+
+def test_a_report_of_the_users_is_not_overwritten(cli):
+    (cli.folder / "out").mkdir()
+    (cli.folder / "out/report.md").write_text("mine")
+    assert "would be lost" in cli.error(*tiny(cli), status=2)
+    assert report(cli) == "mine"
+
+
+def test_report_renders_the_same_from_results_alone(cli, plain, results):
+    assert judged(cli, results) == results
+    for name in ["report.md", "report.html", "results.csv", "latency.svg"]:
+        assert report(cli, name) == report(plain[0], name)
+
+
+def test_the_worst_backend_decides_but_tmpfs_does_not(cli, results):
+    results["cases"][0]["storage"]["in_memory"] = False
+    slow = another_case(results, backend="slow")
+    for reader in ["reopen", "persistent", "paged"]:
+        set_figures(slow, reader, au=1)
+    result = judged(cli, results)
+    assert (result["verdict"], result["layouts"][0]["format"]["backend"]) == ("NO-GO", "slow")
+    slow["storage"]["in_memory"] = True
+    assert judged(cli, results)["verdict"] == "GO"
+    del results["cases"][0]
+    assert judged(cli, results)["verdict"] == "NO-GO"
+
+
+def test_the_two_verdicts_are_separate_and_raw_is_neither(cli, results):
+    case = results["cases"][0]
+    set_figures(case, "persistent", rate=1)
+    (layout,) = judged(cli, results)["layouts"]
+    assert (layout["handle_fix"]["verdict"], layout["format"]["verdict"]) == ("NO-GO", "GO")
+    set_figures(case, "paged", rate=1)
+    set_figures(case, "reopen", au=1)
+    assert judged(cli, results)["verdict"] == "NO-GO"
+
+
+def test_samples_that_differ_anywhere_are_no_go(cli, results):
+    verify = measurements(another_case(results, layout="other"), "verify")[0]["result"]
+    verify.update(match=False, mismatch={"message": "row 5 differs"})
+    assert judged(cli, results)["verdict"] == "NO-GO"
+    assert "row 5 differs" in report(cli)
+
+
+def test_the_recommendation_follows_the_figures(cli, results):
+    results["cases"][0]["layout"] = "a"
+    cases = [results["cases"][0], *(another_case(results, layout=name) for name in "bc")]
+    for case, paged, persistent in zip(cases, [100, 1000, 950], [90, 50, 60], strict=True):
+        set_figures(case, "paged", rate=paged)
+        set_figures(case, "persistent", rate=persistent)
+        set_figures(case, "reopen", rate=10)
+    assert judged(cli, results)["recommendation"]["layout"] == "c"
+    set_figures(cases[2], "paged", rate=500)
+    assert judged(cli, results)["recommendation"]["layout"] == "b"
+
+
+def test_a_criterion_can_fail(cli, results):
+    before, after = (measurements(results["cases"][0], "training", r)[0] for r in READERS[:2])
+    for factor, met in [(1.05, True), (1.2, False)]:
+        after["result"]["peak_rss_bytes"] = int(factor * before["result"]["peak_rss_bytes"])
+        assert judged(cli, results)["handle_fix_criteria"][2]["met"] is met
+
+
+def test_mlperf_rules_and_the_full_size_command(cli, results):
+    results["machine"]["memory_bytes"] = 247 * 2**30
+    results["repeats"] = 5
+    case = results["cases"][0]
+    case["target"]["batch_size"] = 48
+    for run in measurements(case, "training") + measurements(case, "no_compute"):
+        run["result"]["epochs"][0]["steps"] = 500
+    for files, indicative in [(2126, False), (2125, True)]:
+        case["dataset"].update(files=files, rows=288 * files, sample_bytes=2164832)
+        assert judged(cli, results)["indicative"] is indicative
+    assert "tiny.yaml --repeat 5 dataset.num_files_train=2126\n" in report(cli)
+
+
+def test_report_puts_runs_and_evaluations_side_by_side(cli, plain, tiny_dataset):
+    for count in (1, 2):
+        cli("run", tiny_dataset, *QUICK, "--accelerators", count, "-o", f"run{count}")
+    cli("run", tiny_dataset, "reader.batch_size=4", "train.computation_time=0", "-o", "flat")
+    cli("report", "run1", "run2", "flat", plain[0].folder / "out", "-o", "all")
+    rows = list(csv.DictReader(report(cli, "results.csv", "all").splitlines()))
+    assert [Path(row["results"]).name for row in rows] == ["run1", "run2", "flat"] + ["out"] * 4
+    assert [row["verdict"] for row in rows[:3]] == ["INCONCLUSIVE"] * 3
+    assert "utilization.svg" in report(cli, folder="all")
+    assert "would be lost" in cli.error("report", "run1", "-o", plain[0].folder / "out", status=2)
+    cli("report", "run1", "--require-go", status=3)
+    assert "This run: INCONCLUSIVE" in report(cli, folder="run1")
+
+
+def test_report_refuses_what_it_cannot_read(cli, results):
+    (cli.folder / "out").mkdir()
+    assert "holds neither" in cli.error("report", "out")
+    no_figures = copy.deepcopy(results)
+    del measurements(no_figures["cases"][0], "training")[0]["result"]["io"]
+    for text, message in [
+        (json.dumps(results | {"format_version": 2}), "newer pqfeed"),
+        (json.dumps(results)[:5000], "damaged"),
+        (json.dumps(results | {"cases": []}), "damaged"),
+        (json.dumps(results | {"accelerators": -1}), "damaged"),
+        (json.dumps(no_figures), "damaged"),
+        ("[" * 100_000, "deep"),
+    ]:
+        (cli.folder / "out/results.json").write_text(text)
+        error = cli.error("report", "out")
+        assert "out/results.json" in error
+        assert message in error
+    assert not (cli.folder / "out/report.md").exists()
