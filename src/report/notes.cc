@@ -121,6 +121,18 @@ std::string HostNote(const Machine& machine) {
                      machine.hosts > 1 ? " in all" : "", machine.kernel);
 }
 
+std::vector<std::string> WarningsOf(const Assessment& assessment) {
+  std::vector<std::string> warnings;
+  for (const CaseSummary& summary : assessment.cases()) {
+    for (const ReaderSummary& reader : summary.readers) {
+      for (size_t i = 0; reader.run && i < reader.run->warnings.size(); ++i) {
+        AddOnce(warnings, reader.run->warnings[i]);
+      }
+    }
+  }
+  return warnings;
+}
+
 template <typename Test>
 bool AnyCase(const Assessment& assessment, Test test) {
   return std::ranges::any_of(assessment.record().cases, test);
@@ -286,6 +298,9 @@ Document::List LimitNotes(const Assessment& assessment) {
          Cat("with the readers, over loopback, so there is no network, and its CPU is not in their "
              "figures. Its files were ",
              kept ? "left in" : "evicted from", " the page cache.")});
+  }
+  for (const std::string& warning : WarningsOf(assessment)) {
+    notes.items.push_back({"Warning:", warning + "."});
   }
   return notes;
 }

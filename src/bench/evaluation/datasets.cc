@@ -1,7 +1,5 @@
 #include "bench/evaluation/datasets.h"
 
-#include <algorithm>
-
 #include "base/fail.h"
 #include "base/machine.h"
 #include "base/units.h"
@@ -25,7 +23,7 @@ std::string Datasets::Generate(const CasePlan& plan,
   site->Connect(workload);
   std::vector<std::string> words = ReadSettings{.memory_bytes = plan.read.memory_bytes}.Arguments();
   words.insert(words.begin(), "generate");
-  words.insert(words.end(), {"--", site->data()});
+  words.push_back(site->data());
   const ChildResult result = RunChild(words, {&workload, 0, on_progress}, ranks_);
   if (result.status == ChildResult::Status::kOutOfMemory) {
     return result.error;
@@ -55,8 +53,7 @@ std::optional<ReadyCase> Datasets::Prepare(const CasePlan& plan, Case& measured,
   Workload fitted = ready.workload;
   const DatasetInfo info = OpenDataset(ready.data, fitted, ready.read);
   DescribeData(ready.data, info, ready.workload, ready.read, measured);
-  ready.first_file =
-      std::ranges::find_if(info.files, [](const DataFile& file) { return file.rows > 0; })->path;
+
   return ready;
 }
 

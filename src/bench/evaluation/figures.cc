@@ -63,7 +63,8 @@ RunFigures ReadRun(const Json& result) {
                  .whole_run_au_percent = Optional(result.at("au_whole_run_percent")),
                  .sample_latency = ReadLatency(result.at("latency").at("sample")),
                  .batch_latency = ReadLatency(result.at("latency").at("batch")),
-                 .request_latency = ReadLatency(result.at("latency").at("request"))};
+                 .request_latency = ReadLatency(result.at("latency").at("request")),
+                 .warnings = result.at("warnings")};
   // Each epoch starts with nothing prefetched, so short epochs do not add up to a long one.
   for (const Json& epoch : result.at("epochs")) {
     run.steps = std::max(run.steps, epoch.at("steps").get<uint64_t>());

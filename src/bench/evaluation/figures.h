@@ -49,6 +49,7 @@ struct RunFigures {
   Latency sample_latency;
   Latency batch_latency;
   Latency request_latency;
+  std::vector<std::string> warnings;
 };
 
 RunFigures ReadRun(const Json& result);

@@ -20,6 +20,10 @@ namespace {
 
 using Kind = Task::Kind;
 
+constexpr double kLeastTimeLimitSeconds = 100;
+/// A full-size dataset is terabytes, and Arrow decodes about a gigabyte a second.
+constexpr uint64_t kVerifiedBytes = 20'000'000'000;
+
 /// A process to start.
 struct Job {
   std::vector<std::string> words;
@@ -64,7 +68,7 @@ Job RunJob(const Task& task, const ReadyCase& ready, uint64_t ranks) {
           ready.read};
   const double nominal_s = NominalSeconds(task, measured, ready.workload, accelerators);
   // Long enough for a verdict on a reader with a quarter of the rate needed.
-  job.time_limit_s = std::max(100.0, 4 * nominal_s);
+  job.time_limit_s = std::max(kLeastTimeLimitSeconds, 4 * nominal_s);
   if (task.kind == Kind::kNoCompute) {
     job.workload.computation_time = job.workload.computation_time_stdev = 0;
   } else if (IsShortRun(task.kind)) {
@@ -88,13 +92,15 @@ Job VerifyJob(const ReadyCase& ready) {
   for (const ReaderKind reader : readers) {
     names.emplace_back(Name(reader));
   }
-  return {{"verify", "--readers=" + Join(names, ",")}, ready.data, ready.workload, ready.read};
+  const uint64_t samples = 1 + kVerifiedBytes / (1 + ready.measured->dataset.sample_bytes);
+  return {{"verify", "--readers=" + Join(names, ","), Cat("--samples=", samples)},
+          ready.data,
+          ready.workload,
+          ready.read};
 }
 
 Job MicrobenchJob(const ReadyCase& ready) {
-  Job job{{"microbench"}, ready.first_file, ready.workload, ready.read, 100};
-  job.workload.num_files_train = 1;
-  return job;
+  return {{"microbench"}, ready.data, ready.workload, ready.read, kLeastTimeLimitSeconds};
 }
 
 /// While it lives, a server's files are dropped from the page cache every half second, so that
@@ -124,7 +130,7 @@ class ServerEvictor {
 
 ChildResult Start(Job& job, const ChildOptions& options, Collective& ranks) {
   std::ranges::copy(job.read.Arguments(), std::back_inserter(job.words));
-  job.words.insert(job.words.end(), {"--", job.data});
+  job.words.push_back(job.data);
   if (job.words.front() == "run") {
     return RunChild(job.words, options, ranks);
   }

@@ -15,7 +15,7 @@ struct ReadyCase {
   Workload workload;
   ReadSettings read;
   std::string data;
-  std::string first_file;
+
   /// The files of our own S3 server, on the rank that runs it.
   std::string server_folder;
 };

@@ -43,6 +43,9 @@ Site::OwnedFolder::~OwnedFolder() {
 Site::Site(Place place, const std::string& name, const EvaluationSettings& settings,
            Collective& ranks)
     : data_(std::filesystem::path(ParentFolder(place, settings)) / name) {
+  if (data_.starts_with('-') || IsOverride(data_)) {
+    data_.insert(0, "./");  // it will be a word of a command
+  }
   if (ranks.rank() == 0) {
     MakeOutputFolder(ParentFolder(place, settings));
     MakeOwnFolder(data_);
