@@ -129,23 +129,26 @@ nb::dict DescribeStats(const ReaderStats& stats) {
   nb::dict io = ToDict({{"opens", stats.io.opens},
                         {"reads", stats.io.reads},
                         {"bytes", stats.io.bytes},
-                        {"retries", stats.io.retries}});
-  io["wait_s"] = static_cast<double>(stats.io.wait_ns) / 1e9;
-  io["requests"] = ToDict(stats.io.requests);
+                        {"retries", stats.io.retries},
+                        {"footer_parses", stats.footer_parses}});
+  io["requests"] = stats.io.requests.empty() ? nb::none() : nb::object(ToDict(stats.io.requests));
   nb::dict routes;
   for (const auto& [route, reasons] : stats.routes) {
     routes[route.c_str()] = ToDict(reasons);
   }
-  nb::dict result = ToDict({{"samples", stats.samples},
-                            {"payload_bytes", stats.payload_bytes},
-                            {"stored_bytes", stats.stored_bytes},
-                            {"footer_parses", stats.footer_parses},
-                            {"cache_hits", stats.cache_hits},
-                            {"cache_misses", stats.cache_misses},
-                            {"memory_limit_bytes", stats.memory_limit_bytes},
-                            {"memory_peak_bytes", stats.memory_peak_bytes}});
+  nb::dict time;
+  time["storage_wait_s"] = static_cast<double>(stats.io.wait_ns) / 1e9;
+  nb::dict row_groups = ToDict({{"loads", stats.group_loads}});
+  row_groups["overhead_s"] = static_cast<double>(stats.group_overhead_ns) / 1e9;
+
+  nb::dict result = ToDict({{"samples", stats.samples}, {"payload_bytes", stats.payload_bytes}});
   result["io"] = io;
+  result["cache"] = ToDict({{"hits", stats.cache_hits}, {"misses", stats.cache_misses}});
+  result["memory"] = ToDict(
+      {{"limit_bytes", stats.memory_limit_bytes}, {"peak_charged_bytes", stats.memory_peak_bytes}});
   result["routes"] = routes;
+  result["row_groups"] = row_groups;
+  result["time"] = time;
   return result;
 }
 

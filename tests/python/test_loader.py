@@ -181,10 +181,12 @@ def test_stats_are_the_command_lines(tiny_dataset, cli):
     delivered = sum(array.nbytes for batch in loader for array in batch.values())
     stats = loader.stats()
     assert stats["payload_bytes"] == delivered
-    for key in ("reader", "samples", "payload_bytes", "footer_parses", "dropped_samples"):
+    for key in ("reader", "samples", "payload_bytes", "routes", "dropped_samples"):
         assert stats[key] == result[key]
     assert stats["io"]["opens"] == result["io"]["opens"] == 5
-    assert stats["io"].keys() <= result["io"].keys()
+    for key, group in stats.items():
+        assert key in result
+        assert not isinstance(group, dict) or group.keys() <= result[key].keys()
 
 
 def test_raw_fetches_bytes_and_delivers_nothing(numbered):
