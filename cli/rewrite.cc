@@ -31,7 +31,8 @@ std::string Describe(const RewriteResult& result, const std::string& destination
 class RewriteCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
-    flags.Words("SRC DST", "The file, glob, folder or s3:// address to read, and where to write",
+    flags.Words("PATHS",
+                "SRC DST: the file, glob, folder or s3:// address to read, and where to write",
                 paths_);
     flags.List("--columns", "A,B", "Keep only these columns", options_.columns);
     DeclareDecodeFlag(flags, options_.decode_npy);

@@ -1,6 +1,7 @@
 """Running the command, and writing small datasets with pyarrow."""
 
 import json
+import re
 import shutil
 import subprocess
 import time
@@ -36,7 +37,8 @@ class Cli:
     def error(self, *args, status=1, **options):
         """The one line that a failing command prints."""
         done = self(*args, status=status, **options)
-        lines = [line for line in done.stderr.splitlines() if "pqfeed: warning" not in line]
+        chatter = re.compile(r"pqfeed: warning|(?!pqfeed: ).*: \d+%")
+        lines = [line for line in done.stderr.splitlines() if not chatter.match(line)]
         assert len(lines) == 1, done.stderr
         assert done.stdout == ""
         return lines[0]
@@ -100,3 +102,9 @@ def wait_for_digests(folder, least_bytes=1):
 def sanitized():
     """Whether the command was built with the address sanitizer."""
     return b"__asan_init" in Path(shutil.which("pqfeed")).read_bytes()
+
+
+def folder_contents(folder):
+    """{relative path: bytes} of every file below a folder, hidden ones too."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}

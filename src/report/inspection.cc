@@ -46,17 +46,20 @@ Json AmplificationJson(std::span<const ColumnLayout> columns) {
   return {{"in_order", read.in_order}, {"shuffled", read.shuffled}};
 }
 
-/// The names of the columns that weigh in and that `test` accepts.
+double ShuffledPerRow(const ColumnLayout& column) { return column.shuffled_bytes_per_row; }
+
+/// The names of the columns that `test` accepts, of those that matter by `weight`.
 template <typename Test>
-std::string Naming(const DatasetLayout& layout, Test test) {
+std::string Naming(const DatasetLayout& layout, Test test,
+                   double (*weight)(const ColumnLayout&) = StoredPerRow) {
   double total = 0;
   for (const ColumnLayout& column : layout.columns) {
-    total += StoredPerRow(column);
+    total += weight(column);
   }
   std::vector<std::string> names;
   for (const ColumnLayout& column : layout.columns | std::views::filter(IsDelivered)) {
     const double even_share = 1.0 / static_cast<double>(layout.columns.size());
-    if (StoredPerRow(column) >= total * std::min(kSmallShare, even_share) && test(column)) {
+    if (weight(column) >= total * std::min(kSmallShare, even_share) && test(column)) {
       names.push_back(column.name);
     }
   }
@@ -101,12 +104,13 @@ std::vector<std::string> Advice(const std::string& data, const DatasetLayout& la
           [](const ColumnLayout& column) { return !column.page_index && column.data_pages > 0; }),
       "without a page index, finding a row at random means reading the page headers before it, "
       "each a round trip on S3. A rewrite adds one.");
-  add(Naming(layout,
-             [](const ColumnLayout& column) {
-               return (column.dictionary_bytes > 0 || column.codec != "none") &&
-                      column.shuffled_bytes_per_row >
-                          kNoticeableAmplification * StoredPerRow(column);
-             }),
+  add(Naming(
+          layout,
+          [](const ColumnLayout& column) {
+            return (column.dictionary_bytes > 0 || column.codec != "none") &&
+                   column.shuffled_bytes_per_row > kNoticeableAmplification * StoredPerRow(column);
+          },
+          ShuffledPerRow),
       "a global shuffle reads whole pages or dictionaries for one row. Rewrite, or shuffle by "
       "file.");
   if (!advice.empty()) {

@@ -84,7 +84,8 @@ void WriteChunk(parquet::ColumnWriter& writer, const GeneratedColumn& column, ui
   }
 }
 
-/// With pyarrow's defaults, which are DLIO's.
+/// With pyarrow's defaults, which are DLIO's, but for the footer's histograms of levels: they take
+/// a twentieth of the time, and no page depends on them.
 std::unique_ptr<parquet::ParquetFileWriter> OpenWriter(
     const std::shared_ptr<arrow::io::OutputStream>& sink, const GenerateSpec& spec,
     const GeneratedFile& file) {
@@ -96,6 +97,7 @@ std::unique_ptr<parquet::ParquetFileWriter> OpenWriter(
   const auto properties = parquet::WriterProperties::Builder()
                               .compression(Codec(spec.compression))
                               ->disable_write_page_index()
+                              ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
                               ->build();
   const auto keys = arrow::key_value_metadata({kArrowSchemaKey, kMarkerKey},
                                               {EncodeArrowSchema(fields), Marker(spec, file)});

@@ -15,22 +15,28 @@ uint64_t Mix(uint64_t bits) {
   return bits ^ (bits >> 31);
 }
 
+/// Random bits from a counter for the price of one multiplication, its two halves folded together.
+uint64_t Fold(uint64_t counter) {
+  const __uint128_t product = static_cast<__uint128_t>(counter) * (counter ^ 0xE7037ED1A0B428DB);
+  return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
+}
+
 /// Eight random bytes at a time, each passed through `shape`.
 template <typename Shape>
 void Fill(uint64_t key, std::span<std::byte> out, Shape shape) {
   size_t at = 0;
   for (; at + sizeof(uint64_t) <= out.size(); at += sizeof(uint64_t)) {
-    const uint64_t word = shape(Mix(key += kGoldenRatio));
+    const uint64_t word = shape(Fold(key += kGoldenRatio));
     std::memcpy(out.data() + at, &word, sizeof word);
   }
-  const uint64_t word = shape(Mix(key + kGoldenRatio));
+  const uint64_t word = shape(Fold(key + kGoldenRatio));
   std::memcpy(out.data() + at, &word, out.size() - at);
 }
 
 /// Clears the exponent's lowest bit where all are set, which would mean infinity or NaN.
 template <uint64_t kExponent>
 uint64_t Finite(uint64_t bits) {
-  return (bits & kExponent) == kExponent ? bits ^ (kExponent & -kExponent) : bits;
+  return bits ^ (uint64_t{(bits & kExponent) == kExponent} * (kExponent & -kExponent));
 }
 
 /// One of 2^24 floats, which is how many a uniform draw in [0, 1) gives DLIO. That number decides

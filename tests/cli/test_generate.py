@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import mpirun
+from harness import folder_contents, mpirun
 
 TYPES = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 TYPES += ["float16", "float32", "float64", "bool"]
@@ -25,11 +25,6 @@ def shape(files=2, rows=6, group=4, columns="[{name: x, dtype: float32, size: 30
         f"dataset.parquet.row_group_size={group}",
         *([f"dataset.parquet.columns={columns}"] if columns else []),
     ]
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def chunks(path):
@@ -46,7 +41,7 @@ def test_names_files_as_dlio_does(cli, tmp_path):
         "dataset.num_subfolders_train=3",
         "dataset.file_prefix=é x",
     )
-    assert sorted(contents(tmp_path / "d")) == sorted(
+    assert sorted(folder_contents(tmp_path / "d")) == sorted(
         f"train/{index % 3}/é x_{index:02}_of_10.parquet" for index in range(10)
     )
     assert (tmp_path / "d/valid").is_dir()
@@ -123,7 +118,7 @@ def test_resumes_after_a_kill(cli, tmp_path):
     result = cli.json("generate", "d", *words)
     assert (result["files_kept"], result["files_written"]) == (finished, 4 - finished)
     cli("generate", "whole", *words)
-    assert contents(tmp_path / "d") == contents(tmp_path / "whole")
+    assert folder_contents(tmp_path / "d") == folder_contents(tmp_path / "whole")
 
 
 def test_interrupt_leaves_no_partial_file(cli, tmp_path):
@@ -133,7 +128,7 @@ def test_interrupt_leaves_no_partial_file(cli, tmp_path):
     process.send_signal(signal.SIGINT)
     process.communicate()
     assert process.returncode == 130
-    assert contents(tmp_path / "d") == {}
+    assert folder_contents(tmp_path / "d") == {}
 
 
 @pytest.mark.parametrize(
@@ -147,17 +142,17 @@ def test_interrupt_leaves_no_partial_file(cli, tmp_path):
 def test_does_not_mix_with_another_dataset(cli, tmp_path, change, cause):
     cli("generate", "d", *shape())
     (tmp_path / "d/train/img_0_of_2.parquet").unlink()
-    before = contents(tmp_path / "d")
+    before = folder_contents(tmp_path / "d")
     assert cause in cli.error("generate", "d", *shape(), change, status=2)
-    assert contents(tmp_path / "d") == before
+    assert folder_contents(tmp_path / "d") == before
 
 
 def test_never_overwrites_a_file_of_the_same_name(cli, tmp_path):
     (tmp_path / "d/train").mkdir(parents=True)
     pq.write_table(pa.table({"x": [1]}), tmp_path / "d/train/img_1_of_2.parquet")
-    before = contents(tmp_path / "d")
+    before = folder_contents(tmp_path / "d")
     assert "not a file that pqfeed generated" in cli.error("generate", "d", *shape(), status=2)
-    assert contents(tmp_path / "d") == before
+    assert folder_contents(tmp_path / "d") == before
 
 
 def test_leaves_a_file_that_another_process_is_writing(cli, tmp_path):
@@ -184,7 +179,7 @@ def test_a_write_that_fails_leaves_nothing(cli, tmp_path):
 
     error = cli.error("generate", "d", *shape(), preexec_fn=limit_file_size)
     assert "img_0_of_2.parquet: cannot write at offset 4000" in error
-    assert contents(tmp_path / "d") == {}
+    assert folder_contents(tmp_path / "d") == {}
 
 
 def test_dry_run_applies_mlperf_rules(cli, tmp_path):
@@ -201,7 +196,7 @@ def test_ranks_share_the_files(cli, tmp_path):
     result = cli.json("generate", "d", *shape(files=5), prefix=mpirun(2))
     assert result["files_written"] == 5
     cli("generate", "alone", *shape(files=5))
-    assert contents(tmp_path / "d") == contents(tmp_path / "alone")
+    assert folder_contents(tmp_path / "d") == folder_contents(tmp_path / "alone")
 
 
 MULTIPART = shape(files=1, rows=12, columns="[{name: x, dtype: binary, size: 1000000}]")
@@ -214,7 +209,7 @@ def test_uploads_in_parts_through_faults(cli, tmp_path, bucket, proxy):
     cli("generate", f"{bucket.address}/d", *MULTIPART, env=proxy.env)
     assert proxy.counts["POST"] == 2
     cli("generate", "d", *MULTIPART)
-    assert {key[2:]: bucket.get(key) for key in bucket.objects()} == contents(tmp_path / "d")
+    assert {key[2:]: bucket.get(key) for key in bucket.objects()} == folder_contents(tmp_path / "d")
     assert (
         cli.json("generate", f"{bucket.address}/d/", *MULTIPART, env=bucket.env)["files_kept"] == 1
     )

@@ -1,0 +1,184 @@
+"""`rewrite` and `inspect`."""
+
+import datetime
+import decimal
+import io
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness import folder_contents, tensor_table, write_dataset
+from oracle import expected_digests, read_digests
+
+
+def awkward_table(rows=300):
+    """Also what the readers refuse."""
+    each = range(rows)
+    pairs = pa.map_(pa.string(), pa.int8())
+    columns = {
+        "wide": tensor_table(rows)["wide"],
+        "mixed": [{"a": i, "b": [None, "x" * i]} for i in each],
+        "map": pa.array([[("k", i % 99)] if i % 3 else None for i in each], pairs),
+        "price": [decimal.Decimal(i) / 4 for i in each],
+        "when": [datetime.datetime(2020, 1, 1 + i % 28) for i in each],
+        "flag": [None if i % 7 == 0 else i % 2 == 0 for i in each],
+        "ragged": [None if i % 5 == 0 else list(range(i % 9)) for i in each],
+    }
+    return pa.table(columns, metadata={"owner": "é"})
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def by_name(inspection):
+    return {column["name"]: column for column in inspection["columns"]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "snappy"},
+        {"compression": "zstd", "data_page_version": "2.0", "data_page_size": 500},
+        {"use_deprecated_int96_timestamps": True, "use_dictionary": False},
+    ],
+)
+def test_keeps_every_column_and_key(cli, tmp_path, options):
+    pq.write_table(awkward_table(), tmp_path / "a.parquet", 128, **options)
+    source = (tmp_path / "a.parquet").read_bytes()
+    assert cli.json("rewrite", "a.parquet", "b.parquet", "--page-size=200")["rows"] == 300
+    before, after = (pq.read_table(tmp_path / name) for name in ("a.parquet", "b.parquet"))
+    assert after.equals(before)
+    assert after.schema.metadata[b"owner"] == "é".encode()
+    assert pl.read_parquet(tmp_path / "b.parquet").equals(pl.read_parquet(tmp_path / "a.parquet"))
+    assert (tmp_path / "a.parquet").read_bytes() == source
+
+
+@pytest.mark.parametrize("writer", ["polars", "duckdb"])
+def test_reads_other_writers(cli, tmp_path, writer):
+    table, path = awkward_table().drop_columns("map"), tmp_path / "a.parquet"
+    if writer == "polars":
+        pl.from_arrow(table).write_parquet(path)
+    else:
+        duckdb.from_arrow(table).write_parquet(str(path))
+    cli("rewrite", "a.parquet", "out")
+    assert pq.read_table(tmp_path / "out/a.parquet").equals(pq.read_table(path))
+
+
+def test_follows_its_own_advice(cli, tmp_path):
+    write_dataset(tmp_path / "a", [40, 0, 24], width=9000, row_group_size=16, compression="snappy")
+    (tmp_path / "a/valid").mkdir()
+    before = cli.json("inspect", "a")
+    assert (before["rows"], before["row_groups"], before["groups_sampled"]) == (64, 5, 4)
+    assert before["read_amplification"]["shuffled"] > 5
+    assert "pqfeed rewrite a DST" in cli("inspect", "a").stdout
+
+    cli("rewrite", "a", "b")
+    assert (tmp_path / "b/valid").is_dir()
+    after = cli.json("inspect", "b", "--groups=9")
+    wide = by_name(after)["wide"]
+    assert (wide["encodings"], wide["page_index"], wide["codec"]) == ({"PLAIN": 64}, True, "none")
+    assert wide["routes"] == {"in_place": {"uncompressed PLAIN": 64}}
+    assert after["advice"] == []
+
+    quick = ["reader.batch_size=4", "train.computation_time=0"]
+    cli("run", "b", *quick, "--digests=digests", "--json")
+    assert read_digests(tmp_path / "digests") == expected_digests(tmp_path / "a", 4)
+    shuffled = cli.json("run", "b", *quick, "reader.sample_shuffle=seed", "train.epochs=8")
+    assert shuffled["io"]["bytes"] <= 1.05 * shuffled["payload_bytes"]
+
+
+def test_inspect_describes_what_readers_refuse(cli, tmp_path):
+    table = awkward_table().rename_columns({"price": "pri\x1bce"})
+    pq.write_table(table, tmp_path / "a.parquet")
+    columns = by_name(cli.json("inspect", "a.parquet"))
+    assert {name for name in columns if columns[name]["refusal"]} >= {"mixed", "map", "pri\x1bce"}
+    assert (columns["wide"]["type"], columns["wide"]["shape"]) == ("float32[256]", [256])
+    text = cli("inspect", "a.parquet").stdout
+    assert "--columns" in text
+    assert "\x1b" not in text
+
+
+def test_stores_npy_files_as_tensors(cli, tmp_path):
+    random = np.random.default_rng(0)
+    cubes = random.integers(0, 2**16, (20, 4, 8, 8), dtype=np.uint16)
+    vectors = random.standard_normal((20, 5)).astype(np.float16)
+    table = pa.table(
+        {
+            "key": [f"k{i}" for i in range(20)],
+            "cube": [npy(cube) for cube in cubes],
+            "vector": [npy(vector) for vector in vectors],
+            "jpeg": [b"\xff\xd8" * i for i in range(20)],
+            "sometimes": [npy(vectors[0]) if i % 2 else None for i in range(20)],
+            "unwanted": range(20),
+        }
+    )
+    pq.write_table(table, tmp_path / "a.parquet", 8)
+    kept = table.column_names[:-1]
+    result = cli.json(
+        "rewrite", "a.parquet", "b.parquet", "--decode=npy", "--columns", ",".join(kept)
+    )
+    assert (result["tensors"], result["left_as_blobs"]) == (["cube", "vector"], ["sometimes"])
+    after = pq.read_table(tmp_path / "b.parquet")
+    assert after.column_names == kept
+    assert np.array_equal(after["cube"].combine_chunks().to_numpy_ndarray(), cubes)
+    assert np.array_equal(after["vector"].to_pylist(), vectors)
+    untouched = ["key", "jpeg", "sometimes"]
+    assert after.select(untouched).equals(table.select(untouched))
+    assert by_name(cli.json("inspect", "b.parquet"))["cube"]["type"] == "uint16[4,8,8]"
+    assert "no column 'nope'" in cli.error("rewrite", "a.parquet", "c", "--columns=nope", status=2)
+
+
+def test_checksums_show_damage_and_nothing_is_left_of_the_copy(cli, tmp_path):
+    write_dataset(tmp_path / "a", [8])
+    cli("rewrite", "a/train/*.parquet", "b", "--checksums")
+    path = tmp_path / "b/part_0000.parquet"
+    content = bytearray(path.read_bytes())
+    content[2000] ^= 1
+    path.write_bytes(content)
+    error = cli.error("rewrite", "b", "c")
+    assert "part_0000.parquet: row group 0, column 'wide'" in error
+    assert "checksum" in error
+    assert folder_contents(tmp_path / "c") == {}
+
+
+def test_resumes_and_replaces_nothing(cli, tmp_path):
+    write_dataset(tmp_path / "a", [8, 8])
+    cli("rewrite", "a/", "b")
+    before = folder_contents(tmp_path)
+    (tmp_path / "b/train/part_0001.parquet").unlink()
+    result = cli.json("rewrite", "a", "b")
+    assert (result["files_kept"], result["files_written"]) == (1, 1)
+    assert "not be overwritten" in cli.error("rewrite", "a", "b", "--checksums", status=2)
+    assert "not be overwritten" in cli.error(
+        "rewrite", *["a/train/part_0000.parquet"] * 2, status=2
+    )
+    assert "is inside" in cli.error("rewrite", "a", "b/../a/new", status=2)
+    assert folder_contents(tmp_path) == before
+
+
+def test_memory_is_bounded_by_pages_not_row_groups(cli, tmp_path):
+    def write(name, **options):
+        blobs = pa.array([bytes([i]) * 2**20 for i in range(200)])
+        pq.write_table(pa.table({"blob": blobs}), tmp_path / name, compression="zstd", **options)
+
+    write("small_pages.parquet", use_dictionary=False, write_batch_size=1)
+    result = cli.json("rewrite", "small_pages.parquet", "b", "--memory=160MiB")
+    assert result["peak_rss_bytes"] <= 160 * 2**20 < result["bytes_written"]
+    (tmp_path / "b/small_pages.parquet").unlink()
+    write("one_page.parquet")
+    assert "raise --memory" in cli.error("rewrite", "one_page.parquet", "b", "--memory=160MiB")
+
+
+def test_to_and_from_s3(cli, tmp_path, bucket, tiny_dataset):
+    cli("rewrite", bucket.upload(tiny_dataset), f"{bucket.address}/fast", env=bucket.env)
+    assert cli.json("inspect", f"{bucket.address}/fast", env=bucket.env)["advice"] == []
+    for index in range(5):
+        name = f"train/part_{index:04}.parquet"
+        copy = pq.read_table(pa.BufferReader(bucket.get(f"fast/{name}")))
+        assert copy.equals(pq.read_table(tiny_dataset / name))
