@@ -80,6 +80,10 @@ RewrittenSchema RewriteSchema(const Footer& footer, const std::vector<std::strin
   }
   for (int leaf = 0; leaf < source.num_columns(); ++leaf) {
     if (const std::string& name = source.GetColumnRoot(leaf)->name(); IsChosen(name, columns)) {
+      if (!source.Column(leaf)->logical_type()->is_valid()) {
+        Fail(ErrorKind::kUnsupported, "column '", name,
+             "' has a type that Arrow does not know; leave it out with --columns");
+      }
       result.leaves.push_back({leaf, TensorNamed(name, tensors)});
     }
   }

@@ -81,6 +81,7 @@ class Server:
             region="us-east-1",
             endpoint_override=f"http://127.0.0.1:{self.port}",
             allow_bucket_creation=True,
+            allow_delayed_open=True,
         )
 
     def wait_until_listening(self):
