@@ -187,6 +187,9 @@ FileChunks ListChunks(const Footer& footer, const FileInfo& file,
   // Writers before parquet-mr 1.2.9 left the dictionary's header out of a chunk's size.
   const bool sizes_fall_short =
       metadata.writer_version().VersionLt(parquet::ApplicationVersion::PARQUET_816_FIXED_VERSION());
+  // Others, Polars among them, may count only the nulls inside a list.
+  const bool counts_null_lists = metadata.created_by().starts_with("parquet-cpp") ||
+                                 metadata.created_by().starts_with("parquet-mr");
   for (int ordinal = 0; ordinal < metadata.num_row_groups(); ++ordinal) {
     const StoredColumn* current = nullptr;
     try {
@@ -201,6 +204,9 @@ FileChunks ListChunks(const Footer& footer, const FileInfo& file,
         current = &column;
         Chunk chunk = ReadChunk(*source->ColumnChunk(column.leaf), file.size);
         CheckEntries(chunk, column, group.rows);
+        if (column.levels.max_repetition > 0 && !counts_null_lists) {
+          chunk.nulls.reset();
+        }
         chunk.bytes += sizes_fall_short ? std::min<uint64_t>(100, file.size - chunk.end()) : 0;
         group.stored_bytes += chunk.bytes;
         result.chunks.push_back(chunk);

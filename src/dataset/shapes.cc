@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 
 #include "base/checked.h"
 #include "dataset/arrow_arrays.h"
@@ -133,66 +132,59 @@ class Settler {
             Path(result_.witness), " it is ", result_.column.TypeName(), hint);
   }
 
-  /// Values per row by the footer's totals: 0 where they rule out equal rows, and empty where
-  /// every row is null or empty.
-  std::optional<uint64_t> ValuesPerRow(size_t group) const {
+  /// Whether the footer's totals agree with rows of `values` values each.
+  bool TotalsAgree(size_t group, uint64_t values) const {
     const Chunk& chunk = dataset_.chunk(group, index_);
     const uint64_t rows = Group(group).rows;
-    // Nulls inside lists are counted too, so a count that does not fit only says "not equal".
-    const uint64_t nulls = chunk.nulls.value_or(0);
-    if (nulls >= rows) {
-      return chunk.entries == rows ? std::nullopt : std::optional<uint64_t>(0);
+    if (!chunk.nulls) {
+      // Any number of null rows fits so many totals that it takes a sighting to believe in them.
+      return TotalsFit(chunk, rows, values, /*can_be_null=*/saw_null_row_);
     }
-    return (chunk.entries - nulls) % (rows - nulls) == 0 ? (chunk.entries - nulls) / (rows - nulls)
-                                                         : 0;
+    return *chunk.nulls <= rows &&
+           chunk.entries - *chunk.nulls == static_cast<__uint128_t>(rows - *chunk.nulls) * values;
+  }
+
+  uint64_t MeanRowValues(size_t group) const {
+    return dataset_.chunk(group, index_).entries / Group(group).rows;
   }
 
   /// Leaves the lengths empty if the column is ragged.
   void DeriveShape() {
-    std::optional<uint64_t> first_values;
-    std::optional<size_t> odd_group;
-    std::optional<size_t> previous;
-    for (size_t group = 0; group < dataset_.groups().size(); ++group) {
-      const std::optional<uint64_t> values = ValuesPerRow(group);
-      if (!values) {
-        continue;
-      }
-      const bool same_file = previous && Group(*previous).file == Group(group).file;
-      if (*values == 0 || (same_file && values != ValuesPerRow(*previous))) {
-        return;
-      }
-      first_values = first_values.value_or(*values);
-      if (values != first_values && !odd_group) {
-        odd_group = group;
-      }
-      previous = group;
-    }
+    const size_t groups = dataset_.groups().size();
     uint64_t probed = 0;
-    for (size_t group = 0; group < dataset_.groups().size() && probed < kProbedValues; ++group) {
+    for (size_t group = 0; group < groups && probed < kProbedValues; ++group) {
       if (!ProbeLists(group, probed)) {
         return Take(0, {});
       }
     }
-    if (result_.lengths.empty() || RowValues() != first_values) {
-      return Take(0, {});
+    for (size_t group = 0; group < groups && !result_.lengths.empty(); ++group) {
+      if (!TotalsAgree(group, RowValues())) {
+        probed = 0;
+        ProbeLists(group, probed);  // refuses a file that is regular in another shape
+        return Take(0, {});
+      }
     }
-    probed = 0;
-    if (odd_group && !ProbeLists(*odd_group, probed)) {
-      return Take(0, {});
-    }
+  }
+
+  /// Whether every row group of a file has the totals of rows of `values` values each.
+  bool FileAgrees(size_t file, uint64_t values) const {
+    return std::ranges::all_of(dataset_.GroupsOfFile(file), [&](const RowGroup& group) {
+      return TotalsAgree(&group - dataset_.groups().data(), values);
+    });
   }
 
   /// False if the rows show that the column is ragged.
   bool ProbeLists(size_t group, uint64_t& probed) {
-    const std::optional<uint64_t> values = ValuesPerRow(group);
+    const uint64_t values = MeanRowValues(group);
     const size_t file = Group(group).file;
     bool equal = true;
     Lengths other;
     uint64_t other_rows = 0;
-    const uint64_t step = std::max<uint64_t>(2, kProbedValues / values.value_or(1));
+    const uint64_t step = std::max<uint64_t>(2, kProbedValues / values);
     Scan(group, step, [&](const arrow::ArrayData& rows) {
       for (int64_t row = 0; row < rows.length && equal; ++row) {
         if (rows.IsNull(row)) {
+          saw_null_row_ = true;
           continue;
         }
         const Lengths lengths = LengthsOfRow(rows, row);
@@ -201,7 +193,7 @@ class Settler {
         }
         other = other_rows++ == 0 ? lengths : other;
         equal = !lengths.empty() && lengths == other;
-        probed += values.value_or(1);
+        probed += values;
       }
       return equal && probed < kProbedValues;
     });
@@ -210,7 +202,8 @@ class Settler {
     }
     // Files that are each regular but disagree are more likely a mistake than ragged data.
     const auto& files = dataset_.info().files;
-    if (file != result_.witness && other_rows > 1 && files[result_.witness].rows > 1) {
+    if (file != result_.witness && files[file].rows > 1 && files[result_.witness].rows > 1 &&
+        FileAgrees(file, LevelRules{.lengths = other}.row_values())) {
       const Column found{.dtype = result_.column.dtype, .shape = {other.begin(), other.end()}};
       RefuseFile(file, "is " + found.TypeName(), "; to read lists of any length use --ragged");
     }
@@ -256,6 +249,7 @@ class Settler {
   const size_t index_;
   const std::shared_ptr<MemoryBudget>& budget_;
   SettledColumn result_;
+  bool saw_null_row_ = false;
 };
 
 }  // namespace

@@ -1,0 +1,151 @@
+"""What each kind of column becomes, and what is refused."""
+
+import decimal
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from formats.compare import assert_delivers, assert_like_arrow
+
+import pqfeed
+
+READERS = ("reopen", "handle", "persistent", "paged")
+
+
+def write(path, options=None, **columns):
+    pq.write_table(pa.table(columns), path, **(options or {}))
+    return path
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def test_equal_lists_become_tensors_and_others_ragged(tmp_path):
+    cube = np.arange(4 * 24, dtype=np.float32).reshape(4, 2, 3, 4)
+    path = write(
+        tmp_path / "a.parquet",
+        nested=cube.tolist(),
+        large=pa.array([[1, 2]] * 3 + [None], pa.large_list(pa.int8())),
+        same_total=[[1], [2, 3, 4], [5, 6], [7, 8]],
+        words=[["a", "b"], [], ["c"], None],
+        category=pa.array(["x", "y", "x", None]).dictionary_encode(),
+        nothing=pa.nulls(4),
+        span=pa.array([1, 2, 3, 4], pa.duration("ms")),
+    )
+    dataset = assert_like_arrow(path, readers=READERS)
+    found = {c.name: (c.shape, c.ragged_depth, c.nullable) for c in dataset.columns}
+    assert found["nested"] == ((2, 3, 4), 0, False)
+    assert found["large"] == ((2,), 0, True)
+    assert found["same_total"] == ((), 1, False)
+
+    tensor = pa.FixedShapeTensorArray.from_numpy_ndarray(cube)
+    batch = pqfeed.Dataset(write(tmp_path / "b.parquet", tensor=tensor)).take([3, 0])
+    np.testing.assert_array_equal(batch["tensor"], cube[[3, 0]], strict=True)
+
+
+@pytest.mark.parametrize("reader", ["paged", "persistent"])
+@pytest.mark.parametrize("compression", ["none", "snappy"])
+def test_an_unequal_row_far_into_the_data_is_named_and_never_shifts(tmp_path, reader, compression):
+    lengths = np.full(1200, 600)
+    lengths[[900, 1100, 1101]] = 1200, 300, 300
+    values = np.arange(lengths.sum(), dtype=np.int32)
+    rows = pa.ListArray.from_arrays(np.cumsum([0, *lengths]), values)
+    options = {"compression": compression, "use_dictionary": False, "data_page_size": 20_000}
+    path = write(tmp_path / "a.parquet", options, x=rows)
+    with pytest.raises(pqfeed.Error, match=r"a.parquet.*'x'.*row 900 .*int32\[600\].*--ragged x"):
+        pqfeed.Dataset(path, reader=reader).take([900])
+    assert pqfeed.Dataset(path, reader=reader, ragged="x")[1000]["x"][0] == 1001 * 600
+    if reader == "paged":
+        with pytest.raises(pqfeed.Error, match="row 900"):
+            pqfeed.Dataset(path).take([1000])
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "cause"),
+    [
+        ([{"a": 1}], {}, "structs"),
+        ([[{"a": 1}]], {}, "structs"),
+        (pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), {}, "maps"),
+        ([decimal.Decimal("1.5")], {}, "decimals"),
+        (pa.array([1], pa.timestamp("ns")), {"use_deprecated_int96_timestamps": True}, "INT96"),
+        ([[1.0, None]], {}, "null inside a list"),
+        (pa.array([[1.0, None]], pa.list_(pa.float32(), 2)), {}, "null inside a list"),
+        ([[[1], None]], {}, "null inside a list"),
+        ([[[[[[[[[[1]]]]]]]]]], {}, "deeper than the limit of 8"),
+    ],
+)
+@pytest.mark.parametrize("reader", ["paged", "persistent"])
+def test_refusals_name_the_column_and_the_way_out(tmp_path, values, options, cause, reader):
+    path = write(tmp_path / "a.parquet", options, odd=values, fine=[7])
+    with pytest.raises(pqfeed.Error, match=f"a.parquet.*'odd'.*{cause}.*--columns"):
+        pqfeed.Dataset(path, reader=reader).take([0])
+    assert pqfeed.Dataset(path, ["fine"], reader=reader)[0] == {"fine": 7}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_npy_blobs_become_tensors_with_every_header_checked(tmp_path, reader):
+    arrays = [np.full((4, 3), row, np.uint16) for row in range(5)]
+    blobs = [None, *map(npy, arrays), npy(np.zeros((3, 4), np.uint16)), b"junk"]
+    path = write(tmp_path / "a.parquet", latent=blobs, image=[b"jpeg"] * 8)
+    dataset = pqfeed.Dataset(path, decode="npy", reader=reader)
+    batch = dataset.take(range(6))
+    np.testing.assert_array_equal(batch["latent"].data[1:], arrays)
+    assert (dataset[0]["latent"], dataset[0]["image"]) == (None, b"jpeg")
+    with pytest.raises(pqfeed.Error, match=r"row 6 .*uint16\[4,3\]"):
+        dataset.take([6])
+    with pytest.raises(pqfeed.Error, match=r"row 7: .*not a \.npy file"):
+        dataset.take([7])
+
+
+def test_a_huge_dictionary_is_decompressed_once_and_charged(tmp_path):
+    blobs = [np.random.default_rng(row).bytes(100_000) for row in range(128)]
+    path = write(tmp_path / "a.parquet", {"dictionary_pagesize_limit": 1 << 30}, blob=blobs)
+    dataset = pqfeed.Dataset(path)
+    for batch in pqfeed.Loader(dataset, batch_size=16, shuffle=True):
+        assert all(blob in blobs for blob in batch["blob"])
+    assert dataset.stats()["io"]["bytes"] < 1.01 * path.stat().st_size
+    with pytest.raises(pqfeed.Error, match=r"too small.*a\.parquet"):
+        pqfeed.Dataset(path, memory="10MB").take([0])
+
+
+def test_only_the_chosen_columns_are_fetched(tmp_path):
+    columns = {f"c{i}": np.random.default_rng(i).random(20_000) for i in range(50)}
+    path = write(tmp_path / "a.parquet", {"use_dictionary": False}, **columns)
+    for reader in ("paged", "persistent"):
+        dataset = pqfeed.Dataset(path, ["c3", "c40"], reader=reader)
+        dataset.take(range(20_000))
+        assert dataset.stats()["io"]["bytes"] < 2 * 160_000 + 40_000
+
+
+def test_columns_are_matched_by_name_across_files_of_any_length(tmp_path):
+    pair = pa.list_(pa.int32(), 2)
+    write(tmp_path / "a.parquet", x=pa.array([], pair), y=pa.array([], pa.int64()))
+    write(tmp_path / "b.parquet", y=[1], x=pa.array([[1, 2]], pa.large_list(pa.int32())))
+    write(tmp_path / "c.parquet", x=pa.array([[3, 4], [5, 6]], pair), y=[2, 3])
+    assert_delivers(tmp_path, {"x": [[1, 2], [3, 4], [5, 6]], "y": [1, 2, 3]}, readers=READERS)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"x": [1, 2]}, {"x": [1.0, 2.0]}),
+        ({"x": [1, 2]}, {"y": [1, 2]}),
+        ({"x": [1, 2]}, {"x": [1, 2], "y": [1, 2]}),
+        ({"x": [[1, 2]] * 2}, {"x": [[1, 2, 3]] * 2}),
+        ({"x": pa.array([[1, 2]], pa.list_(pa.int64(), 2))}, {"x": [[1, 2, 3]]}),
+        (
+            {"x": pa.array([[1, 2]], pa.list_(pa.int64(), 2))},
+            {"x": pa.array([[1]], pa.list_(pa.int64(), 1))},
+        ),
+    ],
+)
+def test_a_changed_type_or_length_names_both_files(tmp_path, first, second):
+    write(tmp_path / "a.parquet", **first)
+    write(tmp_path / "b.parquet", **second)
+    with pytest.raises(pqfeed.Error, match=r"b\.parquet: column '[xy]'.*a\.parquet"):
+        pqfeed.Dataset(tmp_path)
