@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "base/cancel.h"
 
@@ -24,27 +25,53 @@ class LoadOnceCache {
 
   template <typename Load>
   Pointer Get(Key key, const Load& load) {
-    return Find(key, load, /*wait=*/true);
-  }
-
-  /// Like Get, but returns null rather than wait for another thread's load.
-  template <typename Load>
-  Pointer GetUnlessLoading(Key key, const Load& load) {
-    return Find(key, load, /*wait=*/false);
-  }
-
-  /// Counts as a use of the value, if it is there.
-  void Touch(Key key) {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = entries_.find(key); found != entries_.end() && found->second.value) {
-      order_.splice(order_.end(), order_, found->second.place);
+    std::unique_lock lock(mutex_);
+    for (auto found = entries_.find(key); found != entries_.end(); found = entries_.find(key)) {
+      if (found->second.value) {
+        ++hits_;
+        order_.splice(order_.end(), order_, found->second.place);
+        return found->second.value;
+      }
+      WaitOrCancel(loaded_, lock);
     }
+    ++misses_;
+    entries_.emplace(key, Entry{});
+    lock.unlock();
+
+    Pointer value;
+    try {
+      value = load();
+    } catch (...) {
+      lock.lock();
+      entries_.erase(key);
+      loaded_.notify_all();
+      throw;
+    }
+    const uint64_t cost = value->cost() + 1;  // never free, so that Trim(0) empties the cache
+    lock.lock();
+    entries_[key] = {value, cost, order_.insert(order_.end(), key)};
+    bytes_ += cost;
+    loaded_.notify_all();
+    return value;
   }
 
   /// Evicts idle values, oldest first, while the cache holds more than `bytes` and also more than
   /// `entries`, loads in flight included.
   void Trim(uint64_t bytes, size_t entries = 0) {
     while (EvictIfOver(bytes, entries)) {
+    }
+  }
+
+  /// Evicts every idle value that `unwanted` accepts.
+  template <typename Test>
+  void EvictWhere(const Test& unwanted) {
+    std::vector<Pointer> victims;  // die after the lock is released
+    const std::lock_guard lock(mutex_);
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      const auto current = entry++;
+      if (current->second.value.use_count() == 1 && unwanted(*current->second.value)) {
+        victims.push_back(Remove(current));
+      }
     }
   }
 
@@ -71,41 +98,6 @@ class LoadOnceCache {
     std::list<Key>::iterator place;
   };
   using Entries = std::unordered_map<Key, Entry>;
-
-  template <typename Load>
-  Pointer Find(Key key, const Load& load, bool wait) {
-    std::unique_lock lock(mutex_);
-    for (auto found = entries_.find(key); found != entries_.end(); found = entries_.find(key)) {
-      if (found->second.value) {
-        ++hits_;
-        order_.splice(order_.end(), order_, found->second.place);
-        return found->second.value;
-      }
-      if (!wait) {
-        return nullptr;
-      }
-      WaitOrCancel(loaded_, lock);
-    }
-    ++misses_;
-    entries_.emplace(key, Entry{});
-    lock.unlock();
-
-    Pointer value;
-    try {
-      value = load();
-    } catch (...) {
-      lock.lock();
-      entries_.erase(key);
-      loaded_.notify_all();
-      throw;
-    }
-    const uint64_t cost = value->cost() + 1;  // never free, so that Trim(0) empties the cache
-    lock.lock();
-    entries_[key] = {value, cost, order_.insert(order_.end(), key)};
-    bytes_ += cost;
-    loaded_.notify_all();
-    return value;
-  }
 
   bool EvictIfOver(uint64_t bytes, size_t entries) {
     Pointer victim;  // dies after the lock is released

@@ -6,30 +6,31 @@
 
 namespace pqfeed {
 
-WorkGate::Pass::Pass(WorkGate& gate, Mode mode) : gate_(gate), mode_(mode) {
+WorkGate::Pass::Pass(WorkGate& gate, Mode mode) : gate_(gate) {
   std::unique_lock lock(gate.mutex_);
-  if (mode == Mode::kShared) {
-    while (gate.loners_ > 0 || gate.inside_ >= gate.places_) {
+  const auto place = gate.queue_.insert(gate.queue_.end(), this);
+  const auto leave_queue = [&] {
+    gate.queue_.erase(place);
+    gate.changed_.notify_all();
+  };
+  try {
+    while (gate.queue_.front() != this || gate.taken_alone_ ||
+           gate.inside_ >= (mode == Mode::kAlone ? 1 : gate.places_)) {
       WaitOrCancel(gate.changed_, lock);
     }
-  } else {
-    ++gate.loners_;
-    try {
-      while (gate.inside_ > 0) {
-        WaitOrCancel(gate.changed_, lock);
-      }
-    } catch (...) {
-      --gate.loners_;
-      throw;
-    }
+  } catch (...) {
+    leave_queue();
+    throw;
   }
+  leave_queue();
   ++gate.inside_;
+  gate.taken_alone_ = mode == Mode::kAlone;
 }
 
 WorkGate::Pass::~Pass() {
   const std::lock_guard lock(gate_.mutex_);
   --gate_.inside_;
-  gate_.loners_ -= mode_ == Mode::kAlone ? 1 : 0;
+  gate_.taken_alone_ = false;
   gate_.changed_.notify_all();
 }
 

@@ -2,11 +2,13 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <list>
 #include <mutex>
 
 namespace pqfeed {
 
 /// Bounds how many threads work at once, and lets one ask to work alone. Thread-safe.
+/// Threads enter in the order they came, so slices of a file are still read in file order.
 class WorkGate {
  public:
   enum class Mode { kShared, kAlone };
@@ -21,7 +23,6 @@ class WorkGate {
 
    private:
     WorkGate& gate_;
-    Mode mode_;
   };
 
   void SetPlaces(size_t places);
@@ -31,8 +32,8 @@ class WorkGate {
   std::condition_variable changed_;
   size_t places_ = 1;
   size_t inside_ = 0;
-  /// Threads that are alone inside or wait to be. Others give way to them.
-  size_t loners_ = 0;
+  bool taken_alone_ = false;
+  std::list<const Pass*> queue_;
 };
 
 }  // namespace pqfeed

@@ -107,8 +107,14 @@ void ReadDeclared(const arrow::DataType* type, StoredColumn& column) {
 }
 
 bool IsEncrypted(const parquet::FileMetaData& metadata, int leaf) {
-  return metadata.is_encryption_algorithm_set() && metadata.num_row_groups() > 0 &&
-         metadata.RowGroup(0)->ColumnChunk(leaf)->crypto_metadata() != nullptr;
+  if (!metadata.is_encryption_algorithm_set() || metadata.num_row_groups() == 0) {
+    return false;
+  }
+  try {
+    return metadata.RowGroup(0)->ColumnChunk(leaf)->crypto_metadata() != nullptr;
+  } catch (const parquet::ParquetException&) {
+    return true;  // the chunk's own metadata is encrypted as well
+  }
 }
 
 /// Fills in `column`, or returns why it cannot be delivered.

@@ -52,7 +52,7 @@ TEST(Cache, EvictsTheOldestThatNobodyHolds) {
   const auto held = cache.Get(1, NewItem);
   const std::weak_ptr<Item> second = cache.Get(2, NewItem);
   const std::weak_ptr<Item> third = cache.Get(3, NewItem);
-  cache.Touch(2);
+  cache.Get(2, NewItem);
   cache.Trim(25);
   EXPECT_FALSE(second.expired());
   EXPECT_TRUE(third.expired());
@@ -68,7 +68,6 @@ TEST(Cache, AWaiterCanBeCancelled) {
       const std::atomic<bool> stop = true;
       const CancelScope scope(&stop);
       EXPECT_ERROR(cache.Get(1, NewItem), kCancelled, "interrupted");
-      EXPECT_EQ(cache.GetUnlessLoading(1, NewItem), nullptr);
     }).join();
     return NewItem();
   });

@@ -72,9 +72,11 @@ def writer_options(dice, aliases):
 
 def arrow_loses_rows(path, table):
     """Arrow 25 cannot read back some version 2 pages of boolean lists that have no values."""
-    file = pq.ParquetFile(path)
     names = [field.name for field in table.schema if "bool" in str(field.type)]
-    return any(file.read([name]).num_rows < table.num_rows for name in names)
+    try:
+        return any(pq.ParquetFile(path).read([name]).num_rows < table.num_rows for name in names)
+    except pa.ArrowInvalid:  # its trouble with null rows of fixed-size lists, which we avoid
+        return False
 
 
 @pytest.mark.parametrize("seed", SEEDS)

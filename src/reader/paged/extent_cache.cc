@@ -6,13 +6,6 @@
 #include "base/units.h"
 
 namespace pqfeed {
-namespace {
-
-constexpr size_t kMostPins = 4;
-
-uint64_t KeyOf(size_t file, size_t extent) { return uint64_t{file} << 32 | extent; }
-
-}  // namespace
 
 ExtentCache::ExtentCache(const Dataset& dataset, BufferPool& pool)
     : dataset_(dataset),
@@ -32,44 +25,75 @@ std::shared_ptr<ExtentCache::FilePlan> ExtentCache::PlanOf(size_t file_index) {
   });
 }
 
-std::shared_ptr<ExtentCache::Extent> ExtentCache::Load(File& file, ByteRange range) {
-  const uint64_t begin = RoundDown(range.begin, alignment_);
-  const uint64_t size = std::min(RoundUp(range.end, alignment_), file.info().size) - begin;
-  const auto done = [size](std::atomic<uint64_t>* loading) { *loading -= size; };
-  const uint64_t loading = loading_bytes_ += size;
-  const std::unique_ptr<std::atomic<uint64_t>, decltype(done)> in_flight(&loading_bytes_, done);
+std::shared_ptr<ExtentCache::Extent> ExtentCache::Hold(size_t file_index, const FilePlan& plan,
+                                                       size_t index) {
+  const ByteRange range = plan.ranges.at(index);
+  return extents_.Get(uint64_t{file_index} << 32 | index, [&] {
+    auto extent = std::make_shared<Extent>();
+    extent->range = range;
+    return extent;
+  });
+}
 
-  const uint64_t capacity = capacity_;
-  extents_.Trim(capacity - std::min(capacity, loading));
-  auto extent = std::make_shared<Extent>(Extent{pool_.Take(size), begin});
-  file.ReadAt(begin, extent->memory.span());
-  return extent;
+void ExtentCache::Fetch(File& file, Extent& extent) {
+  if (extent.fetched) {
+    return;
+  }
+  extents_.EvictWhere([](const Extent& idle) { return !idle.fetched || idle.Spent(); });
+  extents_.Trim(capacity_);
+  const uint64_t begin = RoundDown(extent.range.begin, alignment_);
+  const uint64_t end = std::min(RoundUp(extent.range.end, alignment_), file.info().size);
+  BufferPool::Lease memory = pool_.Take(end - begin);
+  file.ReadAt(begin, memory.span());
+  extent.memory = std::move(memory);
+  extent.fetched = true;
 }
 
 void ExtentCache::Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out) {
   const auto plan = PlanOf(file_index);
   for (size_t index = plan->At(offset); !out.empty(); ++index) {
-    const ByteRange range = plan->ranges.at(index);
-    const auto extent = extents_.Get(KeyOf(file_index, index), [&] { return Load(file, range); });
-    const size_t size = std::min<uint64_t>(out.size(), range.end - offset);
-    CopyBytes(extent->memory.span().subspan(offset - extent->offset, size), out.data());
+    const auto extent = Hold(file_index, *plan, index);
+    if (!extent->fetched) {
+      const std::lock_guard lock(extent->fetch_mutex);
+      Fetch(file, *extent);
+    }
+    const size_t size = std::min<uint64_t>(out.size(), extent->range.end - offset);
+    const uint64_t start = offset - RoundDown(extent->range.begin, alignment_);
+    CopyBytes(extent->memory.span().subspan(start, size), out.data());
     out = out.subspan(size);
     offset += size;
+    extent->bytes_served += size;
+    if (offset == extent->range.end) {
+      extent->end_served = true;
+    }
   }
 }
 
-void ExtentCache::Prefetch(File& file, size_t file_index, ByteRange range, Pins& pins) {
+ExtentCache::Pins ExtentCache::Prefetch(File& file, size_t file_index,
+                                        std::span<const ByteRange> ranges) {
   const auto plan = PlanOf(file_index);
-  for (size_t index = plan->At(range.begin);
-       index < plan->ranges.size() && plan->ranges[index].begin < range.end; ++index) {
-    const ByteRange extent = plan->ranges[index];
-    const uint64_t key = KeyOf(file_index, index);
-    if (extent.begin < range.begin || pins.size() == kMostPins) {
-      extents_.Touch(key);
-    } else if (auto loaded = extents_.GetUnlessLoading(key, [&] { return Load(file, extent); })) {
-      pins.push_back(std::move(loaded));
+  const uint64_t margin = request_bytes_ / 4;  // the ranges are estimates
+  Pins pins;
+  std::vector<Extent*> ours;
+  for (const ByteRange& range : ranges) {
+    for (size_t index = plan->At(range.begin - std::min(range.begin, margin));
+         index < plan->ranges.size() && plan->ranges[index].begin < range.end + margin; ++index) {
+      // Rows far larger than the average are streamed instead.
+      if (plan->ranges[index].begin > range.begin + 2 * request_bytes_) {
+        break;
+      }
+      Extent* extent = pins.emplace_back(Hold(file_index, *plan, index)).get();
+      if (extent->range.begin >= range.begin && extent->range.begin < range.end) {
+        ours.push_back(extent);
+      }
     }
   }
+  for (Extent* extent : ours) {
+    if (const std::unique_lock lock(extent->fetch_mutex, std::try_to_lock); lock) {
+      Fetch(file, *extent);
+    }
+  }
+  return pins;
 }
 
 }  // namespace pqfeed

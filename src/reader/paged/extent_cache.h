@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -17,11 +18,18 @@ namespace pqfeed {
 /// fetched once, and finding a page header costs no request. Thread-safe.
 class ExtentCache {
  public:
+  /// It can be held, and so kept from eviction, before anyone has fetched it.
   struct Extent {
+    ByteRange range;
+    std::mutex fetch_mutex;
+    std::atomic<bool> fetched = false;
     BufferPool::Lease memory;
-    uint64_t offset = 0;
+    std::atomic<uint64_t> bytes_served = 0;
+    std::atomic<bool> end_served = false;
 
-    uint64_t cost() const { return memory.capacity(); }
+    uint64_t cost() const { return range.size(); }
+    /// Whether reading in file order is likely to be done with it.
+    bool Spent() const { return end_served && bytes_served >= range.size() / 8 * 7; }
   };
   using Pins = std::vector<std::shared_ptr<Extent>>;
 
@@ -34,9 +42,10 @@ class ExtentCache {
   /// The range must lie inside a chosen chunk.
   void Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out);
 
-  /// Fetches the extents that begin in `range`. As neighbouring slices name neighbouring ranges,
-  /// workers fetch side by side before any has to know where its pages are.
-  void Prefetch(File& file, size_t file_index, ByteRange range, Pins& pins);
+  /// Holds the extents in and around `ranges`, and fetches those that begin in one. Neighbouring
+  /// slices name neighbouring ranges, so workers fetch side by side before any of them has to know
+  /// where its pages are.
+  Pins Prefetch(File& file, size_t file_index, std::span<const ByteRange> ranges);
 
   bool EvictOne() { return extents_.EvictOne(); }
   void Clear() { extents_.Trim(0); }
@@ -51,14 +60,15 @@ class ExtentCache {
   };
 
   std::shared_ptr<FilePlan> PlanOf(size_t file_index);
-  std::shared_ptr<Extent> Load(File& file, ByteRange range);
+  std::shared_ptr<Extent> Hold(size_t file_index, const FilePlan& plan, size_t index);
+  /// Needs the extent's `fetch_mutex`.
+  void Fetch(File& file, Extent& extent);
 
   const Dataset& dataset_;
   BufferPool& pool_;
   const uint64_t request_bytes_;
   const uint64_t alignment_;
   std::atomic<uint64_t> capacity_ = 0;
-  std::atomic<uint64_t> loading_bytes_ = 0;
   LoadOnceCache<FilePlan> plans_;
   LoadOnceCache<Extent> extents_;
 };

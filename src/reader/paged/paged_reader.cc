@@ -44,13 +44,13 @@ class PagedReader final : public ReaderBase {
     caches_.current.capacity = groups * estimate_.current_pages + kMiB + options_.cache_bytes;
     caches_.current_chunks.capacity =
         2 * load.streams * estimate_.current_chunks + kMiB + options_.cache_bytes;
-    caches_.extents.SetCapacity(load.streams * (estimate_.current_extents + request) +
-                                load.workers * request * 9 / 8);
+    caches_.extents.SetCapacity(
+        2 * (load.streams * estimate_.current_extents + (load.streams + load.workers) * request));
     caches_.costly.capacity = std::max(load.spare_bytes / 2, options_.cache_bytes);
     caches_.costly_chunks.capacity = std::max(load.spare_bytes / 4, options_.cache_bytes);
     caches_.map_capacity = load.spare_bytes / 8;
     caches_.pool.SetIdleLimit(estimate_.dictionary_work + estimate_.current_pages +
-                              load.streams * needs_.per_worker);
+                              load.workers * needs_.per_worker);
   }
 
   void FetchRuns(BatchBuffers& batch, size_t slice, std::span<RowRun> runs,
@@ -118,11 +118,8 @@ class PagedReader final : public ReaderBase {
              map->EstimateOffset(run.end(), group.rows, data)});
       }
     }
-    ExtentCache::Pins pins;
-    for (const ByteRange& range : ranges) {
-      caches_.extents.Prefetch(file, group.file, range, pins);
-    }
-    return pins;
+    return ranges.empty() ? ExtentCache::Pins{}
+                          : caches_.extents.Prefetch(file, group.file, ranges);
   }
 
   std::shared_ptr<ArrowColumns> DecodeWithArrow(File& file, size_t group, size_t column,
