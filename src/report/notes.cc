@@ -259,7 +259,7 @@ std::string CapacityNote(const Subject& subject) {
     const std::optional<RunFigures> harness = HarnessCeiling(source.assessment->record());
     if (harness && harness->au_percent) {
       note += fmt::format(
-          " The harness itself, with a reader that does nothing, held {} AU with {}.",
+          " The harness itself, with a reader that does nothing, reached {} AU with {}.",
           FormatAu(*harness->au_percent), FormatCount(harness->accelerators, "accelerator"));
     }
   }

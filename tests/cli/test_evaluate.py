@@ -233,9 +233,10 @@ def test_repeats_interleave_and_drop_the_warm_up(cli):
 
 
 def test_capacity_rereads_past_every_cache(cli):
-    result = cli.json(*tiny(cli, "--capacity", "--readers", "paged", "--max-accelerators", "5"))
-    (capacity,) = result["capacity"]
-    assert (capacity["accelerators"], capacity["at_least"], capacity["reread"]) == (5, True, True)
+    words = ("--capacity", "--readers", "persistent,paged", "--max-accelerators", "5")
+    result = cli.json(*tiny(cli, *words))
+    found = [(row["accelerators"], row["at_least"], row["reread"]) for row in result["capacity"]]
+    assert found == [(5, True, True)] * 2
     probe = measurements(result["cases"][0], "capacity_probe")[-1]["result"]
     assert (probe["accelerators"], probe["samples"], probe["cached"]) == (5, 5 * 15 * 4, False)
     assert probe["backend"]["io_mode"] == "direct" or probe["backend"]["in_memory"]

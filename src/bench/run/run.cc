@@ -9,6 +9,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
+#include "base/checked.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "bench/files.h"
@@ -23,6 +24,8 @@ namespace pqfeed {
 namespace {
 
 constexpr std::chrono::milliseconds kWatchInterval(50);
+/// Each costs a footer. Past this the loader goes round them, and a cache that helps shows as such.
+constexpr uint64_t kMostCopiedFiles = 100'000;
 
 void CheckPlan(const RunPlan& plan) {
   if (!plan.digests.empty() && !DeliversSamples(plan.reader)) {
@@ -68,7 +71,8 @@ class Training {
     record_.host = Pack(HostFacts());
     record_.first_on_host = ranks_.placement().host_rank == 0;
     record_.cores = AllowedCores();
-    record_.dropped_per_epoch = accelerators_.front().loader().dropped_samples();
+    const bool copied = reader_->dataset().rows > dataset_.rows;
+    record_.dropped_per_epoch = copied ? 0 : accelerators_.front().loader().dropped_samples();
     record_.reader = reader_->stats();
     for (Accelerator& accelerator : accelerators_) {
       record_.workers.push_back(accelerator.loader().worker_stats());
@@ -79,7 +83,7 @@ class Training {
                        {"request", request_.buckets()}};
     record_.peak_rss_bytes = PeakResidentBytes();
 
-    RunMeasurements run{plan_, reader_->dataset(), backend_, {}, complete};
+    RunMeasurements run{plan_, dataset_, backend_, {}, complete};
     if (ranks_.size() > 1) {
       std::ranges::transform(ranks_.AllGather(PackRecord(record_)), std::back_inserter(run.ranks),
                              UnpackRecord);
@@ -117,7 +121,11 @@ class Training {
     record_.unix_start = UnixSeconds();
     const UsageMeter meter(backend_, {});
     reader_ = Reader::Open(plan_.data, reading);
-    FitToDataset(plan_.workload, reader_->dataset(), plan_.data);
+    dataset_ = reader_->dataset();
+    FitToDataset(plan_.workload, dataset_, plan_.data);
+    if (plan_.wrap_around && plan_.reader != ReaderKind::kNull) {
+      OpenCopies(reading, loading);
+    }
     // Asked for all at once first, so that a refusal names the whole amount.
     const Demand demand = DemandOf(loading, reader_->dataset(), plan_.accelerators);
     record_.needed_bytes = reader_->MemoryNeeded(demand);
@@ -127,6 +135,26 @@ class Training {
       accelerators_.emplace_back(reader_, loading, plan_, batch_wait_);
     }
     record_.opening = meter.Read(reader_->stats());
+  }
+
+  /// Names the files as often as the steps need them. To the reader they are then different files,
+  /// so that none of its caches serves one accelerator with what another has read.
+  void OpenCopies(ReaderOptions reading, const LoaderOptions& loading) {
+    const uint64_t files = dataset_.files.size();
+    const uint64_t files_each = CeilDiv(CheckedMul(loading.max_steps, loading.batch_size),
+                                        std::max<uint64_t>(1, dataset_.rows / files));
+    const uint64_t copies = std::min(CeilDiv(CheckedMul(files_each, loading.world_size), files),
+                                     kMostCopiedFiles / files);
+    if (copies < 2) {
+      return;
+    }
+    std::vector<std::string> paths(copies * files);
+    for (size_t i = 0; i < paths.size(); ++i) {
+      paths[i] = dataset_.files[i % files].path;
+    }
+    reading.dataset.max_files = 0;
+    reader_.reset();
+    reader_ = Reader::OpenAll(paths, reading);
   }
 
   void WarnIfBound() {
@@ -183,7 +211,7 @@ class Training {
 
     epoch.complete = lockstep.steps() == steps;
     epoch.resident_bytes = evictor_->resident_bytes();
-    CountSupplied(backend_, evictor_->UncachedBytes(reader_->dataset()), epoch);
+    CountSupplied(backend_, evictor_->UncachedBytes(dataset_), epoch);
     return record_.epochs.emplace_back(std::move(epoch)).complete;
   }
 
@@ -243,6 +271,8 @@ class Training {
   Histogram batch_wait_;
   Histogram request_;
   std::shared_ptr<Reader> reader_;
+  /// As it is in storage, without copies.
+  DatasetInfo dataset_;
   std::deque<Accelerator> accelerators_;
 };
 
