@@ -183,8 +183,10 @@ std::optional<Document::Figure> LatencyChart(const Subject& subject) {
 }
 
 std::optional<Document::Figure> UtilizationChart(const Subject& subject) {
-  LineChart chart{
-      .title = "AU against accelerators", .axis = "accelerators (logarithmic)", .markers = true};
+  LineChart chart{.title = "AU against accelerators",
+                  .axis = "accelerators (logarithmic)",
+                  .markers = true,
+                  .one_scale = true};
   if (const auto pass = Common(subject, [](const Case& c) { return c.target.au_percent; })) {
     chart.reference = {*pass, fmt::format("pass: {:g}%", *pass)};
   }

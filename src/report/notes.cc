@@ -48,6 +48,11 @@ Document::Card CardOf(std::string question, const Record& record, const Answer& 
   return {std::move(question), reader + Join(scope, ", "), answer.judgement};
 }
 
+std::string LeadOf(const Subject& subject, const Entry& entry, ReaderKind reader) {
+  const std::string where = subject.Label(entry);
+  return Cat(Name(reader), where.empty() ? "" : ", ", where, ":");
+}
+
 std::string DescribeStorage(const CaseSummary& summary) {
   const Case& measured = *summary.measured;
   const StorageFacts& storage = measured.storage;
@@ -125,8 +130,11 @@ std::vector<std::string> WarningsOf(const Assessment& assessment) {
   std::vector<std::string> warnings;
   for (const CaseSummary& summary : assessment.cases()) {
     for (const ReaderSummary& reader : summary.readers) {
-      for (size_t i = 0; reader.run && i < reader.run->warnings.size(); ++i) {
-        AddOnce(warnings, reader.run->warnings[i]);
+      if (!reader.run || reader.evidence.cut_short) {
+        continue;
+      }
+      for (const std::string& warning : reader.run->warnings) {
+        AddOnce(warnings, warning);
       }
     }
   }
@@ -205,9 +213,11 @@ Document::List ReaderNotes(const Subject& subject) {
       const Evidence& evidence = reader.evidence;
       const bool open = reader.judgement.verdict == Verdict::kInconclusive && evidence.decodes;
       if ((open || evidence.cut_short || !evidence.obstacle.empty()) && !evidence.interrupted) {
-        const std::string where = subject.Label(entry);
-        notes.items.push_back({Cat(Name(reader.reader), where.empty() ? "" : ", ", where, ":"),
-                               reader.judgement.reason});
+        notes.items.push_back(
+            {LeadOf(subject, entry, reader.reader),
+             reader.judgement.reason +
+                 (evidence.cut_short ? " Its CPU per GB errs high, by the batches left unfinished."
+                                     : "")});
       }
     }
   }
@@ -264,6 +274,16 @@ std::string CapacityNote(const Subject& subject) {
     }
   }
   return note;
+}
+
+Document::List CapacityEvidence(const Subject& subject) {
+  Document::List notes;
+  for (const Entry& entry : subject.entries()) {
+    for (const CapacitySummary& summary : entry.summary->capacities) {
+      notes.items.push_back({LeadOf(subject, entry, summary.reader), summary.capacity.evidence});
+    }
+  }
+  return notes;
 }
 
 Document::List LimitNotes(const Assessment& assessment) {

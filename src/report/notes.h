@@ -17,6 +17,8 @@ std::string TargetNote(const Subject& subject);
 /// What the table of readers leaves unsaid.
 Document::List ReaderNotes(const Subject& subject);
 std::string CapacityNote(const Subject& subject);
+/// What shows each search's limit.
+Document::List CapacityEvidence(const Subject& subject);
 /// What these results cannot show.
 Document::List LimitNotes(const Assessment& assessment);
 /// Host, storage, data, verification and versions.

@@ -81,8 +81,9 @@ void AddVerdicts(Blocks& blocks, const Subject& subject) {
 void AddCapacity(Blocks& blocks, const Subject& subject) {
   const Document::Table table = CapacityTable(subject);
   if (!table.rows.empty()) {
-    blocks.insert(blocks.end(), {Document::Heading{"Capacity"},
-                                 Document::Paragraph{"", CapacityNote(subject)}, table});
+    blocks.insert(blocks.end(),
+                  {Document::Heading{"Capacity"}, Document::Paragraph{"", CapacityNote(subject)},
+                   table, CapacityEvidence(subject)});
   }
   AddFigure(blocks, UtilizationChart(subject));
 }

@@ -226,13 +226,17 @@ std::string DrawSvg(const LineChart& chart) {
   const size_t count = std::max<size_t>(1, chart.panels.size());
   const size_t columns = count == 4 ? 2 : std::min<size_t>(count, 3);
   const double panel_width = (kWidth - kMargin) / static_cast<double>(columns);
-  std::vector<double> xs;
+  // Panels that show the same figure share a scale.
+  const auto scale = [&chart](const LineChart::Panel& panel) {
+    return chart.one_scale ? "" : panel.label;
+  };
+  std::map<std::string, std::vector<double>> xs;
   std::map<size_t, std::string> legend;
   for (const LineChart::Panel& panel : chart.panels) {
     for (const LineChart::Line& line : panel.lines) {
       legend[line.color] = line.label;
       for (const LineChart::Point& point : line.points) {
-        xs.push_back(point.x);
+        xs[scale(panel)].push_back(point.x);
       }
     }
   }
@@ -253,7 +257,8 @@ std::string DrawSvg(const LineChart& chart) {
       canvas.Text(kMargin, top - 28, panel.heading, "strong");
     }
     const double left = panel_width * static_cast<double>(i % columns);
-    DrawPanel(canvas, chart, panel, xs, {left + 52, top, left + panel_width - 12, bottom});
+    DrawPanel(canvas, chart, panel, xs[scale(panel)],
+              {left + 52, top, left + panel_width - 12, bottom});
   }
   canvas.Text(kWidth / 2, bottom + 33, chart.axis, "soft", "middle");
   return canvas.Finish(chart.title, bottom + 44);

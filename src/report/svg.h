@@ -56,6 +56,8 @@ struct LineChart {
   std::string axis;
   std::vector<Panel> panels;
   bool markers = false;
+  /// Otherwise only panels with the same label share a scale.
+  bool one_scale = false;
   std::optional<Reference> reference;
 };
 

@@ -93,7 +93,7 @@ Document::Table CapacityTable(const Subject& subject) {
   Document::Table table = subject.NewTable({{"reader"},
                                             {"accelerators per host", true},
                                             {"limit"},
-                                            {"evidence"},
+
                                             {"cores each", true},
                                             {"memory each", true},
                                             {"8 would need (projection)"}});
@@ -103,17 +103,16 @@ Document::Table CapacityTable(const Subject& subject) {
       const Capacity& capacity = summary.capacity;
       const std::optional<Needs>& needs = summary.needs;
       table.rows.push_back(subject.Row(
-          entry,
-          {Text(summary.reader),
-           fmt::format("{}{}", capacity.at_least ? "at least " : "",
-                       capacity.accelerators * machine.ranks / machine.hosts),
-           LimitText(capacity.limit), capacity.evidence, needs ? FormatFigure(needs->cores) : kNone,
-           needs ? Bytes(needs->memory_bytes) : kNone,
-           needs ? fmt::format("{} cores, {}, {}/s",
-                               FormatFigure(kProjectedAccelerators * needs->cores),
-                               Bytes(kProjectedAccelerators * needs->memory_bytes),
-                               Bytes(kProjectedAccelerators * needs->storage_bytes_per_s))
-                 : kNone}));
+          entry, {Text(summary.reader),
+                  fmt::format("{}{}", capacity.at_least ? "at least " : "",
+                              capacity.accelerators * machine.ranks / machine.hosts),
+                  LimitText(capacity.limit), needs ? FormatFigure(needs->cores) : kNone,
+                  needs ? Bytes(needs->memory_bytes) : kNone,
+                  needs ? fmt::format("{} cores, {}, {}/s",
+                                      FormatFigure(kProjectedAccelerators * needs->cores),
+                                      Bytes(kProjectedAccelerators * needs->memory_bytes),
+                                      Bytes(kProjectedAccelerators * needs->storage_bytes_per_s))
+                        : kNone}));
     }
   }
   return table;

@@ -51,7 +51,8 @@ std::optional<uint64_t> Extrapolate(const Probe& probe, double threshold) {
 
 std::string MissEvidence(const Probe& probe) {
   return fmt::format(
-      "With {}, {}, the cores were {:.0f}% busy, and reads took {:.0f}% of the workers' time.",
+      "With {}, {}, the run used {:.0f}% of the cores, and reads took {:.0f}% of the workers' "
+      "time.",
       probe.accelerators,
       probe.au_percent ? "AU was " + FormatAu(*probe.au_percent) : "time ran out before step 2",
       100 * probe.cpu_share, 100 * probe.storage_share);

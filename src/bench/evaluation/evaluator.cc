@@ -212,7 +212,11 @@ class Evaluator {
     }
     const std::string label = Describe(task, measured(), record_.repeats);
     progress_.SetLabel(label);
-    const auto on_progress = [&](double fraction) { progress_.Set(done_ + fraction * work); };
+    double furthest = 0;  // verify starts again from 0 for each reader
+    const auto on_progress = [&](double fraction) {
+      furthest = std::max(furthest, fraction);
+      progress_.Set(done_ + furthest * work);
+    };
     Measurement measurement = Measure(task, *ready_, settings_.time_limit_s, on_progress, ranks_);
     if (measurement.status == Status::kInterrupted) {
       Fail(ErrorKind::kCancelled, "interrupted");

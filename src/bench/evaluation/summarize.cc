@@ -154,7 +154,8 @@ ReaderSummary SummarizeReader(const Record& record, const Case& measured, Reader
     evidence.steps = std::ranges::min(runs, {}, &RunFigures::steps).steps;
     evidence.cached = std::ranges::any_of(runs, &RunFigures::cached);
     summary.run = runs.back();
-    summary.needs = NeedsOf(runs.back(), measured.target);
+    // A stopped run has paid for batches that it never delivered.
+    summary.needs = evidence.cut_short ? std::nullopt : NeedsOf(runs.back(), measured.target);
   }
   summary.judgement = Judge(evidence);
   return summary;
