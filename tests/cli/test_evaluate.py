@@ -253,8 +253,12 @@ def test_ctrl_c_leaves_a_report_and_the_same_command_resumes(cli):
             line = process.stderr.readline()
             assert line, log
             log += line
-        assert "in use" in cli.error(*words, status=2) or process.poll() is not None
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            assert "in use" in cli.error(*words, status=2)
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.send_signal(signal.SIGCONT)
         process.communicate(timeout=60)
     assert process.returncode == 130
     first = saved(cli)
