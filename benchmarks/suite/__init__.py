@@ -1,0 +1,1 @@
+"""The parts of compare.py: data, cases, measuring, targets and the report."""

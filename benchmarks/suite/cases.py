@@ -1,0 +1,129 @@
+"""What is measured, and who takes part."""
+
+from dataclasses import dataclass, replace
+
+from suite import tables
+from suite.data import Dataset
+
+
+@dataclass(frozen=True)
+class Case:
+    """`method` is "passes" (suite/passes.py) or a key of suite.commands.METHODS.
+
+    `cache` is "warm", "cold", "direct", or "s3" with `latency_s` added to each request.
+    """
+
+    name: str
+    title: str
+    dataset: Dataset
+    contenders: tuple[str, ...]
+    method: str = "passes"
+    shuffled: bool = False
+    rewritten: bool = False
+    cache: str = "warm"
+    cores: int = 1
+    threads: int = 1
+    max_rows: int | None = None
+    latency_s: float = 0
+
+
+OURS = ("pqfeed",)
+LIMIT = (*OURS, "pread")
+PARQUET_PEERS = ("pyarrow", "polars", "duckdb", "arrow-rs")
+FORMAT_PEERS = ("lance", "vortex", "arrow-ipc")
+PARQUET = (*OURS, *PARQUET_PEERS)
+
+FLUX = {8: Dataset(2, 8), 48: Dataset(3, 48), 288: Dataset(2, 288)}
+_NORMAL = Dataset(1, values="normal")
+_EMBEDDINGS = Dataset(2, 32768, 98304, 1024, tables.EMBEDDINGS, "normal")
+_NPY = Dataset(1, 256, shapes=tables.REAL_FLUX, values="npy", codec="snappy")
+_SMALL = Dataset(3, file_rows=48)
+
+
+def _warm_flux() -> list[Case]:
+    extra = {48: ("pqfeed-python", "raw", *FORMAT_PEERS)}
+    cases = []
+    for rows, dataset in FLUX.items():
+        title, everyone = f"FLUX, groups of {rows}", (*LIMIT, *PARQUET_PEERS)
+        in_order = everyone + extra.get(rows, ())
+        cases += [
+            Case(f"flux{rows}", f"{title}, in order", dataset, in_order),
+            Case(f"flux{rows}-shuffled", f"{title}, shuffled", dataset, everyone, shuffled=True),
+        ]
+    return cases
+
+
+def _rewritten_and_large() -> list[Case]:
+    after = Case("rewritten", "FLUX after rewrite, in order", FLUX[48], LIMIT, rewritten=True)
+    large = Case("large", "FLUX in 12 files, in order", replace(FLUX[48], links=12), OURS)
+    return [
+        after,
+        replace(
+            after,
+            name="rewritten-shuffled",
+            title="FLUX after rewrite, shuffled",
+            contenders=(*LIMIT, *PARQUET_PEERS, *FORMAT_PEERS),
+            shuffled=True,
+        ),
+        large,
+        replace(large, name="large-shuffled", title="FLUX in 12 files, shuffled", shuffled=True),
+        Case("two-cores", "FLUX in order on two cores", FLUX[48], LIMIT, cores=2, threads=2),
+        Case("readers", "pqfeed run", FLUX[48], (*OURS, "persistent", "reopen"), "run"),
+    ]
+
+
+def _other_data() -> list[Case]:
+    pair = (*OURS, "pyarrow")
+    return [
+        Case("snappy", "Normal values, Snappy", replace(_NORMAL, codec="snappy"), PARQUET),
+        Case("zstd", "Normal values, ZSTD", replace(_NORMAL, codec="zstd"), pair),
+        Case("bfloat16", "Values of bfloat16 precision", replace(_NORMAL, values="bfloat16"), pair),
+        Case("embeddings", "768-float embeddings", _EMBEDDINGS, PARQUET),
+        Case("npy", "Real FLUX's npy blobs", _NPY, PARQUET),
+    ]
+
+
+def _scale() -> list[Case]:
+    memory = [
+        Case(
+            f"memory{rows}{'-shuffled' * shuffled}",
+            f"Eight workers, groups of {rows}{', shuffled' * shuffled}",
+            dataset,
+            OURS,
+            shuffled=shuffled,
+            cores=2,
+            threads=8,
+        )
+        for rows, dataset in FLUX.items()
+        for shuffled in (False, True)
+    ]
+    many = replace(FLUX[48], links=4296)
+    return [
+        *memory,
+        Case("many-files", "4,296 files", many, OURS, cores=2, threads=8, max_rows=864),
+        Case("scale-base", "3 files of 48 rows", _SMALL, OURS),
+        Case("scale-files", "30 files of 48 rows", replace(_SMALL, links=30), OURS),
+        Case("scale-rows", "3 files of 480 rows", Dataset(1, file_rows=480, links=3), OURS),
+    ]
+
+
+def _storage() -> list[Case]:
+    def case(name: str, title: str, others: tuple[str, ...], method: str, cache: str) -> Case:
+        return Case(name, title, FLUX[48], OURS + others, method, cache=cache, cores=2, threads=8)
+
+    raw = ("raw",)
+    cold = case(
+        "cold", "FLUX in order, cold", ("pread", "pyarrow", "lance", "vortex"), "passes", "cold"
+    )
+    slow_s3 = case("s3-latency", "One accelerator on S3, 20 ms added", (), "paced", "s3")
+    return [
+        cold,
+        case("direct", "FLUX in order, O_DIRECT", (*raw, "fio"), "passes", "direct"),
+        case("accelerators", "Accelerators sustained, O_DIRECT", raw, "capacity", "direct"),
+        case("s3", "FLUX in order, S3 on loopback", raw, "run", "s3"),
+        replace(slow_s3, latency_s=0.02),
+        Case("generate", "Writing FLUX", Dataset(1), (*OURS, "pyarrow"), "generate", cache="cold"),
+    ]
+
+
+CASES = [*_warm_flux(), *_rewritten_and_large(), *_other_data(), *_scale(), *_storage()]

@@ -1,0 +1,60 @@
+"""How each contender is started, and the settings among which its best is chosen."""
+
+import sys
+from dataclasses import dataclass
+
+from suite.cases import Case
+from suite.tools import Tools, Words, peer_environment, python_environment
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`program` is "loader", "pread", "arrow_rs", "fio" or a module of peers/.
+
+    `scans` and `takes` are its variants in order and shuffled. A `slow` one may read only part of
+    an epoch. It reports the "hashes" of its rows, their "ids", or "nothing".
+    """
+
+    program: str
+    scans: tuple[str, ...]
+    takes: tuple[str, ...] = ()
+    layout: str | None = None
+    slow: bool = False
+    reports: str = "hashes"
+
+    def variants(self, case: Case) -> list[str]:
+        names = self.takes if case.shuffled and self.takes else self.scans
+        # Pages that are mapped cannot be evicted.
+        if case.cache == "cold":
+            return list(dict.fromkeys(name.replace("mmap", "read") for name in names))
+        return list(names)
+
+    def layout_in(self, case: Case) -> str:
+        return self.layout or ("rewritten" if case.rewritten else "parquet")
+
+    def command(self, tools: Tools) -> tuple[Words, dict[str, str]]:
+        if self.program in ("loader", "pread"):
+            return [tools.native(self.program)], python_environment()
+        if self.program == "with_pqfeed":
+            return [sys.executable, "-m", "peers", self.program], python_environment()
+        if self.program == "arrow_rs":
+            return [tools.arrow_rs()], peer_environment()
+        return [tools.python(), "-m", "peers", self.program], peer_environment()
+
+
+CONTENDERS = {
+    "pqfeed": Contender("loader", ("paged",)),
+    "pqfeed-python": Contender("with_pqfeed", ("paged",)),
+    "persistent": Contender("loader", ("persistent",), slow=True),
+    "reopen": Contender("loader", ("reopen",), slow=True),
+    "raw": Contender("loader", ("raw",), reports="ids"),
+    "pread": Contender("pread", ("pread",), reports="nothing"),
+    "fio": Contender("fio", ("psync", "libaio")),
+    "pyarrow": Contender("with_pyarrow", ("mmap rows", "mmap batches"), ("mmap rows",), slow=True),
+    "polars": Contender("with_polars", ("stream", "slices"), ("slices", "filter"), slow=True),
+    "duckdb": Contender("with_duckdb", ("stream",), ("filter",), slow=True),
+    "arrow-rs": Contender("arrow_rs", ("rows", "batches"), ("rows",), slow=True),
+    "lance": Contender("with_lance", ("rows", "batches"), layout="lance"),
+    "vortex": Contender("with_vortex", ("mmap", "read"), layout="vortex"),
+    "arrow-ipc": Contender("with_ipc", ("mmap",), layout="ipc"),
+}

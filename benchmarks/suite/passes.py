@@ -1,0 +1,111 @@
+"""One run of a contender: checked warm-up passes, then timed passes over the same rows."""
+
+import math
+import tempfile
+from pathlib import Path
+
+from suite import session
+from suite.cases import Case
+from suite.contenders import CONTENDERS, Contender
+from suite.context import Context, Figures, rates
+from suite.data import data_files
+from suite.tools import NoResultError, pinned
+
+
+def _arguments(case: Case, variant: str, folder: Path, order_file: str) -> list[str]:
+    dataset = case.dataset
+    values = {
+        "variant": variant,
+        "folder": folder,
+        "order": order_file,
+        "threads": case.threads,
+        "batch_rows": dataset.batch_rows,
+        "file_rows": dataset.file_rows,
+        "group_rows": dataset.group_rows,
+        "widths": " ".join(map(str, dataset.widths)),
+        "shuffled": int(case.shuffled),
+        "direct": int(case.cache == "direct"),
+        "npy": int(dataset.values == "npy"),
+    }
+    return [f"{key}={value}" for key, value in values.items()]
+
+
+def _order(context: Context, case: Case) -> list[int]:
+    """Shuffled, everyone follows pqfeed's permutation, which its do-nothing reader reveals."""
+    ascending = list(range(case.max_rows or case.dataset.rows))
+    if not case.shuffled:
+        return ascending
+    words, env = CONTENDERS["pqfeed"].command(context.tools)
+    arguments = _arguments(case, "null", context.store.folder(case.dataset), "")
+    with session.start([*map(str, words), *arguments], env, context.timeout_s) as process:
+        order = process.request("check", len(ascending)).reported
+    if sorted(order) != ascending or order == ascending:
+        raise NoResultError("failed", "pqfeed's order is not a shuffle of all rows")
+    return order
+
+
+def _expected(context: Context, case: Case, contender: Contender, order: list[int]) -> list[int]:
+    if contender.reports == "hashes":
+        hashes = context.store.hashes(case.dataset)
+        return [hashes[each % len(hashes)] for each in order]
+    return order if contender.reports == "ids" else []
+
+
+def _warm_up(
+    process: session.Session, rows: int, most: int, expected: list[int], seconds: float
+) -> tuple[int, float]:
+    """Grows the pass until it lasts `seconds`; returns its rows and the time to the first batch."""
+    first_batch_s = 0.0
+    while True:
+        done = process.request("check", rows)
+        first_batch_s = first_batch_s or done.first_batch_s
+        if done.reported != expected[:rows]:
+            raise NoResultError("failed", "it delivered wrong samples")
+        if rows == most or done.wall_s >= seconds:
+            return rows, first_batch_s
+        rows = min(most, rows * math.ceil(1.5 * seconds / done.wall_s))
+
+
+def measure(context: Context, case: Case, contender: Contender, variant: str) -> Figures:
+    dataset, store = case.dataset, context.store
+    words, env = contender.command(context.tools)
+    folder = store.folder(dataset, contender.layout_in(case))
+    order = _order(context, case)
+    expected = _expected(context, case, contender, order)
+    # A pass in order ends with a file, so that nobody decodes or reads ahead in vain.
+    least = dataset.batch_rows if case.shuffled else dataset.file_rows
+    rows = least if contender.slow else len(order)
+    passes: list[session.Pass] = []
+    with tempfile.NamedTemporaryFile("w") as order_file:
+        print(*order, file=order_file, flush=True)
+        command = pinned([*words, *_arguments(case, variant, folder, order_file.name)], case.cores)
+        if case.cache == "cold":
+            store.cool(folder)
+        with session.start(command, env, context.timeout_s) as process:
+            idle_bytes = process.counter("status", "VmRSS") * 1024
+            rows, first_batch_s = _warm_up(process, rows, len(order), expected, context.timed_s)
+            while not passes or sum(each.wall_s for each in passes) < context.timed_s:
+                if case.cache == "cold":
+                    store.cool(folder)
+                passes.append(process.request("read", rows))
+            peak_bytes = process.counter("status", "VmHWM") * 1024
+    row_bytes = sum(dataset.widths)
+    payload = len(passes) * rows * row_bytes
+    stored = sum(path.stat().st_size for path in data_files(folder))
+    stored_per_payload = stored / (dataset.files * dataset.file_rows * row_bytes)
+    fetched = sum(each.fetched_bytes for each in passes)
+    if case.cache != "warm" and fetched < 0.95 * payload * min(stored_per_payload, 1):
+        raise NoResultError("failed", "the reads did not come from storage")
+    figures = {
+        **rates(payload, sum(each.wall_s for each in passes), sum(each.cpu_s for each in passes)),
+        "first_batch_s": first_batch_s,
+        "peak_rss_bytes": peak_bytes,
+        "stored_per_payload": stored_per_payload,
+        "pass_rows": rows,
+        "fetched_per_payload": fetched / payload,
+    }
+    if contender.program == "loader":
+        batches = 3 * dataset.batch_rows * row_bytes
+        figures["beyond_batches_bytes"] = peak_bytes - idle_bytes - batches
+        figures["amplification"] = sum(each.asked_bytes for each in passes) / payload
+    return figures

@@ -1,0 +1,95 @@
+"""Runs a case: its contenders in turn, round after round."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+
+from suite import commands, passes
+from suite.cases import Case
+from suite.contenders import CONTENDERS
+from suite.context import Context, Figures
+from suite.results import Entry
+from suite.tools import ROOT, NoResultError
+
+
+def _measure(context: Context, case: Case, name: str, variant: str) -> Figures:
+    try:
+        if name == "fio":
+            return commands.fio(context, case, variant)
+        if case.method == "passes":
+            return passes.measure(context, case, CONTENDERS[name], variant)
+        return commands.METHODS[case.method](context, case, variant)
+    except OSError as error:
+        raise NoResultError("failed", str(error)) from None
+
+
+def _first_round(context: Context, case: Case, name: str, entry: Entry) -> None:
+    """Tries each setting, and keeps the fastest."""
+    variants = CONTENDERS[name].variants(case) if case.method != "generate" else [name]
+    measured, errors = {}, []
+    for variant in variants:
+        try:
+            measured[variant] = _measure(context, case, name, variant)
+        except NoResultError as error:
+            errors.append(error)
+        entry.tried[variant] = measured.get(variant, {}).get("gb_per_s")
+    if not measured:
+        raise errors[0]
+    entry.variant = max(measured, key=lambda variant: entry.tried[variant] or 0)
+    entry.runs.append(measured[entry.variant])
+
+
+def _prepare(context: Context, case: Case, name: str) -> None:
+    contender = CONTENDERS[name]
+    if case.method == "passes" and name != "fio":
+        contender.command(context.tools)
+    if case.method != "generate":
+        context.store.folder(case.dataset, contender.layout_in(case))
+
+
+def _give_up(context: Context, entry: Entry, error: NoResultError) -> None:
+    reason = str(error).replace(str(context.store.root), "DATA").replace(str(ROOT), ".")
+    entry.status, entry.reason = error.status, reason
+
+
+def _warm(context: Context, case: Case, names: list[str]) -> None:
+    for layout in {CONTENDERS[name].layout_in(case) for name in names}:
+        context.store.warm(context.store.folder(case.dataset, layout))
+
+
+def run_case(context: Context, case: Case, names: list[str]) -> dict[str, Entry]:
+    entries = {name: Entry() for name in names}
+    spent = dict.fromkeys(names, 0.0)
+
+    @contextlib.contextmanager
+    def attempt(name: str) -> Iterator[None]:
+        try:
+            yield
+        except NoResultError as error:
+            _give_up(context, entries[name], error)
+
+    def in_the_running() -> list[str]:
+        return [name for name in names if entries[name].status == "ok"]
+
+    for name in names:
+        with attempt(name):
+            _prepare(context, case, name)
+    if case.cache == "warm":
+        _warm(context, case, in_the_running())
+    for _ in range(context.repeats if case.method not in ("paced", "capacity") else 1):
+        for name in in_the_running():
+            entry, start = entries[name], time.monotonic()
+            if entry.runs and CONTENDERS[name].slow and spent[name] >= context.pair_s:
+                continue
+            with attempt(name):
+                if entry.runs:
+                    entry.runs.append(_measure(context, case, name, entry.variant))
+                else:
+                    _first_round(context, case, name, entry)
+            spent[name] += (time.monotonic() - start) / len(entry.tried)
+    for name, entry in entries.items():
+        rate = entry.median("gb_per_s")
+        outcome = f"{rate:.3g} GB/s" if rate else f"{entry.status} {entry.reason}"
+        print(f"{case.name}: {name}: {outcome}", file=sys.stderr)
+    return entries

@@ -1,0 +1,149 @@
+"""The speed targets, each computed from medians."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from suite.cases import FLUX, FORMAT_PEERS, PARQUET_PEERS
+from suite.results import Results
+
+SPEED, CPU = "gb_per_s", "cpu_s_per_gb"
+TIMES = "\N{MULTIPLICATION SIGN}"
+Figure = float | None
+
+
+@dataclass(frozen=True)
+class Target:
+    """`unit` is "%" (of a ratio), TIMES, "MB" (of bytes) or "s"."""
+
+    measure: str
+    figure: Figure
+    bound: float
+    unit: str
+    at_most: bool = False
+    without: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        if self.figure is None:
+            return "not measured"
+        if self.figure > self.bound if self.at_most else self.figure < self.bound:
+            return "missed"
+        return f"met, without {', '.join(self.without)}" if self.without else "met"
+
+    def show(self, value: float) -> str:
+        scale, digits = {"%": (100, 1), "MB": (1e-6, 1)}.get(self.unit, (1, 2))
+        return f"{value * scale:.{digits}f}{' ' * self.unit.isalpha()}{self.unit}"
+
+
+def _over(top: Figure, bottom: Figure) -> Figure:
+    return top / bottom if top is not None and bottom else None
+
+
+class _Targets:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    def ours(self, case: str, key: str = SPEED) -> Figure:
+        return self.results.median(case, "pqfeed", key)
+
+    def ratio(self, case: str, other: str, key: str = SPEED, top: str = "pqfeed") -> Figure:
+        return _over(self.results.median(case, top, key), self.results.median(case, other, key))
+
+    def lead(self, case: str, other: str, key: str) -> Figure:
+        """Above 1 where pqfeed is the better."""
+        return (
+            _over(1, self.ratio(case, other, key)) if key == CPU else self.ratio(case, other, key)
+        )
+
+    def against_best(self, what: str, case: str, peers: tuple[str, ...], key: str) -> Target:
+        leads = {peer: lead for peer in peers if (lead := self.lead(case, peer, key)) is not None}
+        best = min(leads, key=leads.__getitem__, default="none")
+        bound, unit = (4, TIMES) if key == CPU else (0.9, "%")
+        absent = tuple(peer for peer in peers if peer not in leads)
+        return Target(f"{what} ({best})", leads.get(best), bound, unit, without=absent)
+
+    def limits(self) -> Iterator[Target]:
+        for rows in FLUX:
+            what, case = f"In order, groups of {rows}, against", f"flux{rows}"
+            yield Target(f"{what} pread", self.ratio(case, "pread"), 0.8 if rows == 8 else 0.9, "%")
+            if rows != 8:
+                yield Target(f"{what} pyarrow", self.ratio(case, "pyarrow"), 10, TIMES)
+        yield Target("Two cores, against pread", self.ratio("two-cores", "pread"), 0.9, "%")
+
+    def peers(self) -> Iterator[Target]:
+        parquet = "per CPU-second, against the best Parquet reader"
+        for rows in FLUX:
+            for order, suffix in (("In order", ""), ("Shuffled", "-shuffled")):
+                what = f"{order}, groups of {rows}, {parquet}"
+                yield self.against_best(what, f"flux{rows}{suffix}", PARQUET_PEERS, CPU)
+        after, formats = "Shuffled after rewrite", "against the best other format"
+        yield self.against_best(f"{after}, {parquet}", "rewritten-shuffled", PARQUET_PEERS, CPU)
+        yield self.against_best(f"In order, {formats}", "flux48", FORMAT_PEERS, SPEED)
+        yield self.against_best(f"{after}, {formats}", "rewritten-shuffled", FORMAT_PEERS, SPEED)
+
+    def shuffle(self) -> Iterator[Target]:
+        for what, case, most, share in (
+            ("Shuffled, groups of 48", "large", 2, 0.45),
+            ("Shuffled after rewrite", "rewritten", 1.05, 0.9),
+        ):
+            read = self.ours(f"{case}-shuffled", "amplification")
+            yield Target(f"{what}, bytes read over payload", read, most, TIMES, at_most=True)
+            speed = _over(self.ours(f"{case}-shuffled"), self.ours(case))
+            yield Target(f"{what}, against in order", speed, share, "%")
+
+    def scale(self) -> Iterator[Target]:
+        cases = [f"memory{rows}{suffix}" for rows in FLUX for suffix in ("", "-shuffled")]
+        extra = {case: self.ours(case, "beyond_batches_bytes") for case in cases}
+        worst = max((each for each in extra.values() if each is not None), default=None)
+        absent = tuple(case for case in cases if extra[case] is None)
+        yield Target("Memory beyond the batches, at worst", worst, 64e6, "MB", True, absent)
+        first = self.ours("many-files", "first_batch_s")
+        yield Target("First batch from 4,296 files", first, 1, "s", at_most=True)
+        for part in ("files", "rows"):
+            what, case = f"Ten times the {part}", f"scale-{part}"
+            time = _over(self.ours("scale-base"), self.ours(case))
+            yield Target(f"{what}, time per sample", time, 1.1, "%", at_most=True)
+            memory = _over(*(self.ours(each, "peak_rss_bytes") for each in (case, "scale-base")))
+            yield Target(f"{what}, peak memory", memory, 1.02, "%", at_most=True)
+        dlio = self.results.dlio_generate_mb_per_s
+        what = "DLIO's generator, measured apart" if dlio else "pyarrow's writer"
+        other = dlio / 1000 if dlio else self.results.median("generate", "pyarrow", SPEED)
+        speed = _over(self.ours("generate"), other)
+        yield Target(f"generate on one core, against {what}", speed, 1, TIMES)
+
+    def readers(self) -> Iterator[Target]:
+        lead = self.lead("readers", "persistent", CPU)
+        yield Target("paged against persistent, per CPU-second", lead, 8, TIMES)
+        speed = self.ratio("readers", "reopen", top="persistent")
+        yield Target("persistent against reopen", speed, 20, TIMES)
+        memory = self.ratio("readers", "reopen", "peak_rss_bytes", "persistent")
+        yield Target("persistent against reopen, peak memory", memory, 1.1, TIMES, at_most=True)
+        for other, bound, unit in (("pqfeed", 0.95, "%"), ("pyarrow", 10, TIMES)):
+            speed = self.ratio("flux48", other, top="pqfeed-python")
+            name = "the C++ loader" if other == "pqfeed" else other
+            yield Target(f"The Python loader against {name}", speed, bound, unit)
+
+    def storage(self) -> Iterator[Target]:
+        yield Target("O_DIRECT, against raw", self.ratio("direct", "raw"), 0.9, "%")
+        yield Target("O_DIRECT, raw against fio", self.ratio("direct", "fio", top="raw"), 0.9, "%")
+        sustained = self.ratio("accelerators", "raw", "accelerators")
+        yield Target("Accelerators sustained with O_DIRECT, against raw", sustained, 0.9, "%")
+        yield Target("S3, against raw", self.ratio("s3", "raw"), 0.9, "%")
+        yield Target("S3, mean request", self.ours("s3", "mean_request_bytes"), 4e6, "MB")
+        read = self.ours("s3", "amplification")
+        yield Target("S3, bytes read over payload", read, 1.1, TIMES, at_most=True)
+        utilization = _over(self.ours("s3-latency", "au_percent"), 100)
+        yield Target("S3 with 20 ms added, one accelerator's AU", utilization, 0.9, "%")
+
+    def other_data(self) -> Iterator[Target]:
+        bounds = {"snappy": 4, "zstd": 2, "bfloat16": 3, "embeddings": 5, "npy": 1.5}
+        for case, bound in bounds.items():
+            yield Target(
+                f"The {case} case, against pyarrow", self.ratio(case, "pyarrow"), bound, TIMES
+            )
+
+
+def targets(results: Results) -> list[Target]:
+    of = _Targets(results)
+    parts = (of.limits, of.peers, of.shuffle, of.scale, of.readers, of.storage, of.other_data)
+    return [target for part in parts for target in part()]

@@ -1,0 +1,68 @@
+"""benchmarks/compare.py on tiny data, with no peer installed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+COMPARE = Path(__file__).parents[2] / "benchmarks" / "compare.py"
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def run(*words, status=0):
+        fixed = ["-o", tmp_path, "--work", tmp_path / "work", "--tiny", "--no-setup", "--repeats=1"]
+        done = subprocess.run(
+            [sys.executable, COMPARE, *fixed, *words], capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return json.loads((tmp_path / "results.json").read_text())
+
+    return run
+
+
+def statuses(results, case):
+    return {name: entry["status"] for name, entry in results["cases"][case].items()}
+
+
+def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare, tmp_path):
+    first = compare("--cases=flux48", "--contenders=pqfeed*,pread,lance")
+    assert statuses(first, "flux48") == {
+        "pqfeed": "ok",
+        "pread": "ok",
+        "pqfeed-python": "ok",
+        "lance": "missing",
+    }
+    assert compare("--cases=flux48-shuffled", status=2) == first
+    merged = compare("--cases=flux48-shuffled", "--contenders=pqfeed", "--merge")
+    assert merged["cases"]["flux48"] == first["cases"]["flux48"]
+    assert statuses(merged, "flux48-shuffled") == {"pqfeed": "ok"}
+    chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
+    assert [each.get("class") for each in chart].count("ours") == 3
+
+
+def test_a_wrong_sample_or_a_timeout_earns_no_figure(compare, tmp_path):
+    only = ("--cases=flux48", "--contenders=pqfeed", "--merge")
+    assert statuses(compare(*only, "--timeout=0.000001"), "flux48") == {"pqfeed": "timed out"}
+    (hashes,) = tmp_path.glob("work/*/*/_hashes")
+    hashes.write_text(hashes.read_text() + "0")
+    entry = compare(*only)["cases"]["flux48"]["pqfeed"]
+    assert (entry["reason"], entry["runs"]) == ("it delivered wrong samples", [])
+
+
+def test_verdicts_come_from_medians(compare, tmp_path):
+    def entry(*speeds):
+        return {"runs": [{"gb_per_s": each, "cpu_s_per_gb": 1 / each} for each in speeds]}
+
+    case = {"pqfeed": entry(1, 8, 9), "pread": entry(10), "pyarrow": entry(0.5), "lance": entry(16)}
+    saved = {"format_version": 1, "cases": {"flux48": case}}
+    (tmp_path / "results.json").write_text(json.dumps(saved))
+    compare("--report-only")
+    page = (tmp_path / "performance.md").read_text().replace("\N{MULTIPLICATION SIGN}", "x")
+    assert "groups of 48, against pread | at least 90.0% | 80.0% | missed |" in page
+    assert "(pyarrow) | at least 4.00x | 16.00x | met, without polars, duckdb, arrow-rs |" in page
+    assert "groups of 8, against pread | at least 80.0% |  | not measured |" in page
+    assert "| lance | GB/s: 16 to 8;" in page
