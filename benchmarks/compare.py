@@ -40,7 +40,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--report-only", action="store_true", help="render DIR's results; measure nothing")
     add("--docs", action="store_true", help="also put the results into docs/performance.md")
     add("--work", type=Path, default=ROOT / ".pqfeed/benchmarks", help="where data and peers stay")
-    add("--repeats", type=int, choices=range(1, 100), default=3, metavar="N", help="default 3")
+    add(
+        "--repeats",
+        type=int,
+        choices=range(100),
+        default=3,
+        metavar="N",
+        help="rounds (default 3); 0 only sets up and writes the data",
+    )
     add("--seconds", type=positive, help="the least timed part of a run (default 0.5)")
     add(
         "--slow-seconds",
@@ -83,7 +90,9 @@ def measure(arguments: argparse.Namespace, results: Results, saved: Path) -> Non
                 continue
             start = time.monotonic()
             sized = replace(case, dataset=case.dataset.tiny()) if arguments.tiny else case
-            results.cases.setdefault(case.name, {}).update(run_case(context, sized, names))
+            entries = run_case(context, sized, names)
+            if arguments.repeats:
+                results.cases.setdefault(case.name, {}).update(entries)
             results.versions.update(machine.versions(work))
             results.save(saved)
             print(f"{case.name}: took {time.monotonic() - start:.0f} s", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Writes Parquet files in a peer's own format: python -m peers.convert FORMAT SOURCE TARGET."""
+"""Writes a Parquet file in a peer's own format: python -m peers.convert FORMAT FILE FOLDER."""
 
 import importlib
 import sys
@@ -10,10 +10,9 @@ import pyarrow.parquet as pq
 
 def main(name: str, source: str, target: str) -> None:
     write = importlib.import_module(f"peers.with_{name}").write
-    for path in Path(source).glob("*.parquet"):
-        file = pq.ParquetFile(path)
-        table = pa.concat_tables(map(file.read_row_group, range(file.num_row_groups)))
-        write(table, str(Path(target, f"{path.stem}.{name}")))
+    file = pq.ParquetFile(source)
+    table = pa.concat_tables(map(file.read_row_group, range(file.num_row_groups)))
+    write(table, str(Path(target, f"{Path(source).stem}.{name}")))
 
 
 main(*sys.argv[1:])

@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -121,8 +122,17 @@ class Store:
         elif layout == "rewritten":
             output(["pqfeed", "rewrite", self.folder(dataset), folder], SETUP_SECONDS)
         else:
-            convert = [str(self._tools.python()), "-m", "peers.convert", layout]
-            output([*convert, self.folder(dataset), folder], SETUP_SECONDS, peer_environment())
+            self._convert(data_files(self.folder(dataset)), layout, folder)
+
+    def _convert(self, sources: list[Path], layout: str, folder: Path) -> None:
+        """All files at once, since Vortex takes over a minute for each."""
+        words = [str(self._tools.python()), "-m", "peers.convert", layout]
+
+        def convert(source: Path) -> str:
+            return output([*words, source, folder], SETUP_SECONDS, peer_environment())
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(convert, sources))
 
     def hashes(self, dataset: Dataset) -> list[int]:
         """Of the distinct rows, taken from the values before any writer saw them."""

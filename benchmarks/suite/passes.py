@@ -66,6 +66,23 @@ def _warm_up(
         rows = min(most, rows * math.ceil(1.5 * seconds / done.wall_s))
 
 
+def _timed_passes(
+    context: Context, case: Case, folder: Path, process: session.Session, rows: int
+) -> list[session.Pass]:
+    """Some kernels reclaim idle pages, so a warm pass that went to storage is taken again."""
+    passes: list[session.Pass] = []
+    retries = 3
+    while sum(each.wall_s for each in passes) < context.timed_s:
+        if case.cache == "cold":
+            context.store.cool(folder)
+        done = process.request("read", rows)
+        if case.cache != "warm" or done.fetched_bytes <= 0.005 * rows * sum(case.dataset.widths):
+            passes.append(done)
+        elif (retries := retries - 1) < 0:
+            raise NoResultError("failed", "the files do not stay in the page cache")
+    return passes
+
+
 def measure(context: Context, case: Case, contender: Contender, variant: str) -> Figures:
     dataset, store = case.dataset, context.store
     words, env = contender.command(context.tools)
@@ -75,7 +92,6 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
     # A pass in order ends with a file, so that nobody decodes or reads ahead in vain.
     least = dataset.batch_rows if case.shuffled else dataset.file_rows
     rows = least if contender.slow else len(order)
-    passes: list[session.Pass] = []
     with tempfile.NamedTemporaryFile("w") as order_file:
         print(*order, file=order_file, flush=True)
         command = pinned([*words, *_arguments(case, variant, folder, order_file.name)], case.cores)
@@ -84,10 +100,7 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
         with session.start(command, env, context.timeout_s) as process:
             idle_bytes = process.counter("status", "VmRSS") * 1024
             rows, first_batch_s = _warm_up(process, rows, len(order), expected, context.timed_s)
-            while not passes or sum(each.wall_s for each in passes) < context.timed_s:
-                if case.cache == "cold":
-                    store.cool(folder)
-                passes.append(process.request("read", rows))
+            passes = _timed_passes(context, case, folder, process, rows)
             peak_bytes = process.counter("status", "VmHWM") * 1024
     row_bytes = sum(dataset.widths)
     payload = len(passes) * rows * row_bytes

@@ -15,6 +15,8 @@ from suite.tools import ROOT, NoResultError
 
 def _measure(context: Context, case: Case, name: str, variant: str) -> Figures:
     try:
+        if case.cache == "warm":
+            context.store.warm(context.store.folder(case.dataset, CONTENDERS[name].layout_in(case)))
         if name == "fio":
             return commands.fio(context, case, variant)
         if case.method == "passes":
@@ -53,11 +55,6 @@ def _give_up(context: Context, entry: Entry, error: NoResultError) -> None:
     entry.status, entry.reason = error.status, reason
 
 
-def _warm(context: Context, case: Case, names: list[str]) -> None:
-    for layout in {CONTENDERS[name].layout_in(case) for name in names}:
-        context.store.warm(context.store.folder(case.dataset, layout))
-
-
 def run_case(context: Context, case: Case, names: list[str]) -> dict[str, Entry]:
     entries = {name: Entry() for name in names}
     spent = dict.fromkeys(names, 0.0)
@@ -69,16 +66,12 @@ def run_case(context: Context, case: Case, names: list[str]) -> dict[str, Entry]
         except NoResultError as error:
             _give_up(context, entries[name], error)
 
-    def in_the_running() -> list[str]:
-        return [name for name in names if entries[name].status == "ok"]
-
     for name in names:
         with attempt(name):
             _prepare(context, case, name)
-    if case.cache == "warm":
-        _warm(context, case, in_the_running())
-    for _ in range(context.repeats if case.method not in ("paced", "capacity") else 1):
-        for name in in_the_running():
+    once = case.method in ("paced", "capacity")
+    for _ in range(min(context.repeats, 1) if once else context.repeats):
+        for name in [name for name in names if entries[name].status == "ok"]:
             entry, start = entries[name], time.monotonic()
             if entry.runs and CONTENDERS[name].slow and spent[name] >= context.pair_s:
                 continue
