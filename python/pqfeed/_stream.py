@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -74,6 +74,7 @@ class Stream:
         self.dataset = dataset
         self.settings = settings
         self._loader: ProcessLocal[core.Loader] = ProcessLocal()
+        self._lock: ProcessLocal[threading.Lock] = ProcessLocal()
         self.steps = self.loader().steps()
         self.dropped_samples = self.loader().dropped_samples()
         self._warn_of_unread_data()
@@ -86,6 +87,12 @@ class Stream:
             loader = core.Loader(self.dataset._reader(), **arguments)
             self._loader.set(loader)
         return loader
+
+    def lock(self) -> threading.Lock:
+        """Held for a whole fetch. Two iterators would otherwise cancel each other's for ever."""
+        lock = self._lock.get() or threading.Lock()
+        self._lock.set(lock)
+        return lock
 
     def close(self) -> None:
         self._loader.set(None)
@@ -152,11 +159,14 @@ class Pass(Iterator[Batch]):
     After an exception, the next call tries the same batch again.
     """
 
-    def __init__(self, stream: Stream, position: Position) -> None:
+    def __init__(
+        self, stream: Stream, position: Position, convert: Callable[[Batch], Batch] = dict
+    ) -> None:
+        self._convert = convert
         self._stream = stream
         self._position = position
         self._pid = os.getpid()
-        self._lock = threading.Lock()
+        self._lock = stream.lock()
         stream.loader().seek(position.epoch + 1, position.step)
 
     def __next__(self) -> Batch:
@@ -171,6 +181,6 @@ class Pass(Iterator[Batch]):
                 position.finished = True
                 raise StopIteration
             arrays = stream.loader().fetch(position.epoch + 1, position.step)
-            batch = assemble(stream.dataset.columns, arrays)
+            batch = self._convert(assemble(stream.dataset.columns, arrays))
             position.step += stream.settings.stride
             return batch

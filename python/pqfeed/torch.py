@@ -7,6 +7,8 @@ for batch in torch.utils.data.DataLoader(dataset, batch_size=None):
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,22 +19,14 @@ except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
         "pqfeed.torch needs PyTorch: pip install torch", name="torch"
     ) from missing
-from torch.utils.data import get_worker_info
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from ._batch import Batch, row_of
 from ._dataset import Dataset, Path
 from ._errors import UsageError, whole_number
 from ._native import ProcessLocal
+from ._samples import Samples
 from ._stream import Pass, Position, Settings, Shuffle, Stream
-from ._tensors import (
-    NullableTensor,
-    RaggedTensor,
-    bfloat16_columns,
-    convert,
-    convert_value,
-    to_tensors,
-)
+from ._tensors import NullableTensor, RaggedTensor, bfloat16_columns, convert, to_tensors
+from ._workers import Board, in_worker, worker_place
 
 __all__ = ["IterableDataset", "MapDataset", "NullableTensor", "RaggedTensor", "to_tensors"]
 
@@ -79,10 +73,9 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         self._position = Position()
         self._resume: Mapping[str, Any] | None = None
         self._has_iterated: ProcessLocal[bool] = ProcessLocal()
-        # Shared with DataLoader workers, which have their own copies of everything else.
-        self._shared_epoch = torch.tensor(-1)
-        self._workers_are_reading = torch.tensor(False)
-        self._share_with_workers()
+        self._loaded_in_worker = False
+        self._shared = Board(None, None)
+        _iterables.add(self)
 
     @property
     def epoch(self) -> int:
@@ -99,53 +92,52 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         return self._stream().steps
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        worker, workers = _worker()
-        in_worker = get_worker_info() is not None
-        if in_worker and self._has_iterated.get() and self._shared_epoch >= 0:
-            self._epoch = int(self._shared_epoch)  # a persistent worker's later epochs
-        if self._resume is None:
-            epoch = self._position.epoch if self._epoch is None else self._epoch
-            self._position = Position(epoch, worker)
-        else:
-            # One process's state can be spread over workers; a worker's already has its offset.
-            offset = worker if self._resume.get("workers", 1) != workers else 0
-            self._position = Position(self._position.epoch, self._position.step + offset)
-            self._resume = None
+        board, stream = self._board(), self._stream()
+        if self._has_iterated.get():
+            self._epoch = board.epoch  # a persistent worker's later epochs
+        if self._resume is not None:
+            stream.restore(self._resume)  # the number of ranks may have changed since the load
+        self._position = self._start(board.claim())
+        self._resume = None
         self._has_iterated.set(True)
-        self._workers_are_reading.fill_(in_worker)
-        batches = Pass(self._stream(), self._position)
-        return map(lambda batch: convert(batch, self._bfloat16), batches)
+        board.workers_are_reading = in_worker()
+        return Pass(stream, self._position, lambda batch: convert(batch, self._bfloat16))
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch, from 0. A state just loaded for that epoch keeps its place."""
-        self._epoch = whole_number("epoch", epoch)
-        self._shared_epoch.fill_(self._epoch)
-        self._workers_are_reading.fill_(False)
-        if self._resume is None or self._epoch != self._position.epoch:
+        board = self._board()
+        self._epoch = board.epoch = whole_number("epoch", epoch)
+        board.workers_are_reading = False
+        if self._epoch != self._position.epoch and not in_worker():
+            board.offer(None)
+        if self._resume is None or board.is_claimed or self._epoch != self._position.epoch:
             self._position, self._resume = Position(self._epoch), None
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered. With workers, ask a StatefulDataLoader."""
-        if get_worker_info() is None and self._workers_are_reading:
+        if not in_worker() and self._board().workers_are_reading:
             raise UsageError(
                 "only the DataLoader's workers know how far they are: use num_workers=0, or "
                 "the state_dict() of torchdata's StatefulDataLoader"
             )
-        worker, workers = _worker()
+        worker, workers = worker_place()
         return {**self._stream().save(self._position), "worker": worker, "workers": workers}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop go on from a saved place, as `pqfeed.Loader.load_state_dict` does."""
         position = self._stream().restore(state)
         saved_by = state.get("worker", 0), state.get("workers", 1)
-        if saved_by not in ((0, 1), _worker()):
+        if saved_by not in ((0, 1), worker_place()):
             raise UsageError(
                 f"cannot resume: the state is that of worker {saved_by[0]} of {saved_by[1]}; "
                 "load it through a StatefulDataLoader with as many workers"
             )
         self._position, self._resume = position, dict(state)
-        if get_worker_info() is None:
-            self._workers_are_reading.fill_(False)
+        if in_worker():
+            self._loaded_in_worker = True
+        else:
+            self._board().offer(position)
+            self._board().workers_are_reading = False
 
     def stats(self) -> dict[str, Any]:
         """As `pqfeed.Loader.stats`. What DataLoader workers read is counted in their processes."""
@@ -153,15 +145,30 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
 
     def __getstate__(self) -> dict[str, Any]:
         self._follow_process_group()  # a spawned worker is no member of the group
+        self._board()
         return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._share_with_workers()
+        _iterables.add(self)
 
-    def _share_with_workers(self) -> None:
-        for tensor in (self._shared_epoch, self._workers_are_reading):
-            tensor.share_memory_()  # type: ignore[no-untyped-call]
+    def _board(self) -> Board:
+        """Ranks that inherit one dataset must not share a board, so each makes its own."""
+        if not in_worker() and self._shared.owner != os.getpid():
+            self._shared = Board(self._epoch, None if self._resume is None else self._position)
+        return self._shared
+
+    def _start(self, offered: Position | None) -> Position:
+        """Where this process's part of a loop begins."""
+        worker, workers = worker_place()
+        if self._loaded_in_worker and self._resume is not None:
+            self._loaded_in_worker = False
+            # A worker's own state already has its offset.
+            offset = 0 if self._resume.get("workers", 1) == workers else worker
+            return Position(self._position.epoch, self._position.step + offset)
+        if offered is not None:
+            return Position(offered.epoch, offered.step + worker)
+        return Position(self._position.epoch if self._epoch is None else self._epoch, worker)
 
     def _set_rank(self, rank: int, world_size: int) -> None:
         self._settings = replace(self._settings, rank=rank, world_size=world_size)
@@ -173,7 +180,7 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
 
     def _stream(self) -> Stream:
         self._follow_process_group()
-        settings = replace(self._settings, stride=_worker()[1])
+        settings = replace(self._settings, stride=worker_place()[1])
         stream = self._opened.get()
         if stream is None or stream.settings != settings:
             if stream is not None:
@@ -183,17 +190,23 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         return stream
 
 
-def _worker() -> tuple[int, int]:
-    """This process's number among a DataLoader's workers, and their count."""
-    info = get_worker_info()
-    return (0, 1) if info is None else (info.id, info.num_workers)
+_iterables: weakref.WeakSet[IterableDataset] = weakref.WeakSet()
+
+
+def _own_boards() -> None:
+    for dataset in list(_iterables):
+        dataset._board()
+
+
+os.register_at_fork(before=_own_boards)
 
 
 class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """Samples by number, as dicts of tensors, for a sampler of your own.
 
     A DataLoader reads each batch in one call, and its default `collate_fn` passes that batch on
-    without a copy. A `collate_fn` of your own gets the usual sequence of samples.
+    without a copy. A `collate_fn` of your own gets the usual sequence of samples. A subclass
+    that overrides only `__getitem__` is read through that, one sample at a time.
 
     Args:
         dataset: A `pqfeed.Dataset`, or a path to open with the defaults.
@@ -212,41 +225,18 @@ class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
         return len(self.dataset)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return dict(self.__getitems__([index])[0])
+        return dict(self._read([index])[0])
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[dict[str, Any]]:
+        kind = type(self)
+        # A DataLoader prefers this method, and would silently skip a subclass's transform.
+        if (
+            kind.__getitem__ is not MapDataset.__getitem__
+            and kind.__getitems__ is MapDataset.__getitems__
+        ):
+            return [self[index] for index in indices]
+        return self._read(indices)
+
+    def _read(self, indices: Sequence[int]) -> Samples:
         batch = self.dataset.take(indices, threads=self._threads)
-        return _Samples(batch, len(indices), self._bfloat16)
-
-
-class _Sample(dict[str, Any]):
-    """A dict whose type leads `default_collate` to `_collate_samples`."""
-
-
-class _Samples(Sequence[dict[str, Any]]):
-    """A batch that looks like a list of samples, and makes them only if someone asks."""
-
-    def __init__(self, batch: Batch, rows: int, bfloat16: frozenset[str]) -> None:
-        self.batch = batch
-        self.bfloat16 = bfloat16
-        self._rows = range(rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return [self[row] for row in self._rows[index]]
-        return _Sample(
-            (name, convert_value(row_of(rows, self._rows[index]), name in self.bfloat16))
-            for name, rows in self.batch.items()
-        )
-
-
-def _collate_samples(samples: Sequence[dict[str, Any]], *, collate_fn_map: Any = None) -> Any:
-    if isinstance(samples, _Samples):
-        return convert(samples.batch, samples.bfloat16)
-    return collate([dict(sample) for sample in samples], collate_fn_map=collate_fn_map)
-
-
-default_collate_fn_map[_Sample] = _collate_samples
+        return Samples(batch, len(indices), self._bfloat16)

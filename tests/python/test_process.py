@@ -99,3 +99,20 @@ def test_s3_is_read_and_refuses_a_forked_child_but_not_a_spawned_one(script, num
     options = [bucket.env[f"AWS_{name}"] for name in settings]
     lines = script(code, bucket.upload(numbered), *options).splitlines()
     assert lines == ["True", "42", "[0, 1, 2, 3, 4] True"]
+
+
+def test_two_iterators_of_a_loader_do_not_starve_each_other(script, tmp_path):
+    # A batch takes longer than the interval at which a wait looks for signals.
+    data = write_dataset(tmp_path, [20_000], width=32, row_group_size=20_000, use_dictionary=False)
+    code = """
+        import sys, pqfeed
+        from concurrent.futures import ThreadPoolExecutor
+        dataset = pqfeed.Dataset(sys.argv[1], reader="reopen")
+        loader = pqfeed.Loader(dataset, 40, threads=1, prefetch=0)
+        first = iter(loader)
+        loader.set_epoch(1)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(next, [first, iter(loader)]))
+        print(dataset.stats()["samples"], dataset.stats()["io"]["opens"])
+    """
+    assert script(code, data) == "80 81"

@@ -1,7 +1,9 @@
 import itertools
+import multiprocessing
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -173,3 +175,63 @@ def test_the_example_learns(torch, tmp_path):
     assert len(losses) == 5
     assert losses[-1] < 0.5 * losses[0]
     assert torch.load(tmp_path / "m.pt")["data"]["epoch"] == 4
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_loaded_state_serves_one_loop_of_workers(torch, numbered, persistent):
+    source = shuffled(numbered, max_steps=5)
+    ids(itertools.islice(source, 3))
+    whole = expected(numbered, 0, max_steps=5)
+    dataset = shuffled(numbered, max_steps=5)
+    loader = torch.utils.data.DataLoader(
+        dataset, batch_size=None, num_workers=2, persistent_workers=persistent
+    )
+    for _ in range(2):  # the second time, persistent workers are running already
+        dataset.load_state_dict(source.state_dict())
+        assert [ids(loader), ids(loader)] == [whole[3:], whole]
+    assert ids(dataset) == whole
+
+
+def test_ranks_that_inherit_a_dataset_keep_their_own_places(torch, numbered):
+    dataset = shuffled(numbered, max_steps=4)
+    ids(itertools.islice(dataset, 1))
+    dataset.load_state_dict(dataset.state_dict())
+    loader = torch.utils.data.DataLoader(
+        dataset, batch_size=None, num_workers=1, persistent_workers=True
+    )
+
+    def other_rank():
+        ids(loader)
+        dataset.set_epoch(7)
+
+    process = multiprocessing.get_context("fork").Process(target=other_rank)
+    process.start()
+    process.join()
+    whole = expected(numbered, 0, max_steps=4)
+    assert (process.exitcode, ids(loader), ids(loader)) == (0, whole[1:], whole)
+
+
+def test_an_interrupt_while_tensors_are_made_skips_no_batch(torch, numbered, monkeypatch):
+    batches = iter(shuffled(numbered))
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "from_numpy", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            next(batches)
+    assert ids(batches) == expected(numbered, 0)
+
+
+def test_map_style_transforms_are_not_lost(torch, numbered):
+    class Negated(pqfeed.torch.MapDataset):
+        def __getitem__(self, index):
+            return {"id": -super().__getitem__(index)["id"]}
+
+    def negate(samples):
+        for sample in samples:
+            sample["id"] = -sample["id"]
+        return torch.utils.data.default_collate(samples)
+
+    def load(dataset, **options):
+        return ids(torch.utils.data.DataLoader(dataset, batch_sampler=[[9, 2]], **options))
+
+    assert load(Negated(numbered)) == [[-9, -2]]
+    assert load(pqfeed.torch.MapDataset(numbered), collate_fn=negate) == [[-9, -2]]
