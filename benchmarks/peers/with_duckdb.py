@@ -13,15 +13,17 @@ class Contender(Peer):
         self._database.execute("SET parquet_metadata_cache = true")
         self._database.execute("SET enable_progress_bar = false")
 
-    def _query(self, text: str, path: str) -> Pieces:
-        yield from self._database.execute(text, [path]).to_arrow_reader(self.job.batch_rows)
+    def _query(self, path: str, condition: str = "") -> Pieces:
+        """Through `sql`, since `execute` copies the rows once more on their way to Arrow."""
+        quoted = path.replace("'", "''")
+        rows = self._database.sql(f"FROM read_parquet('{quoted}') {condition}")
+        yield from rows.to_arrow_reader(self.job.batch_rows)
 
     def scan(self, files: int) -> Pieces:
         for path in self._files[:files]:
-            yield from self._query("FROM read_parquet(?)", path)
+            yield from self._query(path)
 
     def take(self, ids: Ids) -> Pieces:
         for index, rows in split(ids, self.job.file_rows):
             wanted = ", ".join(map(str, rows))
-            query = f"FROM read_parquet(?) WHERE file_row_number IN ({wanted})"
-            yield from self._query(query, self._files[index])
+            yield from self._query(self._files[index], f"WHERE file_row_number IN ({wanted})")
