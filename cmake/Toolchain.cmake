@@ -20,3 +20,8 @@ if(PQFEED_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+
+if(CMAKE_UNITY_BUILD)
+  # GCC takes a source that a unity file includes for a header, where this warning would be right.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()

@@ -24,8 +24,6 @@
 namespace pqfeed {
 namespace {
 
-using Status = ChildResult::Status;
-
 constexpr uint64_t kGraceNanoseconds = 5'000'000'000;
 constexpr int kInterruptedStatus = 128 + SIGINT;
 
@@ -125,15 +123,16 @@ class Child {
     const bool stopped = WIFSIGNALED(ending) ? stop_ns_ != 0 || Interrupted()
                                              : WEXITSTATUS(ending) == kInterruptedStatus;
     if (stopped) {
-      result_.status = timed_out_ ? Status::kTimedOut : Status::kInterrupted;
+      result_.status =
+          timed_out_ ? ChildResult::Status::kTimedOut : ChildResult::Status::kInterrupted;
       result_.error_kind = ErrorKind::kCancelled;
       result_.error = timed_out_ ? Cat("not done within ", FormatDuration(options_.time_limit_s))
                                  : "interrupted";
     } else if (!result_.error.empty()) {
-      result_.status =
-          result_.error_kind == ErrorKind::kMemory ? Status::kOutOfMemory : Status::kFailed;
+      result_.status = result_.error_kind == ErrorKind::kMemory ? ChildResult::Status::kOutOfMemory
+                                                                : ChildResult::Status::kFailed;
     } else if (WIFEXITED(ending) && (WEXITSTATUS(ending) == 0 || !result_.json.empty())) {
-      result_.status = Status::kDone;
+      result_.status = ChildResult::Status::kDone;
     } else {
       result_.error = Cat("the process of rank ", placement_.rank, " on ", HostName(), " ended: ",
                           WIFSIGNALED(ending) ? strsignal(WTERMSIG(ending))
@@ -189,7 +188,7 @@ ChildResult Agree(const std::optional<ChildResult>& own, Collective& ranks) {
       worst = outcome;
     }
   }
-  return {.status = static_cast<Status>(worst.at(0)),
+  return {.status = static_cast<ChildResult::Status>(worst.at(0)),
           .json = ranks.Broadcast(own ? own->json : ""),
           .error = worst.substr(2),
           .error_kind = static_cast<ErrorKind>(worst.at(1))};

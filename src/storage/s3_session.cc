@@ -17,7 +17,6 @@
 namespace pqfeed {
 namespace {
 
-constexpr std::string_view kScheme = "s3://";
 constexpr int kConnections = 512;
 constexpr double kConnectSeconds = 3;
 /// Without a byte for this long, a request has stalled.
@@ -85,7 +84,7 @@ std::string Region(const std::string& address, const S3Options& options, bool is
   std::string region =
       options.region.empty() ? EitherVariable("AWS_REGION", "AWS_DEFAULT_REGION") : options.region;
   if (region.empty() && is_aws) {
-    const std::string path = address.substr(kScheme.size());
+    const std::string path = address.substr(kS3Scheme.size());
     return arrow::fs::ResolveS3BucketRegion(path.substr(0, path.find('/'))).ValueOr("");
   }
   return region;
@@ -181,7 +180,7 @@ arrow::fs::S3FileSystem& S3Call::filesystem() const {
 }
 
 std::string S3Call::key() const {
-  return address_.substr(kScheme.size(), address_.find_last_not_of('/') + 1 - kScheme.size());
+  return address_.substr(kS3Scheme.size(), address_.find_last_not_of('/') + 1 - kS3Scheme.size());
 }
 
 void S3Call::BeginRequest() {

@@ -20,6 +20,8 @@ class S3FileSystem;
 
 namespace pqfeed {
 
+constexpr std::string_view kS3Scheme = "s3://";
+
 enum class S3Verb { kGet, kHead, kList, kWrite };
 
 /// Arrow's filesystems for one endpoint, and their counters. Thread-safe. The first one made starts

@@ -13,12 +13,10 @@
 namespace pqfeed {
 namespace {
 
-constexpr std::string_view kScheme = "s3://";
-
 /// "s3://bucket". The address is not echoed where it may hold keys.
 std::string BucketOf(const std::string& address) {
-  const std::string bucket = address.substr(0, address.find('/', kScheme.size()));
-  if (bucket.find_first_of(":@?*[", kScheme.size()) != std::string::npos || bucket == kScheme) {
+  const std::string bucket = address.substr(0, address.find('/', kS3Scheme.size()));
+  if (bucket.find_first_of(":@?*[", kS3Scheme.size()) != std::string::npos || bucket == kS3Scheme) {
     Fail(ErrorKind::kUsage,
          "an S3 address must look like s3://bucket/prefix; keys and the endpoint "
          "come from the AWS variables or the storage options");
@@ -113,7 +111,7 @@ class S3Store final : public Store {
     std::vector<FileInfo> files;
     for (const arrow::fs::FileInfo& entry : *listed) {
       FileInfo& file =
-          files.emplace_back(FileInfo{Cat(kScheme, entry.path()), entry.IsDirectory()});
+          files.emplace_back(FileInfo{Cat(kS3Scheme, entry.path()), entry.IsDirectory()});
       if (!file.is_folder) {
         const auto seconds =
             std::chrono::floor<std::chrono::seconds>(entry.mtime().time_since_epoch());
