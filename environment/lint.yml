@@ -2,5 +2,7 @@
 dependencies:
   - clang-format=22
   - clang-tools=22
+  # Holds the built-in headers that clang-tidy needs.
+  - clang-22
   - ruff
   - mypy
