@@ -14,8 +14,6 @@
 namespace pqfeed {
 namespace {
 
-constexpr uint64_t kMostAccelerators = 4096;
-
 void DeclareReaders(Flags& flags, const std::string& name, const std::string& help,
                     std::vector<ReaderKind>& readers) {
   flags.Custom(name, "A,B", help, [&readers](const std::string& text) {

@@ -13,8 +13,6 @@
 namespace pqfeed {
 namespace {
 
-constexpr uint64_t kMostAccelerators = 4096;
-
 class RunCommand final : public Command {
  public:
   void Declare(Flags& flags) override {

@@ -11,6 +11,8 @@
 
 namespace pqfeed {
 
+constexpr uint64_t kMostAccelerators = 4096;
+
 /// The words DATA... and KEY=VALUE..., and -w.
 class WorkloadFlags {
  public:

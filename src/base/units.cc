@@ -46,12 +46,12 @@ std::string FormatBudget(uint64_t bytes) { return Cat(CeilDiv(bytes, kMiB), "MiB
 
 uint64_t ParseBytes(std::string_view text) {
   double number = -1;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto parsed =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
   std::string unit;
-  for (const char* letter = parsed.ptr; letter != end; ++letter) {
-    if (*letter != ' ') {
-      unit += static_cast<char>(std::tolower(static_cast<unsigned char>(*letter)));
+  for (const char letter : text.substr(parsed.ptr - text.data())) {
+    if (letter != ' ') {
+      unit += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     }
   }
   const double multiplier = Multiplier(unit);

@@ -62,7 +62,8 @@ class Applier {
     if (!map.IsMap()) {
       Refuse(key, map, "expected keys and values");
     }
-    if (++depth_ > kMostDepth || (keys_ += map.size() + 1) > kMostKeys) {
+    keys_ += map.size() + 1;
+    if (++depth_ > kMostDepth || keys_ > kMostKeys) {
       Refuse("", map, Cat("more than ", kMostDepth, " levels or ", kMostKeys, " keys"));
     }
     if (const YAML::Node merged = map["<<"]; merged && merged.IsSequence()) {

@@ -97,6 +97,7 @@ class GroupReader final : public ReaderBase {
     const RowGroup& place = dataset_->groups()[group];
     const uint64_t expected_bytes = CostOf(group).peak;
     std::vector<int> leaves;
+    leaves.reserve(dataset_->columns());
     for (size_t column = 0; column < dataset_->columns(); ++column) {
       leaves.push_back(dataset_->stored(place.file, column).leaf);
     }

@@ -154,6 +154,7 @@ Json ColumnJson(const ColumnLayout& layout) {
 
 std::string PagesText(const ColumnLayout& layout) {
   std::vector<std::string> facts;
+  facts.reserve(layout.encodings.size());
   for (const auto& [encoding, count] : layout.encodings) {
     facts.push_back(fmt::format("{} {}", count, encoding));
   }

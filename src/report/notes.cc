@@ -328,6 +328,7 @@ Document::List LimitNotes(const Assessment& assessment) {
 Document::List SetupNotes(const Assessment& assessment) {
   const Record& record = assessment.record();
   std::vector<std::string> versions;
+  versions.reserve(record.versions.size());
   for (const auto& [name, version] : record.versions) {
     versions.push_back(name == "mpi" ? version : name + " " + version);
   }

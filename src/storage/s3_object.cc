@@ -122,7 +122,7 @@ class Upload final : public NewFile {
     // An Arrow stream that is still open completes its upload when destroyed, which would publish
     // half a file. If it cannot be aborted, it must never be destroyed.
     if (!stream_->Abort().ok()) {
-      [[maybe_unused]] const auto* kept = new std::shared_ptr(stream_);
+      [[maybe_unused]] const auto* kept = new (std::nothrow) std::shared_ptr(stream_);
     }
   }
 

@@ -152,7 +152,7 @@ S3Session::S3Session(const std::string& address, const StorageOptions& options)
 S3Session::~S3Session() {
   if (!S3IsOurs()) {
     // Closing them would end the parent's connections.
-    [[maybe_unused]] const auto* kept = new std::pair(for_reading_, for_writing_);
+    [[maybe_unused]] const auto* kept = new (std::nothrow) std::pair(for_reading_, for_writing_);
   }
 }
 

@@ -44,7 +44,7 @@ class RangeStream final : public arrow::io::InputStream {
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t wanted) override {
-    const std::shared_ptr<arrow::Buffer> buffer =
+    std::shared_ptr<arrow::Buffer> buffer =
         Unwrap(arrow::AllocateBuffer(std::min(wanted, static_cast<int64_t>(left_)), &pool_));
     return Read(buffer->size(), buffer->mutable_data()).Map([&](int64_t) { return buffer; });
   }

@@ -37,7 +37,8 @@ Slab RowEncoder::Encode(std::span<const std::byte> rows) {
 template <typename Narrow>
 const void* RowEncoder::Widen(std::span<const std::byte> values) {
   const auto* first = reinterpret_cast<const Narrow*>(values.data());
-  integers_.assign(first, first + values.size() / sizeof(Narrow));
+  const std::span numbers(first, values.size() / sizeof(Narrow));
+  integers_.assign(numbers.begin(), numbers.end());
   return integers_.data();
 }
 
