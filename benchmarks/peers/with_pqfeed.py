@@ -13,7 +13,7 @@ class Contender:
         self._job = job
         self._dataset = pqfeed.Dataset(job.folder, decode="npy" if job.npy else None)
         self._loader = pqfeed.Loader(
-            self._dataset, job.batch_rows, shuffle=job.shuffled, threads=job.threads
+            self._dataset, job.batch_rows, shuffle=job.shuffled, drop_last=True, threads=job.threads
         )
 
     def batches(self, rows: int) -> Iterator[Batch]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import operator
 import os
 from collections.abc import Iterable, Mapping
@@ -89,14 +90,15 @@ class Dataset:
         if columns is not None and not self._selection["columns"]:
             raise UsageError("columns is empty: name at least one, or pass None for all")
         self._options: dict[str, Any] = {
-            "reader": reader,
+            "reader": str(reader),
             "memory": 0 if memory is None else _size("memory", memory, 1),
             "cache": _size("cache", cache, 0),
             "direct_io": bool(direct_io),
             "verify_checksums": bool(verify_checksums),
         }
+        if not isinstance(s3, S3Options | None):
+            raise TypeError(f"s3 must be a pqfeed.S3Options, not a {type(s3).__name__}")
         self._s3 = s3 or S3Options()
-        self._folder = os.getcwd()
 
         opened = self._open()
         self.columns = tuple(Column(*facts) for facts in opened.columns())
@@ -185,11 +187,8 @@ class Dataset:
         return reader
 
     def _open(self) -> core.Reader:
-        paths = self._paths
-        if os.getcwd() != self._folder and "://" not in paths[0]:
-            paths = [os.path.join(self._folder, path) for path in paths]
         return core.Reader(
-            [os.fsencode(path) for path in paths],
+            [os.fsencode(path) for path in self._paths],
             dataset=core.DatasetOptions(**self._selection),
             s3=core.S3Options(**vars(self._s3)),
             **self._options,
@@ -211,7 +210,15 @@ def _paths(path: Path | Iterable[Path]) -> list[str]:
         raise UsageError("the list of paths is empty")
     if any("\0" in item for item in paths):
         raise UsageError("a path holds a null character")
-    return paths
+    return [_anchored(item) for item in paths]
+
+
+def _anchored(path: str) -> str:
+    """Files are opened again later, perhaps after the program has changed its folder."""
+    if not path or "://" in path or os.path.isabs(path):
+        return path
+    is_pattern = glob.escape(path) != path and not os.path.exists(path)
+    return os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path)
 
 
 def _size(name: str, value: int | str, least: int) -> int:

@@ -28,6 +28,7 @@ class Loader:
         world_size: How many ranks share the dataset.
         drop_last: Drop the uneven tail, so that every rank takes the same number of full batches.
             With False every row is delivered once, and ranks may differ by a step.
+            By default the tail is dropped only where there are several ranks.
         threads: Threads that fill batches. They never change the order.
         prefetch: Batches filled ahead.
         max_steps: At most this many batches an epoch.
@@ -42,7 +43,7 @@ class Loader:
         seed: int = 123,
         rank: int = 0,
         world_size: int = 1,
-        drop_last: bool = True,
+        drop_last: bool | None = None,
         threads: int = 8,
         prefetch: int = 2,
         max_steps: int | None = None,

@@ -34,7 +34,7 @@ class Settings:
     batch_size: int
     shuffle: str
     seed: int
-    drop_last: bool
+    drop_last: bool | None
     threads: int
     prefetch: int
     max_steps: int
@@ -42,12 +42,16 @@ class Settings:
     world_size: int = 1
     stride: int = 1
 
+    @property
+    def drops_tail(self) -> bool:
+        return self.world_size > 1 if self.drop_last is None else self.drop_last
+
     @staticmethod
     def checked(
         batch_size: int,
         shuffle: Shuffle,
         seed: int,
-        drop_last: bool,
+        drop_last: bool | None,
         threads: int,
         prefetch: int,
         max_steps: int | None,
@@ -58,7 +62,7 @@ class Settings:
             batch_size=whole_number("batch_size", batch_size, 1),
             shuffle={False: "none", "files": "files", True: "samples"}[shuffle],
             seed=whole_number("seed", seed, bits=64),
-            drop_last=bool(drop_last),
+            drop_last=None if drop_last is None else bool(drop_last),
             threads=whole_number("threads", threads, 1),
             prefetch=whole_number("prefetch", prefetch),
             max_steps=0 if max_steps is None else whole_number("max_steps", max_steps, 1),
@@ -84,6 +88,7 @@ class Stream:
         if loader is None:
             arguments = asdict(self.settings)
             arguments["shuffle"] = core.Shuffle[self.settings.shuffle]
+            arguments["drop_last"] = self.settings.drops_tail
             loader = core.Loader(self.dataset._reader(), **arguments)
             self._loader.set(loader)
         return loader
@@ -103,7 +108,7 @@ class Stream:
             "dataset": f"{self.dataset._fingerprint:016x}",
             "shuffle": self.settings.shuffle,
             "seed": self.settings.seed,
-            "drop_last": self.settings.drop_last,
+            "drop_last": self.settings.drops_tail,
             "batch_size": self.settings.batch_size,
             "world_size": self.settings.world_size,
             **vars(position),
@@ -136,7 +141,7 @@ class Stream:
 
     def _warn_of_unread_data(self) -> None:
         settings, files = self.settings, self.dataset.files
-        if not settings.drop_last:
+        if not settings.drops_tail:
             return
         left_out = len(files) % settings.world_size if len(files) > settings.world_size else 0
         if self.steps == 0:

@@ -85,6 +85,7 @@ class DataLoader(BaseDataLoader):  # type: ignore[misc]
             seed=args.seed,
             rank=0 if sharded else args.my_rank,
             world_size=1 if sharded else args.comm_size,
+            drop_last=True,
             threads=max(args.read_threads, 1),
             prefetch=args.prefetch_size,
             max_steps=args.total_training_steps if capped else None,

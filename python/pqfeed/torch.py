@@ -52,7 +52,7 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         seed: int = 123,
         rank: int | None = None,
         world_size: int | None = None,
-        drop_last: bool = True,
+        drop_last: bool | None = None,
         threads: int = 8,
         prefetch: int = 2,
         max_steps: int | None = None,

@@ -62,7 +62,8 @@ void CheckSameOrder(const LoaderState& saved, const LoaderState& own) {
   if (own.shuffle != Shuffle::kNone && saved.seed_change_epoch != own.seed_change_epoch) {
     Refuse("was saved with the other value of seed_change_epoch");
   }
-  if (saved.drop_last != own.drop_last) {
+  // Under the global shuffle, drop_last decides only whether there is a last, short step.
+  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
     Refuse("was saved with the other value of drop_last");
   }
   const bool same_split =

@@ -196,6 +196,7 @@ uint64_t BatchBuffers::JoinPieces(Storage& storage) {
     }
   }
   const auto offsets = std::span(storage.row_offsets).first(rows() + 1);
+  offsets[0] = 0;  // Python may have written to the last fill
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   return storage.joined.back().size;
 }

@@ -1,5 +1,6 @@
 import itertools
 import json
+import pickle
 import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +40,38 @@ def test_ranks_share_an_epoch(dataset, shuffle):
     assert sorted(ids(itertools.chain(*ranks(drop_last=False)))) == list(range(100))
 
 
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_one_rank_gets_every_row_unless_it_asks_for_full_batches(dataset, shuffle):
+    assert sorted(ids(pqfeed.Loader(dataset, 8, shuffle=shuffle))) == list(range(100))
+    assert len(ids(pqfeed.Loader(dataset, 8, shuffle=shuffle, drop_last=True))) == 96
+
+
+@pytest.mark.parametrize("reader", ["paged", "persistent"])
+def test_writing_to_a_batch_leaves_no_trace_in_later_ones(varied, reader):
+    def scribble(rows):
+        if isinstance(rows, pqfeed.Ragged):
+            for part in (rows.values, rows.offsets, rows.valid):
+                scribble(part)
+        elif rows is not None:
+            np.asarray(rows)[...] = 1
+
+    loader = pqfeed.Loader(pqfeed.Dataset(varied[0], reader=reader, cache="16MiB"), 4)
+    for _ in range(6):
+        (batch,) = loader
+        for name in ("text", "tokens", "words", "nested", "maybe", "bits"):
+            assert batch[name].tolist() == varied[1][name].to_pylist()
+            scribble(batch[name])
+
+
+@pytest.mark.parametrize("path", ["data", "data/*.parquet"])
+def test_a_relative_path_survives_a_change_of_folder(numbered, tmp_path, monkeypatch, path):
+    shutil.copytree(numbered, tmp_path / "run[1]/data")
+    monkeypatch.chdir(tmp_path / "run[1]")
+    loader = pqfeed.Loader(pqfeed.Dataset(path, reader="reopen"), 50)
+    monkeypatch.chdir(tmp_path)
+    assert ids(loader) == ids(pickle.loads(pickle.dumps(loader))) == list(range(100))
+
+
 def test_each_loop_is_the_next_epoch_of_dlios_file_order(dataset):
     loader = pqfeed.Loader(dataset, 25, shuffle="files", rank=1, world_size=2)
     next(iter(loader))  # a peek does not use up an epoch
@@ -52,7 +85,7 @@ def test_data_that_would_never_be_read_is_warned_of(dataset):
     with pytest.warns(UserWarning, match="last 1 of 4 are never read"):
         pqfeed.Loader(dataset, 5, shuffle="files", world_size=3)
     with pytest.warns(UserWarning, match="no full batch"):
-        assert list(pqfeed.Loader(dataset, 101)) == []
+        assert list(pqfeed.Loader(dataset, 101, drop_last=True)) == []
 
 
 def test_held_batches_stay_valid_and_leave_the_budget(tmp_path):
@@ -105,13 +138,13 @@ def test_resuming_is_exact_at_every_step(dataset, shuffle):
 
 
 def test_the_global_shuffle_resumes_on_other_ranks(dataset):
-    whole = pqfeed.Loader(dataset, 12, shuffle=True)
+    whole = pqfeed.Loader(dataset, 12, shuffle=True)  # alone, it also has the last 4 samples
     batches = iter(whole)
     next(batches)
     parts = [pqfeed.Loader(dataset, 4, shuffle=True, rank=rank, world_size=3) for rank in range(3)]
     for part in parts:
         part.load_state_dict(whole.state_dict())
-    assert ids(itertools.chain(*zip(*parts, strict=True))) == ids(batches)
+    assert ids(itertools.chain(*zip(*parts, strict=True))) == ids(batches)[:-4]
 
 
 def test_state_follows_a_moved_dataset_and_no_other(tmp_path):
@@ -177,7 +210,7 @@ def test_threads_can_share_an_iterator_and_a_dataset(dataset):
 
 def test_stats_are_the_command_lines(tiny_dataset, cli):
     result = cli.json("run", tiny_dataset, "reader.batch_size=8", "train.computation_time=0")
-    loader = pqfeed.Loader(pqfeed.Dataset(tiny_dataset), 8)
+    loader = pqfeed.Loader(pqfeed.Dataset(tiny_dataset), 8, drop_last=True)
     delivered = sum(array.nbytes for batch in loader for array in batch.values())
     stats = loader.stats()
     assert stats["payload_bytes"] == delivered
