@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "dataset/arrow_session.h"
 #include "dataset/column_choice.h"
 #include "dataset/columns.h"
 #include "dataset/error_place.h"
@@ -119,6 +120,10 @@ void Dataset::Settle(const DatasetOptions& options) {
       (*file)[column].levels.lengths = settled.lengths;
     }
   }
+  // Else the pages that were probed stay resident, outside any budget.
+  if (budget->peak() > 0) {
+    ReleaseArrowMemory();
+  }
 }
 
 uint64_t Dataset::EstimateSampleBytes() const {
@@ -129,7 +134,7 @@ uint64_t Dataset::EstimateSampleBytes() const {
     for (size_t group = 0; group < groups_.size() && !column.is_fixed(); ++group) {
       const Chunk& source = chunk(group, index);
       total +=
-          column.is_bytes() ? source.uncompressed_bytes : source.entries * ByteWidth(column.dtype);
+          column.is_bytes() ? source.decoded_text_bytes : source.entries * ByteWidth(column.dtype);
     }
     bytes +=
         column.is_fixed() ? column.row_bytes() : CeilDiv(total, std::max<uint64_t>(info_.rows, 1));

@@ -4,6 +4,7 @@
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
+#include <parquet/size_statistics.h>
 #include <parquet/statistics.h>
 
 #include <algorithm>
@@ -146,6 +147,16 @@ Chunk ReadChunk(const parquet::ColumnChunkMetaData& source, uint64_t file_bytes)
   return chunk;
 }
 
+uint64_t DecodedTextBytes(const parquet::ColumnChunkMetaData& source, const Chunk& chunk) {
+  // More than any budget, and little enough to add up safely.
+  constexpr int64_t kMostBelieved = int64_t{1} << 44;
+  const auto sizes =
+      source.type() == parquet::Type::BYTE_ARRAY ? source.size_statistics() : nullptr;
+  const int64_t stated = sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0;
+  return std::max<uint64_t>(chunk.uncompressed_bytes,
+                            std::clamp<int64_t>(stated, 0, kMostBelieved));
+}
+
 void CheckEntries(const Chunk& chunk, const StoredColumn& column, uint64_t rows) {
   // No page holds more than 2^31 entries, and none is shorter than its header.
   const bool possible = chunk.entries >> 31 <= chunk.bytes / 16;
@@ -202,7 +213,9 @@ FileChunks ListChunks(const Footer& footer, const FileInfo& file,
       }
       for (const StoredColumn& column : columns) {
         current = &column;
-        Chunk chunk = ReadChunk(*source->ColumnChunk(column.leaf), file.size);
+        const auto described = source->ColumnChunk(column.leaf);
+        Chunk chunk = ReadChunk(*described, file.size);
+        chunk.decoded_text_bytes = DecodedTextBytes(*described, chunk);
         CheckEntries(chunk, column, group.rows);
         if (column.levels.max_repetition > 0 && !counts_null_lists) {
           chunk.nulls.reset();

@@ -40,6 +40,8 @@ struct Chunk {
   uint64_t offset = 0;
   uint64_t bytes = 0;
   uint64_t uncompressed_bytes = 0;
+  /// Strings and binary once decoded. Repeats in a dictionary count only where the footer says.
+  uint64_t decoded_text_bytes = 0;
   uint64_t entries = 0;
   /// The dictionary page as stored; 0 if there is none or the footer does not say.
   uint64_t dictionary_bytes = 0;

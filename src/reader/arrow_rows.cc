@@ -4,7 +4,9 @@
 #include <arrow/util/bitmap_ops.h>
 
 #include <algorithm>
+#include <bit>
 
+#include "base/checked.h"
 #include "base/units.h"
 #include "dataset/arrow_arrays.h"
 
@@ -86,6 +88,27 @@ class RowCopier {
   size_t width_;
 };
 
+/// The chunk as stored, a copy of its dictionary, and room to decode its largest page.
+uint64_t ArrowPageBytes(const Chunk& chunk) {
+  const uint64_t whole = chunk.uncompressed_bytes;
+  const uint64_t pages = std::max<uint64_t>(chunk.data_pages, 1);
+  const uint64_t dictionary = Share(chunk.dictionary_bytes, whole, chunk.bytes);
+  const uint64_t expanded = std::min(whole, dictionary + 2 * whole / pages);
+  const uint64_t indices = dictionary > 0 ? std::min(chunk.entries, 2 * chunk.entries / pages) : 0;
+  return chunk.bytes + dictionary + 8 * indices + (chunk.compressed() ? expanded : 0);
+}
+
+/// An offset for each list inside a row. Ragged ones may be as many as the entries.
+uint64_t InnerOffsetBytes(const Chunk& chunk, const LevelRules& rules) {
+  uint64_t lists = chunk.entries;
+  uint64_t total = 0;
+  for (int level = rules.max_repetition - 1; level > 0; --level) {
+    lists /= rules.ragged() ? 1 : rules.lengths[level];
+    total += lists * sizeof(int64_t);
+  }
+  return total;
+}
+
 }  // namespace
 
 uint64_t CopyArrowRows(const Dataset& dataset, size_t column, const arrow::ArrayData& array,
@@ -123,16 +146,23 @@ ArrowCost EstimateArrowCost(const Dataset& dataset, size_t group, size_t column)
   const Chunk& chunk = dataset.chunk(group, column);
   const StoredColumn& stored = dataset.stored(dataset.groups()[group].file, column);
   const bool bytes = stored.dtype == DType::kString || stored.dtype == DType::kBinary;
-  const uint64_t values = bytes ? chunk.uncompressed_bytes + chunk.entries * sizeof(int64_t)
-                                : chunk.entries * std::max<uint64_t>(4, ByteWidth(stored.dtype));
+  const uint64_t width = bytes ? sizeof(int64_t) : ByteWidth(stored.dtype);
+  const int depth = stored.levels.max_repetition;
+  const uint64_t text = bytes ? chunk.decoded_text_bytes : 0;
+  const uint64_t values = text + chunk.entries * std::max<uint64_t>(4, width);
+
+  // Levels, values and their validity bits are given room for a power of two of entries. Text
+  // grows by doubling, and the buffers that it outgrew stay resident for a while.
+  const uint64_t slots = std::bit_ceil(chunk.entries);
   const uint64_t levels =
-      chunk.entries * sizeof(int16_t) *
-      ((stored.levels.max_repetition > 0 ? 1 : 0) + (stored.levels.max_definition > 0 ? 1 : 0));
-  // A dictionary is copied once more; a compressed page needs a buffer to expand into.
-  const uint64_t pages =
-      chunk.bytes + (bytes ? 2 : 0) * chunk.uncompressed_bytes + 4 * kMiB / dataset.columns();
-  // Values and levels grow by doubling.
-  return {.peak = pages + 2 * (values + levels), .kept = values + values / 16};
+      sizeof(int16_t) * ((depth > 0 ? 1 : 0) + (stored.levels.max_definition > 0 ? 1 : 0));
+  const uint64_t decoding = slots * (levels + std::max<uint64_t>(4, width)) + slots / 4 + 4 * text;
+  // Lists first get an offset for every entry. Narrow values are converted into a copy.
+  const uint64_t arrays =
+      chunk.entries * ((depth > 0 ? sizeof(int64_t) : 0) + (width < 4 ? width : 0));
+  return {.peak = ArrowPageBytes(chunk) + 4 * kMiB / dataset.columns() + decoding + arrays +
+                  InnerOffsetBytes(chunk, stored.levels),
+          .kept = values + values / 16};
 }
 
 }  // namespace pqfeed

@@ -87,7 +87,8 @@ std::vector<std::string> Advice(const std::string& data, const DatasetLayout& la
       advice.push_back(fmt::format("{}: {}", names, finding));
     }
   };
-  add(Naming(layout, [](const ColumnLayout& column) { return column.codec != "none"; }),
+  add(Naming(layout,
+             [](const ColumnLayout& column) { return column.rows > 0 && column.codec != "none"; }),
       "compressed pages cost CPU, and one row needs its whole page. Where storage is fast enough, "
       "rewrite them uncompressed.");
   add(Naming(layout,
@@ -120,6 +121,12 @@ std::vector<std::string> Advice(const std::string& data, const DatasetLayout& la
              [](const ColumnLayout& column) { return column.column.dtype == DType::kBinary; }),
       "if these are .npy files, --decode npy delivers them as tensors, and rewrite can store them "
       "so.");
+  add(Naming(layout,
+             [](const ColumnLayout& column) {
+               return ShareOfRows(column, "decoded", "8- or 16-bit integers") > 0.1;
+             }),
+      "Parquet stores each 8- or 16-bit integer in 32 bits. Tensors of them are smaller as .npy "
+      "files in a binary column, read with --decode npy.");
   if (!std::ranges::all_of(layout.columns, IsDelivered)) {
     advice.emplace_back(
         "Choose the columns to read with --columns, leaving out those that are refused.");

@@ -93,6 +93,11 @@ def test_follows_its_own_advice(cli, tmp_path):
     assert shuffled["io"]["bytes"] <= 1.05 * shuffled["payload_bytes"]
 
 
+def test_inspect_has_no_advice_for_a_dataset_without_rows(cli, tmp_path):
+    write_dataset(tmp_path / "a", [0])
+    assert cli.json("inspect", "a")["advice"] == []
+
+
 def test_inspect_describes_what_readers_refuse(cli, tmp_path):
     table = awkward_table().rename_columns({"price": "pri\x1bce"})
     pq.write_table(table, tmp_path / "a.parquet")
@@ -130,7 +135,9 @@ def test_stores_npy_files_as_tensors(cli, tmp_path):
     assert np.array_equal(after["vector"].to_pylist(), vectors)
     untouched = ["key", "jpeg", "sometimes"]
     assert after.select(untouched).equals(table.select(untouched))
-    assert by_name(cli.json("inspect", "b.parquet"))["cube"]["type"] == "uint16[4,8,8]"
+    inspected = cli.json("inspect", "b.parquet")
+    assert by_name(inspected)["cube"]["type"] == "uint16[4,8,8]"
+    assert any(line.startswith("cube: ") and "32 bits" in line for line in inspected["advice"])
     assert "no column 'nope'" in cli.error("rewrite", "a.parquet", "c", "--columns=nope", status=2)
 
 
