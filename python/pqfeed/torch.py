@@ -75,7 +75,7 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         self._has_iterated: ProcessLocal[bool] = ProcessLocal()
         self._loaded_in_worker = False
         self._shared = Board(None, None)
-        _iterables.add(self)
+        _iterables[id(self)] = self
 
     @property
     def epoch(self) -> int:
@@ -150,7 +150,7 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        _iterables.add(self)
+        _iterables[id(self)] = self
 
     def _board(self) -> Board:
         """Ranks that inherit one dataset must not share a board, so each makes its own."""
@@ -190,11 +190,11 @@ class IterableDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         return stream
 
 
-_iterables: weakref.WeakSet[IterableDataset] = weakref.WeakSet()
+_iterables: weakref.WeakValueDictionary[int, IterableDataset] = weakref.WeakValueDictionary()
 
 
 def _own_boards() -> None:
-    for dataset in list(_iterables):
+    for dataset in list(_iterables.values()):
         dataset._board()
 
 
