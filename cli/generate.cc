@@ -81,17 +81,24 @@ class GenerateCommand final : public Command {
                         {"files_for_memory", rules.files_for_memory},
                         {"files_for_steps", rules.files_for_steps},
                         {"files", rules.files()},
+                        {"full_size_files", rules.full_size_files()},
                         {"estimated_bytes", rules.files() * plan.file_bytes},
                         {"met", result["train_files"] >= rules.files()}};
+    const std::string rounding = rules.full_size_files() == rules.files()
+                                     ? ""
+                                     : fmt::format(
+                                           "MLPerf rounds that count down; to take all {} steps, "
+                                           "as evaluate asks, use {}.\n",
+                                           kRuleSteps, rules.full_size_files());
     return fmt::format(
         "Would write {} files of {} samples: about {}.{}\n"
         "MLPerf's rules need {} training files, about {} (dataset.num_files_train={}):\n"
         "  {} for five times the clients' memory of {}\n"
-        "  {} for 500 steps of {} samples on {} accelerator{}\n",
+        "  {} for {} steps of {} samples on {} accelerator{}\n{}",
         plan.files, workload.num_samples_per_file, FormatBytes(plan.total_bytes),
         FreeSpace(workload), rules.files(), FormatBytes(rules.files() * plan.file_bytes),
         rules.files(), rules.files_for_memory, FormatBytes(memory), rules.files_for_steps,
-        workload.batch_size, accelerators, accelerators == 1 ? "" : "s");
+        kRuleSteps, workload.batch_size, accelerators, accelerators == 1 ? "" : "s", rounding);
   }
 
   std::string Write(const Workload& workload, const GenerateSpec& spec, Collective& ranks,

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/files.h"
+#include "bench/parent.h"
 #include "bench/progress.h"
 #include "report/dlio_files.h"
 #include "shared_flags.h"
@@ -55,11 +56,16 @@ class RunCommand final : public Command {
   }
 
  private:
+  /// Ctrl-C also ends whoever reads standard output: mpirun, or the rest of a pipeline.
+  static bool OutputMayBeLost(const Json& result) {
+    return !result.at("complete").get<bool>() && Parent::Get() == nullptr;
+  }
+
   void Save(const Json& result) const {
     if (!folder_.empty()) {
       (json_ ? std::cerr : std::cout) << DlioMetricLines(result) << std::flush;
       WriteFileAtomically(folder_ + "/result.json", DumpJson(result));
-    } else if (!json_) {
+    } else if (!json_ || OutputMayBeLost(result)) {
       try {
         const std::string path = NewResultsFolder("run") + "/result.json";
         WriteFileAtomically(path, DumpJson(result));

@@ -109,7 +109,11 @@ std::string HostRows(const Json& hosts) {
 }
 
 std::string WithSpread(const Json& spread) {
-  return spread.is_null() ? "-" : Cat(Time(spread["mean"]), " +- ", Time(spread["stdev"]));
+  if (spread.is_null()) {
+    return "-";
+  }
+  return Cat(Time(spread["mean"]),
+             spread["values"].size() > 1 ? " +- " + Time(spread["stdev"]) : "");
 }
 
 std::string GainRow(std::string_view label, const Json& gain, bool with_re_read = true) {

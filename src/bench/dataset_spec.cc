@@ -25,12 +25,11 @@ GenerateSpec DatasetSpecFor(const Workload& workload) {
 
 SizeRules ApplySizeRules(const Workload& workload, uint64_t client_memory_bytes,
                          uint64_t accelerators) {
-  constexpr uint64_t kMemoryMultiple = 5;
-  constexpr uint64_t kSteps = 500;
   const uint64_t rows = workload.num_samples_per_file;
-  return {.files_for_memory = Share(client_memory_bytes, kMemoryMultiple,
+  return {.files_for_memory = Share(client_memory_bytes, kRuleMemoryMultiple,
                                     std::max<uint64_t>(1, rows * workload.SampleBytes())),
-          .files_for_steps = Share(accelerators * workload.batch_size, kSteps, rows)};
+          .files_for_steps = Share(accelerators * workload.batch_size, kRuleSteps, rows),
+          .files_for_every_step = CeilDiv(kRuleSteps * workload.batch_size, rows) * accelerators};
 }
 
 }  // namespace pqfeed

@@ -2,10 +2,13 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <future>
 
+#include "base/clock.h"
 #include "base/fail.h"
 #include "bench/files.h"
 #include "bench/run/histogram.h"
+#include "bench/run/lockstep.h"
 #include "bench/run/totals.h"
 #include "bench/run/usage.h"
 #include "bench/statistics.h"
@@ -179,6 +182,32 @@ TEST(Verify, NamesTheFirstDifference) {
   EXPECT_EQ(found(), "0: byte 2 differs");
   wrong.inner[1] = 2;
   EXPECT_EQ(found(), "0: the lengths differ");
+}
+
+TEST(Lockstep, NobodyLeavesBeforeTheSlowestHasComputed) {
+  int meetings = 0;
+  Lockstep lockstep(2, [&](bool /*stop*/) { return ++meetings == 2; });
+  const uint64_t until = NowNanoseconds() + 20'000'000;
+  auto slow =
+      std::async(std::launch::async, [&] { return lockstep.Arrive(until) && !lockstep.Arrive(0); });
+  EXPECT_TRUE(lockstep.Arrive(0));
+  EXPECT_GE(NowNanoseconds(), until);
+  EXPECT_FALSE(lockstep.Arrive(0));
+  EXPECT_TRUE(slow.get());
+  EXPECT_EQ(lockstep.steps(), 1);
+}
+
+TEST(Lockstep, StopAndAbortEndAnHourOfCompute) {
+  for (const bool aborting : {false, true}) {
+    Lockstep lockstep(2, [](bool stop) { return stop; });
+    const auto arrive = [&] { return lockstep.Arrive(NowNanoseconds() + 3'600'000'000'000); };
+    auto first = std::async(std::launch::async, arrive);
+    auto second = std::async(std::launch::async, arrive);
+    EXPECT_EQ(first.wait_for(std::chrono::milliseconds(10)), std::future_status::timeout);
+    aborting ? lockstep.Abort(nullptr) : lockstep.Stop();
+    EXPECT_FALSE(first.get());
+    EXPECT_FALSE(second.get());
+  }
 }
 
 }  // namespace

@@ -45,7 +45,8 @@ def test_microbench_shows_the_handle_and_the_cache_apart(cli, tmp_path):
     gain = result["gains"]["handle"]["re_read"]
     assert gain["wall"] == pytest.approx(reopen["mean"] / handle["mean"])
     assert readers["reopen"]["re_read"]["overhead_per_group_s"]["min"] > 0
-    assert "cache's gain" in cli("microbench", file, "--repeats", 1, "--reads", 5).stdout
+    text = cli("microbench", file, "--repeats", 1, "--reads", 5).stdout
+    assert "cache's gain" in text and "us +-" not in text  # one repeat has no spread
 
 
 @pytest.mark.parametrize("command", ["verify", "microbench"])

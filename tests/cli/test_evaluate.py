@@ -334,6 +334,15 @@ def test_the_worst_backend_decides_but_tmpfs_does_not(cli, results):
     assert judged(cli, results)["verdict"] == "NO-GO"
 
 
+@pytest.mark.parametrize(("fixed", "met"), [([18, 5000, 19], True), ([95, 1, 99], False)])
+def test_one_odd_repeat_does_not_decide_the_overhead(cli, results, fixed, met):
+    [microbench] = measurements(results["cases"][0], "microbench")
+    for reader in microbench["result"]["readers"]:
+        values = fixed if reader["reader"] == "persistent" else [85, 91, 93]
+        reader["first_touch"]["overhead_per_group_s"] = {"mean": sum(values) / 3, "values": values}
+    assert judged(cli, results)["handle_fix_criteria"][0]["met"] is met
+
+
 def test_the_two_verdicts_are_separate_and_raw_is_neither(cli, results):
     case = results["cases"][0]
     set_figures(case, "persistent", rate=1)

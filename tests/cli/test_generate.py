@@ -189,6 +189,7 @@ def test_dry_run_applies_mlperf_rules(cli, tmp_path):
     text = cli("generate", "--dry-run", "--client-memory=1GiB", "--accelerators=8").stdout
     assert "3 files" in text
     assert "dataset.num_files_train=666" in text
+    assert "as evaluate asks, use 672" in text  # 84 files each; 83 hold 498 batches
     assert not (tmp_path / "d").exists()
 
 

@@ -84,6 +84,20 @@ def test_a_signal_to_one_rank_ends_the_job(cli, tiny_dataset, tmp_path, ending):
         assert [own["samples"] for own in result["by_accelerator"]] == [4 * result["steps"]] * 2
 
 
+def test_ctrl_c_on_mpirun_does_not_lose_a_json_result(cli, tiny_dataset, tmp_path):
+    process = cli.start(
+        *("run", tiny_dataset, *QUICK, "train.computation_time=0.05", "train.epochs=10000"),
+        *("--digests", "digests.tsv", "--json"),
+        prefix=mpirun(2),
+    )
+    wait_for_digests(tmp_path)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    [saved] = tmp_path.glob("pqfeed-results/*/result.json")
+    result = json.loads(saved.read_text())
+    assert not result["complete"] and result["steps"] > 0
+
+
 def test_without_mpirun_mpi_does_not_start(cli, tiny_dataset):
     # MPI_Init would fail on a transport that does not exist.
     result = cli.json("run", tiny_dataset, *QUICK, env={**os.environ, "OMPI_MCA_pml": "absent"})

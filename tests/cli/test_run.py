@@ -296,3 +296,16 @@ def test_bad_paths(cli, tiny_dataset, tmp_path):
 )
 def test_bad_flags_exit_with_2(cli, tiny_dataset, words, cause):
     assert cause in cli.error("run", tiny_dataset, *words, status=2)
+
+
+def test_oversleeping_is_warned_of(cli, tiny_dataset):
+    process = cli.start(
+        *("run", tiny_dataset, "--reader=null", "reader.batch_size=4", "--json"),
+        *("train.computation_time=0.1", "train.total_training_steps=15"),
+    )
+    while process.poll() is None:
+        for action, seconds in [(signal.SIGSTOP, 0.2), (signal.SIGCONT, 0.05)]:
+            process.send_signal(action)
+            time.sleep(seconds)
+    warnings = json.loads(process.communicate()[0])["warnings"]
+    assert any("5% late" in warning for warning in warnings)

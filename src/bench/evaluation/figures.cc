@@ -20,6 +20,12 @@ std::optional<double> Rate(const Json& rate) {
   return rate.is_null() ? std::nullopt : Optional(rate.at("samples_per_s_per_accelerator"));
 }
 
+double MedianOfRepeats(const Json& spread) {
+  std::vector<double> values = spread.at("values");
+  std::ranges::sort(values);
+  return values.empty() ? 0 : (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 Latency ReadLatency(const Json& json) {
   Latency latency{.p50_s = Optional(json.at("p50_s")).value_or(0),
                   .p99_s = Optional(json.at("p99_s")).value_or(0)};
@@ -90,7 +96,7 @@ std::map<ReaderKind, MicrobenchFigures> ReadMicrobench(const Json& result) {
     const Json& first = reader.at("first_touch");
     const Json& overhead = first.at("overhead_per_group_s");
     figures[ParseReaderKind(reader.at("reader").get<std::string>())] = {
-        .overhead_s = overhead.is_null() ? 0 : overhead.at("mean").get<double>(),
+        .overhead_s = overhead.is_null() ? 0 : MedianOfRepeats(overhead),
         .first_touch_s = first.at("wall_s").at("mean").get<double>() / reads,
         .reread_s = reader.at("re_read").at("wall_s").at("mean").get<double>() / reads};
   }

@@ -67,6 +67,7 @@ VerifyFigures ReadVerify(const Json& result);
 
 /// Means for one reader, per row group read.
 struct MicrobenchFigures {
+  /// The median, since it is microseconds, and one wait for a core would swamp a mean.
   double overhead_s = 0;
   double first_touch_s = 0;
   double reread_s = 0;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/checked.h"
 #include "base/units.h"
 #include "bench/dataset_spec.h"
 #include "bench/evaluation/wording.h"
@@ -12,9 +11,6 @@
 namespace pqfeed {
 namespace {
 
-constexpr uint64_t kRuleSteps = 500;
-/// After the warm-up.
-constexpr uint64_t kRuleRuns = 5;
 /// Peak memory varies by some percent from run to run.
 constexpr double kMemoryAllowance = 1.1;
 /// Layouts closer than this are not told apart by the best reader's rate.
@@ -82,14 +78,14 @@ uint64_t FewestSteps(const Assessment& assessment) {
   return fewest.value_or(0);
 }
 
-uint64_t RowsPerFile(const DatasetFacts& dataset) {
-  return std::max<uint64_t>(1, dataset.rows / std::max<uint64_t>(1, dataset.files));
-}
-
-uint64_t FilesForMemory(const Record& record, const DatasetFacts& dataset) {
-  const Workload shape = {.num_samples_per_file = RowsPerFile(dataset),
-                          .record_length = dataset.sample_bytes};
-  return ApplySizeRules(shape, record.machine.memory_bytes, 1).files_for_memory;
+SizeRules SizeRulesOf(const Record& record, const Case& measured) {
+  const DatasetFacts& dataset = measured.dataset;
+  Workload shape;
+  shape.num_samples_per_file =
+      std::max<uint64_t>(1, dataset.rows / std::max<uint64_t>(1, dataset.files));
+  shape.record_length = dataset.sample_bytes;
+  shape.batch_size = measured.target.batch_size;
+  return ApplySizeRules(shape, record.machine.memory_bytes, record.total_accelerators());
 }
 
 double HandleFixHeadroom(const LayoutSummary* layout) {
@@ -121,7 +117,7 @@ std::vector<Check> MlperfRules(const Assessment& assessment) {
   const Record& record = assessment.record();
   const auto spare_files = [&](const Case& measured) {
     return static_cast<double>(measured.dataset.files) -
-           static_cast<double>(FilesForMemory(record, measured.dataset));
+           static_cast<double>(SizeRulesOf(record, measured).files_for_memory);
   };
   const Case& smallest = *std::ranges::min_element(record.cases, {}, spare_files);
   const uint64_t steps = FewestSteps(assessment);
@@ -144,14 +140,9 @@ bool Indicative(const Assessment& assessment) {
 }
 
 uint64_t FullSizeFiles(const Record& record) {
-  const uint64_t accelerators = record.total_accelerators();
   uint64_t files = 1;
   for (const Case& measured : record.cases) {
-    const DatasetFacts& dataset = measured.dataset;
-    // Whole files for each accelerator: MLPerf's own count, rounded down, gives only 498 steps.
-    const uint64_t for_steps =
-        CeilDiv(kRuleSteps * measured.target.batch_size, RowsPerFile(dataset)) * accelerators;
-    files = std::max({files, for_steps, FilesForMemory(record, dataset)});
+    files = std::max(files, SizeRulesOf(record, measured).full_size_files());
   }
   return files;
 }

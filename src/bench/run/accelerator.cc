@@ -1,5 +1,7 @@
 #include "bench/run/accelerator.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "bench/run/digests.h"
 #include "bench/statistics.h"
@@ -49,6 +51,7 @@ AcceleratorEpoch Accelerator::Train(uint64_t epoch, Lockstep& lockstep) {
   loader_.StartEpoch(epoch);
   while (record.steps < loader_.steps()) {
     Step step;
+    uint64_t compute_ns = 0;
     std::shared_ptr<const Batch> batch = NextBatch();
     const uint64_t waited = NowNanoseconds() - step_start;
     if (batch) {
@@ -58,18 +61,21 @@ AcceleratorEpoch Accelerator::Train(uint64_t epoch, Lockstep& lockstep) {
         digests_ = DigestLines(*batch, dataset_, epoch, number_);
         record.digest_cpu_s += Seconds(ThreadCpuNanoseconds() - cpu_start);
       }
-      step.compute_s = Compute(lockstep);
-      batch.reset();
+      compute_ns = DrawComputeNanoseconds();
     } else {
       lockstep.Stop();
     }
 
-    const uint64_t arrived = NowNanoseconds();
-    if (!lockstep.Arrive()) {
+    const uint64_t compute_start = NowNanoseconds();
+    const std::optional<uint64_t> overslept_ns = lockstep.Arrive(compute_start + compute_ns);
+    if (!overslept_ns) {
       break;
     }
+    batch.reset();
     const uint64_t step_end = NowNanoseconds();
-    step.barrier_wait_s = Seconds(step_end - arrived);
+    // As in DLIO, compute is the time really slept.
+    step.compute_s = compute_ns > 0 ? Seconds(compute_ns + *overslept_ns) : 0;
+    step.barrier_wait_s = std::max(0.0, Seconds(step_end - compute_start) - step.compute_s);
     step.wall_s = Seconds(step_end - std::exchange(step_start, step_end));
     Count(step, record);
     batch_wait_.Record(waited);
@@ -92,18 +98,13 @@ std::shared_ptr<const Batch> Accelerator::NextBatch() {
   }
 }
 
-double Accelerator::Compute(Lockstep& lockstep) {
+uint64_t Accelerator::DrawComputeNanoseconds() {
   const Workload& workload = plan_.workload;
   double seconds = workload.computation_time;
   if (seconds > 0 && workload.computation_time_stdev > 0) {
     seconds = std::normal_distribution(seconds, workload.computation_time_stdev)(random_);
   }
-  if (seconds <= 0) {
-    return 0;
-  }
-  const uint64_t start = NowNanoseconds();
-  lockstep.Sleep(std::chrono::nanoseconds(static_cast<int64_t>(seconds * 1e9)));
-  return Seconds(NowNanoseconds() - start);
+  return static_cast<uint64_t>(std::max(0.0, seconds) * 1e9);
 }
 
 }  // namespace pqfeed

@@ -31,8 +31,7 @@ class Accelerator {
  private:
   /// Null if the loader was cancelled.
   std::shared_ptr<const Batch> NextBatch();
-  /// Returns the time really slept.
-  double Compute(Lockstep& lockstep);
+  uint64_t DrawComputeNanoseconds();
 
   const RunPlan& plan_;
   const DatasetInfo& dataset_;

@@ -1,32 +1,56 @@
 #include "bench/run/lockstep.h"
 
+#include <algorithm>
+#include <chrono>
 #include <utility>
+
+#include "base/clock.h"
 
 namespace pqfeed {
 
 Lockstep::Lockstep(size_t parties, Meeting meeting)
     : parties_(parties), meeting_(std::move(meeting)) {}
 
-bool Lockstep::Arrive() {
-  std::unique_lock lock(mutex_);
-  const uint64_t step = steps_;
-  if (!over_ && ++arrived_ == parties_) {
+std::optional<uint64_t> Lockstep::Arrive(uint64_t busy_until_ns) {
+  Lock lock(mutex_);
+  if (over_) {
+    return std::nullopt;
+  }
+  busy_until_ns_ = std::max(busy_until_ns_, busy_until_ns);
+  const std::shared_future<Outcome> released = released_;
+  if (++arrived_ < parties_) {
+    lock.unlock();
+    return released.get();
+  }
+  const uint64_t overslept_ns = SleepOutStep(lock);
+  if (!over_) {
     const bool stop_wanted = stop_wanted_;
     lock.unlock();
     const bool stop = meeting_(stop_wanted);
     lock.lock();
-    arrived_ = 0;
     over_ = over_ || stop;
-    steps_ += over_ ? 0 : 1;
-    met_.notify_all();
   }
-  met_.wait(lock, [&] { return over_ || steps_ > step; });
-  return steps_ > step;
+  steps_ += over_ ? 0 : 1;
+  Release(over_ ? Outcome() : overslept_ns, lock);
+  return released.get();
 }
 
-void Lockstep::Sleep(std::chrono::nanoseconds duration) {
-  std::unique_lock lock(mutex_);
-  stopping_.wait_for(lock, duration, [this] { return stop_wanted_; });
+uint64_t Lockstep::SleepOutStep(Lock& lock) {
+  const uint64_t now = NowNanoseconds();
+  if (now >= busy_until_ns_) {
+    return 0;
+  }
+  stopping_.wait_for(lock, std::chrono::nanoseconds(busy_until_ns_ - now),
+                     [this] { return stop_wanted_; });
+  return std::max(NowNanoseconds(), busy_until_ns_) - busy_until_ns_;
+}
+
+void Lockstep::Release(Outcome outcome, Lock& lock) {
+  std::promise<Outcome> release = std::exchange(release_, {});
+  released_ = release_.get_future();
+  arrived_ = 0;
+  lock.unlock();
+  release.set_value(outcome);
 }
 
 void Lockstep::Stop() {
@@ -36,13 +60,13 @@ void Lockstep::Stop() {
 }
 
 void Lockstep::Abort(std::exception_ptr error) {
-  const std::lock_guard lock(mutex_);
+  Lock lock(mutex_);
   if (!error_) {
     error_ = std::move(error);
   }
   stop_wanted_ = over_ = true;
   stopping_.notify_all();
-  met_.notify_all();
+  Release(std::nullopt, lock);
 }
 
 std::exception_ptr Lockstep::error() const {

@@ -295,6 +295,11 @@ class Summary {
     return host;
   }
 
+  bool Overslept() const {
+    const double asked_s = plan_.workload.computation_time * all_.steps * accelerators_;
+    return plan_.workload.computation_time_stdev == 0 && all_.compute_s > 1.05 * asked_s;
+  }
+
   void AddWarnings() {
     Json& warnings = result_["warnings"];
     std::set<std::string> seen;
@@ -313,6 +318,11 @@ class Summary {
       warnings.push_back(fmt::format(
           "too short to measure: {} steps an epoch, where it takes {} to outlast the prefetch",
           all_.longest_epoch_steps, result_["steps_needed"].get<uint64_t>()));
+    }
+    if (Overslept()) {
+      warnings.push_back(
+          "the host woke the accelerators over 5% late; DLIO's AU counts that as compute, so it is "
+          "higher than the rates justify");
     }
     if (!plan_.digests.empty()) {
       warnings.push_back("hashing for --digests takes time, which lowers AU and the rates");
