@@ -43,13 +43,24 @@ class RunCommand final : public Command {
     const RunMeasurements run = MeasureRun(plan_, ranks);
     const Json result = RunResult(run);
     std::signal(SIGPIPE, SIG_IGN);  // a closed pipe must not cost the files
-    if (ranks.rank() == 0) {
-      // First, so that a full disk does not lose the figures.
-      PrintResult(result, plan_.workload.warnings.size(), json_, RunSummary);
-      Save(result);
+    const auto save = [&] {
+      if (ranks.rank() == 0) {
+        Save(result);
+      }
+      if (!folder_.empty()) {
+        WriteDlioFiles(run, result, ranks.rank(), folder_);
+      }
+    };
+    // The output comes first, so that a full disk does not lose the figures. After Ctrl-C, though,
+    // mpirun stops reading it, and printing would block.
+    if (!run.complete) {
+      save();
     }
-    if (!folder_.empty()) {
-      WriteDlioFiles(run, result, ranks.rank(), folder_);
+    if (ranks.rank() == 0) {
+      Print(result);
+    }
+    if (run.complete) {
+      save();
     }
     ranks.Barrier();  // mpirun ends all ranks once one has left after an interrupt
     return run.complete ? kExitDone : kExitInterrupted;
@@ -61,9 +72,15 @@ class RunCommand final : public Command {
     return !result.at("complete").get<bool>() && Parent::Get() == nullptr;
   }
 
+  void Print(const Json& result) const {
+    const std::string metrics = folder_.empty() ? "" : DlioMetricLines(result);
+    std::cerr << (json_ ? metrics : "");  // not after the JSON: see PrintJson
+    PrintResult(result, plan_.workload.warnings.size(), json_, RunSummary);
+    std::cout << (json_ ? "" : metrics) << std::flush;
+  }
+
   void Save(const Json& result) const {
     if (!folder_.empty()) {
-      (json_ ? std::cerr : std::cout) << DlioMetricLines(result) << std::flush;
       WriteFileAtomically(folder_ + "/result.json", DumpJson(result));
     } else if (!json_ || OutputMayBeLost(result)) {
       try {

@@ -1,8 +1,14 @@
 #include "shared_flags.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <chrono>
+#include <cstdlib>
 #include <iostream>
 #include <iterator>
+#include <thread>
 
 #include "base/fail.h"
 #include "base/units.h"
@@ -11,6 +17,24 @@
 #include "bench/text.h"
 
 namespace pqfeed {
+namespace {
+
+/// mpirun keeps one unfinished line for both of a rank's streams. If it meets standard error in the
+/// middle of a long output, part of a line goes to the wrong one. So nothing may be left there.
+void LetLauncherReadErrors() {
+  constexpr int kMostMilliseconds = 2000;
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr || isatty(STDERR_FILENO) != 0) {
+    return;
+  }
+  int unread = 0;
+  for (int waited = 0;
+       waited < kMostMilliseconds && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0;
+       ++waited) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace
 
 void WorkloadFlags::Declare(Flags& flags, const std::string& data_help) {
   flags.Words("DATA", data_help + ". KEY=VALUE words override the workload's keys", words_);
@@ -106,6 +130,9 @@ void DeclareOutputFlag(Flags& flags, std::string& folder) {
              folder);
 }
 
-void PrintJson(const Json& result) { std::cout << DumpJson(result) << std::flush; }
+void PrintJson(const Json& result) {
+  LetLauncherReadErrors();
+  std::cout << DumpJson(result) << std::flush;
+}
 
 }  // namespace pqfeed

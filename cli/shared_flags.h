@@ -46,6 +46,7 @@ void DeclareJsonFlag(Flags& flags, bool& json);
 void DeclareOutputFlag(Flags& flags, std::string& folder);
 
 /// On standard output.
+/// Write nothing to standard error afterwards: mpirun would mix the two streams.
 void PrintJson(const Json& result);
 
 }  // namespace pqfeed
