@@ -46,7 +46,14 @@ class ObjectFile final : public WatchedFile {
   }
 
  private:
-  void LookForChange() override { RequireSame(HeadObject(*session_, info().path)); }
+  /// The same ETag means the same bytes, whatever the time says.
+  void LookForChange() override {
+    std::optional<ObjectHead> head = HeadObject(*session_, info().path);
+    if (head && !etag_.empty() && head->etag == etag_) {
+      head->mtime_ns = info().mtime_ns;
+    }
+    RequireSame(head);
+  }
 
   void Fetch(uint64_t offset, std::span<std::byte> out) override {
     while (!out.empty()) {

@@ -70,7 +70,11 @@ class S3Store final : public Store {
 
   std::shared_ptr<File> Open(const FileInfo& info) override {
     session_->meter().AddOpen();
-    const std::optional<ObjectHead> head = HeadObject(*session_, info.path);
+    std::optional<ObjectHead> head = HeadObject(*session_, info.path);
+    if (head && head->mtime_ns != info.mtime_ns) {
+      // A lone HEAD has been seen to give another time for an untouched object.
+      head = HeadObject(*session_, info.path);
+    }
     return OpenObject(session_, info, head, head ? FirstEtag(info.path, *head) : "");
   }
 

@@ -40,13 +40,14 @@ void WatchedFile::RequireListed(uint64_t size, int64_t mtime_ns) {
 }
 
 void WatchedFile::Changed(std::string_view how) {
+  std::call_once(first_change_, [&] { how_changed_ = how; });
   changed_ = true;
   Fail(ErrorKind::kChanged, info_.path, " changed after it was listed: ", how);
 }
 
 void WatchedFile::RequireNoChangeSeen() {
   if (changed_) {
-    Changed("an earlier read saw it altered, cut short or deleted");
+    Changed(how_changed_);
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -11,7 +13,7 @@
 namespace pqfeed {
 
 /// What every store's files share: the bounds check, and knowing when to look for a change.
-/// Thread-safe, without locks.
+/// Thread-safe, and without locks while the file is unchanged.
 class WatchedFile : public File {
  public:
   explicit WatchedFile(FileInfo info) : info_(std::move(info)) {}
@@ -39,6 +41,9 @@ class WatchedFile : public File {
   /// How many had finished when a check began that has since passed.
   std::atomic<uint64_t> reads_vouched_for_ = 0;
   std::atomic<bool> changed_ = false;
+  std::once_flag first_change_;
+  /// Constant once `changed_` is set.
+  std::string how_changed_;
 };
 
 }  // namespace pqfeed

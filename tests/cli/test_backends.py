@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -175,6 +176,23 @@ def test_an_object_replaced_mid_run_is_named(cli, dataset, bucket, proxy, reader
     proxy.fault = replace_after_the_footers
     words = [*QUICK, "--reader", reader, "reader.read_threads=1"]
     assert "part_0001.parquet changed" in cli.error("run", data, *words, env=proxy.env)
+
+
+def test_an_object_whose_time_alone_changes_is_read_on(cli, dataset, bucket, proxy):
+    key = "data/train/part_0001.parquet"
+    bucket.upload(dataset)
+    content = bucket.get(key)
+    touched = []
+
+    def touch_once_it_is_open(request):
+        if request.kind == "GET" and not touched:
+            touched.append(True)
+            time.sleep(1.1)  # S3 keeps whole seconds
+            bucket.put(key, content)
+
+    proxy.fault = touch_once_it_is_open
+    cli.json("run", f"{bucket.address}/{key}", *QUICK, env=proxy.env)
+    assert touched
 
 
 def overwrite(path):

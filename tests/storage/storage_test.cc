@@ -126,7 +126,7 @@ TEST_P(ReadTest, TruncationIsAChangeForGood) {
   const auto file = Open();
   fs::resize_file(path, 10'000);
   EXPECT_ERROR(ReadString(*file, 9000, 2000), kChanged, "data changed");
-  EXPECT_ERROR(ReadString(*file, 0, 10), kChanged, "data changed");
+  EXPECT_ERROR(ReadString(*file, 0, 10), kChanged, "now ends before");
   EXPECT_ERROR(Open(), kChanged, "now has 10000");
 }
 
