@@ -9,6 +9,7 @@
 #include "base/checked.h"
 #include "base/units.h"
 #include "dataset/arrow_arrays.h"
+#include "pages/streaming_copy.h"
 
 namespace pqfeed {
 namespace {
@@ -29,7 +30,7 @@ void CopyNumbers(const arrow::ArrayData& array, Items items, size_t width, std::
   const uint8_t* values = array.buffers[1]->data();
   const int64_t first = array.offset + items.begin;
   if (array.type->id() != arrow::Type::BOOL) {
-    std::memcpy(out, values + first * width, items.size() * width);
+    CopyToBatch(std::as_bytes(std::span(values + first * width, items.size() * width)), out);
     return;
   }
   for (int64_t i = 0; i < items.size(); ++i) {

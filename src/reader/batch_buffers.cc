@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "pages/levels.h"
 #include "pages/npy.h"
+#include "pages/streaming_copy.h"
 
 namespace pqfeed {
 namespace {
@@ -186,7 +187,7 @@ uint64_t BatchBuffers::JoinPieces(Storage& storage) {
     joined.size = 0;
     std::byte* out = Extend(joined, total) + (holds_values ? 0 : sizeof(int64_t));
     for (const Piece& piece : pieces) {
-      CopyBytes(piece[level].items<const std::byte>(), out);
+      CopyToBatch(piece[level].items<const std::byte>(), out);
       out += piece[level].size;
     }
     if (!holds_values) {
@@ -239,7 +240,7 @@ std::byte* ColumnWriter::Extend(uint64_t bytes) {
 uint64_t ColumnWriter::PutBlob(size_t row, Bytes blob, uint64_t file_row) {
   if (!column_.is_fixed()) {
     Lengthen(row, blob.size());
-    CopyBytes(blob, Extend(blob.size()));
+    CopyToBatch(blob, Extend(blob.size()));
     return blob.size();
   }
   NpyArray array;
@@ -251,7 +252,7 @@ uint64_t ColumnWriter::PutBlob(size_t row, Bytes blob, uint64_t file_row) {
   if (array.dtype != column_.dtype || array.shape != column_.shape) {
     throw ShapeMismatch(file_row);
   }
-  CopyBytes(array.values, Row(row));
+  CopyToBatch(array.values, Row(row));
   return array.values.size();
 }
 

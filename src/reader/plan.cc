@@ -45,7 +45,7 @@ std::vector<Slice> CutEvery(size_t rows, size_t rows_per_slice) {
 }
 
 uint64_t RequestBytes(const StoreTraits& traits) {
-  return traits.remote ? 8 * kMiB : (traits.direct ? 4 * kMiB : 0);
+  return traits.remote ? 10 * kMiB : (traits.direct ? 4 * kMiB : 0);
 }
 
 std::vector<Slice> CutForStorage(const Dataset& dataset, size_t rows, Access access,
@@ -99,8 +99,8 @@ std::vector<ByteRange> PlanExtents(std::span<const ByteRange> chunks, uint64_t r
   // Some writers put a copy of a chunk's metadata between it and the next.
   constexpr uint64_t kGap = 4 * kKiB;
   std::vector<ByteRange> extents;
-  for (const ByteRange& range : MergeRanges(chunks, kGap, 2 * request_bytes - 1)) {
-    const uint64_t pieces = std::max<uint64_t>(1, range.size() / request_bytes);
+  for (const ByteRange& range : MergeRanges(chunks, kGap, request_bytes)) {
+    const uint64_t pieces = CeilDiv(range.size(), request_bytes);
     for (uint64_t piece = 0; piece < pieces; ++piece) {
       extents.push_back({range.begin + Share(range.size(), piece, pieces),
                          range.begin + Share(range.size(), piece + 1, pieces)});

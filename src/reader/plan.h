@@ -49,8 +49,8 @@ std::vector<ByteRange> ChunkRanges(const Dataset& dataset, std::span<const RowGr
 /// Joins ranges that lie at most `gap` apart, while the result stays within `limit`.
 std::vector<ByteRange> MergeRanges(std::span<const ByteRange> ranges, uint64_t gap, uint64_t limit);
 
-/// Requests that cover the chunks once: neighbours merged, and large chunks cut evenly, each less
-/// than twice `request_bytes`.
+/// Requests that cover the chunks once: neighbours merged, and large chunks cut evenly, none
+/// longer than `request_bytes`.
 std::vector<ByteRange> PlanExtents(std::span<const ByteRange> chunks, uint64_t request_bytes);
 
 }  // namespace pqfeed

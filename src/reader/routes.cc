@@ -7,7 +7,7 @@ namespace {
 
 /// In the order of Route.
 constexpr std::array<std::pair<const char*, const char*>, static_cast<size_t>(Route::kCount)>
-    kNames = {{
+    kRouteNames = {{
         {"in_place", "uncompressed PLAIN"},
         {"decoded", "dictionary"},
         {"decoded", "compressed"},
@@ -35,7 +35,7 @@ std::map<std::string, std::map<std::string, uint64_t>> RouteTally::ByName() cons
   std::map<std::string, std::map<std::string, uint64_t>> named;
   for (size_t route = 0; route < amounts_.size(); ++route) {
     if (amounts_[route] > 0) {
-      named[kNames[route].first][kNames[route].second] = amounts_[route];
+      named[kRouteNames[route].first][kRouteNames[route].second] = amounts_[route];
     }
   }
   return named;

@@ -139,7 +139,7 @@ TEST(Plan, ExtentsCoverTheChunksOnce) {
   const std::vector<ByteRange> chunks = {
       {4, 25'004}, {25'004, 26'000}, {26'100, 27'000}, {90'000, 90'010}};
   std::vector<std::pair<uint64_t, uint64_t>> extents;
-  for (const ByteRange& range : PlanExtents(chunks, 10'000)) {
+  for (const ByteRange& range : PlanExtents(chunks, 13'000)) {
     extents.emplace_back(range.begin, range.end);
   }
   EXPECT_EQ(extents,

@@ -33,12 +33,12 @@ ChunkPages::ChunkPages(PageCaches& caches, File& file, size_t group, size_t colu
       map_(caches.MapOf(group, column)),
       page_offset_(chunk_.offset) {}
 
-void ChunkPages::Read(uint64_t offset, std::span<std::byte> out) {
+void ChunkPages::Read(uint64_t offset, std::span<std::byte> out, Target target) {
   if (out.empty()) {
     return;
   }
   if (use_extents_) {
-    caches_.extents.Read(file_, group_.file, offset, out);
+    caches_.extents.Read(file_, group_.file, offset, out, target);
   } else {
     file_.ReadAt(offset, out);
   }

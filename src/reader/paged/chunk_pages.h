@@ -26,7 +26,7 @@ class ChunkPages {
 
   /// Whether reads go through large shared requests. Off for pages that are only passed over.
   void UseExtents(bool use) { use_extents_ = use && caches_.extents.enabled(); }
-  void Read(uint64_t offset, std::span<std::byte> out);
+  void Read(uint64_t offset, std::span<std::byte> out, Target target = Target::kScratch);
 
   /// Reads the header at `offset`, and checks that its page ends inside the chunk.
   PageHeader ReadHeader(uint64_t offset);

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "pages/plain.h"
+#include "pages/streaming_copy.h"
 #include "reader/paged/page_walk.h"
 
 namespace pqfeed {
@@ -28,7 +29,7 @@ class ValueCursor {
     if (indices_) {
       DecodeIndices(*indices_, count, pages_.Dictionary().values, width_, out);
     } else {
-      CopyBytes(page_.values.subspan(next_ * width_, count * width_), out);
+      CopyToBatch(page_.values.subspan(next_ * width_, count * width_), out);
     }
     next_ += count;
   }
@@ -101,7 +102,8 @@ class ChunkReader {
     }
     if (page.kind == Page::Kind::kPlain && !(random_ && RowsTooShortToSeek(pages_))) {
       const Span wanted = Wanted(page, page.values);
-      pages_.Read(page.values_offset + wanted.first * width_, {wanted.out, wanted.count * width_});
+      pages_.Read(page.values_offset + wanted.first * width_, {wanted.out, wanted.count * width_},
+                  Target::kBatch);
       routes_.Add(Route::kInPlace, wanted.count * width_);
     } else if (random_ && page.indices) {
       ReadPartOfIndices(page);

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/units.h"
+#include "pages/streaming_copy.h"
 
 namespace pqfeed {
 
@@ -21,7 +22,8 @@ std::shared_ptr<ExtentCache::FilePlan> ExtentCache::PlanOf(size_t file_index) {
   return plans_.Get(file_index, [&] {
     plans_.Trim(kMiB);
     const auto chunks = ChunkRanges(dataset_, dataset_.GroupsOfFile(file_index));
-    return std::make_shared<FilePlan>(FilePlan{PlanExtents(chunks, request_bytes_)});
+    return std::make_shared<FilePlan>(
+        FilePlan{PlanExtents(chunks, request_bytes_ - 2 * alignment_)});
   });
 }
 
@@ -43,13 +45,17 @@ void ExtentCache::Fetch(File& file, Extent& extent) {
   extents_.Trim(capacity_);
   const uint64_t begin = RoundDown(extent.range.begin, alignment_);
   const uint64_t end = std::min(RoundUp(extent.range.end, alignment_), file.info().size);
-  BufferPool::Lease memory = pool_.Take(end - begin);
-  file.ReadAt(begin, memory.span());
+  // Buffers of one size are always found again in the pool, and are whole huge pages.
+  BufferPool::Lease memory =
+      pool_.Take(end - begin > request_bytes_ / 2 ? request_bytes_ : end - begin);
+  file.ReadAt(begin, memory.span().first(end - begin));
   extent.memory = std::move(memory);
   extent.fetched = true;
 }
 
-void ExtentCache::Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out) {
+void ExtentCache::Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out,
+                       Target target) {
+  const auto copy = target == Target::kBatch ? CopyToBatch : CopyBytes;
   const auto plan = PlanOf(file_index);
   for (size_t index = plan->At(offset); !out.empty(); ++index) {
     const auto extent = Hold(file_index, *plan, index);
@@ -59,7 +65,7 @@ void ExtentCache::Read(File& file, size_t file_index, uint64_t offset, std::span
     }
     const size_t size = std::min<uint64_t>(out.size(), extent->range.end - offset);
     const uint64_t start = offset - RoundDown(extent->range.begin, alignment_);
-    CopyBytes(extent->memory.span().subspan(start, size), out.data());
+    copy(extent->memory.span().subspan(start, size), out.data());
     out = out.subspan(size);
     offset += size;
     extent->bytes_served += size;

@@ -13,6 +13,9 @@
 
 namespace pqfeed {
 
+/// Where bytes are read to: scratch memory that is decoded next, or their place in a batch.
+enum class Target { kScratch, kBatch };
+
 /// Serves reads in file order from large requests, where small ones are slow: on S3 and with
 /// O_DIRECT. Each file is cut into fixed extents, so whichever worker fetches one, every byte is
 /// fetched once, and finding a page header costs no request. Thread-safe.
@@ -40,7 +43,8 @@ class ExtentCache {
   void SetCapacity(uint64_t bytes) { capacity_ = bytes; }
 
   /// The range must lie inside a chosen chunk.
-  void Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out);
+  void Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out,
+            Target target);
 
   /// Holds the extents in and around `ranges`, and fetches those that begin in one. Neighbouring
   /// slices name neighbouring ranges, so workers fetch side by side before any of them has to know

@@ -50,7 +50,7 @@ class PagedReader final : public ReaderBase {
     caches_.costly_chunks.capacity = std::max(load.spare_bytes / 4, options_.cache_bytes);
     caches_.map_capacity = load.spare_bytes / 8;
     caches_.pool.SetIdleLimit(estimate_.dictionary_work + estimate_.current_pages +
-                              load.workers * needs_.per_worker);
+                              load.streams * needs_.per_worker + load.workers * request);
   }
 
   void FetchRuns(BatchBuffers& batch, size_t slice, std::span<RowRun> runs,
