@@ -1,7 +1,13 @@
 pqfeed_layer(bench COLD
   PUBLIC pqfeed_loader pqfeed_write nlohmann_json::nlohmann_json fmt::fmt
-  PRIVATE yaml-cpp::yaml-cpp hdr_histogram::hdr_histogram MPI::MPI_C ${XXHASH_LIBRARY}
+  PRIVATE yaml-cpp::yaml-cpp hdr_histogram::hdr_histogram ${CMAKE_DL_LIBS} ${XXHASH_LIBRARY}
     Arrow::arrow_shared Parquet::parquet_shared)
+
+# MPI is loaded when a launcher asks for it; see mpi_collective.cc.
+list(GET MPI_C_LIBRARIES 0 mpi_library)
+target_include_directories(pqfeed_bench SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS})
+set_property(SOURCE mpi_collective.cc PROPERTY COMPILE_DEFINITIONS
+  PQFEED_MPI_LIBRARY="${mpi_library}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
 # The built-in workloads become string literals, so that the command needs no files beside it.
 file(GLOB workload_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/workloads/*.yaml)

@@ -51,6 +51,8 @@ class Collective {
 std::unique_ptr<Collective> SoloCollective();
 /// Starts MPI. Once per process.
 std::unique_ptr<Collective> MpiCollective();
+/// The MPI that pqfeed was built with.
+std::string MpiVersion();
 
 /// The job that this process belongs to: its parent's if RunChild started it, MPI's if mpirun or
 /// srun did, and else its own.

@@ -2,7 +2,6 @@
 
 #include <arrow/config.h>
 #include <fmt/format.h>
-#include <mpi.h>
 #include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include "base/clock.h"
 #include "base/machine.h"
 #include "base/units.h"
+#include "bench/collective.h"
 #include "bench/text.h"
 #include "pqfeed/version.h"
 
@@ -45,13 +45,9 @@ Json HostFacts() {
 }
 
 Json Versions() {
-  // One of the few calls that are allowed before MPI starts, and it starts nothing.
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> mpi{};
-  int length = 0;
-  MPI_Get_library_version(mpi.data(), &length);
   return {{"pqfeed", Version()},
           {"arrow", arrow::GetBuildInfo().version_string},
-          {"mpi", Split(mpi.data(), ',').front()},
+          {"mpi", MpiVersion()},
           {"compiler", __VERSION__}};
 }
 

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <mpi.h>
 
 #include <algorithm>
@@ -8,8 +9,24 @@
 #include "base/fail.h"
 #include "bench/collective.h"
 
+// The library is loaded on first use rather than linked: merely loading it takes UCX a third of a
+// second, and patches mmap for the whole process.
+#define PQFEED_MPI(function) reinterpret_cast<decltype(&(function))>(MpiSymbol(#function))
+// Open MPI's constants are the addresses of its globals.
+#undef OMPI_PREDEFINED_GLOBAL
+#define OMPI_PREDEFINED_GLOBAL(type, global) static_cast<type>(MpiSymbol(#global))
+
 namespace pqfeed {
 namespace {
+
+void* MpiSymbol(const char* name) {
+  static void* const library = dlopen(PQFEED_MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+  void* const symbol = library != nullptr ? dlsym(library, name) : nullptr;
+  if (symbol == nullptr) {
+    Fail(ErrorKind::kUnsupported, "cannot load MPI: ", dlerror());
+  }
+  return symbol;
+}
 
 /// MPI's own waits spin, on cores that the readers need. This one naps for a sixteenth of the time
 /// waited so far, which bounds both the CPU that it takes and the delay that it adds.
@@ -18,7 +35,8 @@ void Await(MPI_Request& request) {
   constexpr nanoseconds kShortestNap = std::chrono::microseconds(20);
   constexpr nanoseconds kLongestNap = std::chrono::milliseconds(1);
   const auto start = std::chrono::steady_clock::now();
-  for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0;) {
+  for (int done = 0;
+       PQFEED_MPI(MPI_Test)(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0;) {
     const nanoseconds waited = std::chrono::steady_clock::now() - start;
     std::this_thread::sleep_for(std::clamp(waited / 16, kShortestNap, kLongestNap));
   }
@@ -37,7 +55,8 @@ class Mpi final : public Collective {
 
   uint64_t Max(uint64_t value) override {
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD, &request);
+    PQFEED_MPI(MPI_Iallreduce)(MPI_IN_PLACE, &value, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD,
+                               &request);
     Await(request);
     return value;
   }
@@ -46,8 +65,8 @@ class Mpi final : public Collective {
     MPI_Request request = MPI_REQUEST_NULL;
     const uint64_t own_size = bytes.size();
     std::vector<uint64_t> sizes(size());
-    MPI_Iallgather(&own_size, 1, MPI_UINT64_T, sizes.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD,
-                   &request);
+    PQFEED_MPI(MPI_Iallgather)(&own_size, 1, MPI_UINT64_T, sizes.data(), 1, MPI_UINT64_T,
+                               MPI_COMM_WORLD, &request);
     Await(request);
 
     std::vector<int> counts;
@@ -62,8 +81,8 @@ class Mpi final : public Collective {
       Fail(ErrorKind::kMemory, "the ranks have more than 2 GiB of results to exchange");
     }
     std::string joined(total, '\0');
-    MPI_Iallgatherv(bytes.data(), counts[rank()], MPI_BYTE, joined.data(), counts.data(),
-                    starts.data(), MPI_BYTE, MPI_COMM_WORLD, &request);
+    PQFEED_MPI(MPI_Iallgatherv)(bytes.data(), counts[rank()], MPI_BYTE, joined.data(),
+                                counts.data(), starts.data(), MPI_BYTE, MPI_COMM_WORLD, &request);
     Await(request);
 
     std::vector<std::string> parts(size());
@@ -75,25 +94,33 @@ class Mpi final : public Collective {
 
   void Finish() override {
     Barrier();
-    MPI_Finalize();
+    PQFEED_MPI(MPI_Finalize)();
   }
 };
 
 }  // namespace
 
+std::string MpiVersion() {
+#ifdef OPEN_MPI
+  return Cat("Open MPI v", OMPI_MAJOR_VERSION, ".", OMPI_MINOR_VERSION, ".", OMPI_RELEASE_VERSION);
+#else
+  return Cat("MPI ", MPI_VERSION, ".", MPI_SUBVERSION);
+#endif
+}
+
 std::unique_ptr<Collective> MpiCollective() {
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  PQFEED_MPI(MPI_Init_thread)(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   if (provided < MPI_THREAD_SERIALIZED) {
     Fail(ErrorKind::kUnsupported, "this MPI library cannot be called from several threads");
   }
   MPI_Comm host = MPI_COMM_NULL;
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-  const Placement placement{.rank = Query(MPI_Comm_rank, MPI_COMM_WORLD),
-                            .size = Query(MPI_Comm_size, MPI_COMM_WORLD),
-                            .host_rank = Query(MPI_Comm_rank, host),
-                            .host_size = Query(MPI_Comm_size, host)};
-  MPI_Comm_free(&host);
+  PQFEED_MPI(MPI_Comm_split_type)(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  const Placement placement{.rank = Query(PQFEED_MPI(MPI_Comm_rank), MPI_COMM_WORLD),
+                            .size = Query(PQFEED_MPI(MPI_Comm_size), MPI_COMM_WORLD),
+                            .host_rank = Query(PQFEED_MPI(MPI_Comm_rank), host),
+                            .host_size = Query(PQFEED_MPI(MPI_Comm_size), host)};
+  PQFEED_MPI(MPI_Comm_free)(&host);
   return std::make_unique<Mpi>(placement);
 }
 
