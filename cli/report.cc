@@ -37,6 +37,7 @@ class ReportCommand final : public Command {
     std::deque<Record> records;
     std::deque<Assessment> assessments;
     std::vector<Source> sources;
+    sources.reserve(paths_.size());
     for (const std::string& path : paths_) {
       sources.push_back({path, &assessments.emplace_back(records.emplace_back(LoadRecord(path)))});
     }
