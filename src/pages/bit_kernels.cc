@@ -90,6 +90,10 @@ constexpr auto kLanes = [] {
   return groups;
 }
 
+/// A batch is not in the cache, so its lines are asked for ahead of the stores.
+/// Inline assembly, since the address may lie past the buffer, where C++ may not point.
+inline void PrefetchForWrite(const std::byte* out) { asm("prefetcht0 2048(%0)" : : "r"(out)); }
+
 /// Writers number values as they first meet them, so in a tensor most indices follow one another.
 /// Each group of eight is first copied as if they did, without a branch; the few groups in which
 /// they do not are noted and done again. Returns how many indices it handled.
@@ -111,6 +115,7 @@ template <size_t kWidth>
       const uint32_t start = std::min(indices[i], last_start);
       const __m256i expected = _mm256_add_epi32(_mm256_set1_epi32(static_cast<int>(start)), steps);
       const int equal = _mm256_movemask_epi8(_mm256_cmpeq_epi32(Load256(&indices[i]), expected));
+      PrefetchForWrite(out + i * kWidth);
       std::memcpy(out + i * kWidth, dictionary.data() + start * kWidth, 8 * kWidth);
       scattered[count] = i;
       count += equal != -1 ? 1 : 0;
