@@ -37,7 +37,8 @@ FLUX = {8: Dataset(2, 8), 48: Dataset(3, 48), 288: Dataset(2, 288)}
 _NORMAL = Dataset(1, values="normal")
 _EMBEDDINGS = Dataset(2, 32768, 98304, 1024, tables.EMBEDDINGS, "normal")
 _NPY = Dataset(1, 256, shapes=tables.REAL_FLUX, values="npy", codec="snappy")
-_SMALL = Dataset(3, file_rows=48)
+# Six steps an epoch: with fewer, the loader would not need all three of its batches.
+_SMALL = Dataset(3, file_rows=48, links=6)
 
 
 def _warm_flux() -> list[Case]:
@@ -101,9 +102,9 @@ def _scale() -> list[Case]:
     return [
         *memory,
         Case("many-files", "4,296 files", many, OURS, cores=2, threads=8, max_rows=864),
-        Case("scale-base", "3 files of 48 rows", _SMALL, OURS),
-        Case("scale-files", "30 files of 48 rows", replace(_SMALL, links=30), OURS),
-        Case("scale-rows", "3 files of 480 rows", Dataset(1, file_rows=480, links=3), OURS),
+        Case("scale-base", "6 files of 48 rows", _SMALL, OURS),
+        Case("scale-files", "60 files of 48 rows", replace(_SMALL, links=60), OURS),
+        Case("scale-rows", "6 files of 480 rows", Dataset(1, file_rows=480, links=6), OURS),
     ]
 
 

@@ -113,6 +113,23 @@ def test_a_huge_dictionary_is_decompressed_once_and_charged(tmp_path):
         pqfeed.Dataset(path, memory="10MB").take([0])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_huge_snappy_dictionary_is_decoded_in_pieces(tmp_path, seed):
+    random = np.random.default_rng(seed)
+
+    def stretch():
+        repeated = random.bytes(random.integers(1, 90)) * random.integers(1, 9)
+        return random.bytes(random.choice([3, 70, 300, 40_000])) + repeated
+
+    blobs = [b"".join(stretch() for _ in range(20)) for _ in range(64)]
+    path = write(tmp_path / "a.parquet", {"dictionary_pagesize_limit": 1 << 30}, blob=blobs)
+    dataset = pqfeed.Dataset(path)
+    assert dataset.take(range(64))["blob"].tolist() == blobs
+    io = dataset.stats()["io"]
+    assert io["reads"] > 20
+    assert io["bytes"] < 1.01 * path.stat().st_size
+
+
 def test_only_the_chosen_columns_are_fetched(tmp_path):
     columns = {f"c{i}": np.random.default_rng(i).random(20_000) for i in range(50)}
     path = write(tmp_path / "a.parquet", {"use_dictionary": False}, **columns)

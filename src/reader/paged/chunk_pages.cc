@@ -137,6 +137,18 @@ std::shared_ptr<LoadedPage> ChunkPages::Load(const Page& page, bool shared) {
 
 void ChunkPages::Forget(const Page& page) { CacheFor(page.range.size()).Erase(KeyOf(page.number)); }
 
+std::shared_ptr<LoadedPage> ChunkPages::DictionaryInPieces() {
+  if (caches_.extents.enabled() || !decoder_.DictionaryDecodesInPieces()) {
+    return nullptr;
+  }
+  const PageHeader header = ReadHeader(chunk_.offset);
+  uint64_t offset = chunk_.offset + header.header_bytes;
+  return decoder_.DecodeDictionaryInPieces(header, [&](std::span<std::byte> out) {
+    Read(offset, out);
+    offset += out.size();
+  });
+}
+
 const LoadedPage& ChunkPages::Dictionary() {
   if (dictionary_) {
     return *dictionary_;
@@ -152,7 +164,9 @@ const LoadedPage& ChunkPages::Dictionary() {
   const uint64_t bytes = map_->dictionary_bytes;
   const uint64_t expanded = Share(bytes, chunk_.uncompressed_bytes, chunk_.bytes);
   dictionary_ = CacheFor(bytes).GetMakingRoom(KeyOf(kDictionaryPage), expanded, [&] {
-    return decoder_.DecodeDictionary(ReadWhole({chunk_.offset, chunk_.offset + bytes}));
+    auto page = DictionaryInPieces();
+    return page ? page
+                : decoder_.DecodeDictionary(ReadWhole({chunk_.offset, chunk_.offset + bytes}));
   });
   page_offset_ = data_page;
   return *dictionary_;

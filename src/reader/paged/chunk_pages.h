@@ -50,6 +50,8 @@ class ChunkPages {
   /// At least the first `bytes` of the page that ReadHeader last began.
   Bytes Prefix(uint64_t bytes);
   BufferPool::Lease ReadWhole(ByteRange range);
+  /// Null where that does not apply, or small reads are slow.
+  std::shared_ptr<LoadedPage> DictionaryInPieces();
   BoundedCache<LoadedPage>& CacheFor(uint64_t stored_bytes) const;
   uint64_t KeyOf(uint32_t page) const;
   PageStart InFile(PageStart start) const;

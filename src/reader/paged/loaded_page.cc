@@ -7,9 +7,11 @@
 #include <map>
 
 #include "base/fail.h"
+#include "base/units.h"
 #include "dataset/arrow_errors.h"
 #include "dataset/footer.h"
 #include "pages/plain.h"
+#include "pages/snappy_blocks.h"
 
 namespace pqfeed {
 namespace {
@@ -152,15 +154,71 @@ std::shared_ptr<LoadedPage> PageDecoder::DecodeData(BufferPool::Lease stored,
   return page;
 }
 
+void PageDecoder::TakeDictionary(std::span<std::byte> body, const PageHeader& header,
+                                 LoadedPage& page) const {
+  if (header.encoding != Encoding::kPlain && header.encoding != Encoding::kPlainDictionary) {
+    throw NeedsArrow();
+  }
+  TakePlain(body, header.entries, Encoding::kPlain, page);
+  page.rows.values = header.entries;
+}
+
 std::shared_ptr<LoadedPage> PageDecoder::DecodeDictionary(BufferPool::Lease stored) const {
   auto page = std::make_shared<LoadedPage>();
   PageHeader header;
   const std::span<std::byte> body = Unpack(std::move(stored), header, *page);
-  if (header.encoding != Encoding::kPlain && header.encoding != Encoding::kPlainDictionary) {
-    throw NeedsArrow();
+  TakeDictionary(body, header, *page);
+  return page;
+}
+
+bool PageDecoder::DictionaryDecodesInPieces() const {
+  return chunk_.codec == arrow::Compression::SNAPPY && chunk_.dictionary_bytes >= 8 * kMiB &&
+         chunk_.bytes >= chunk_.uncompressed_bytes / 8 * 7;
+}
+
+std::shared_ptr<LoadedPage> PageDecoder::DecodeDictionaryInPieces(
+    const PageHeader& header, const std::function<void(std::span<std::byte>)>& read_next) const {
+  constexpr size_t kPreambleRoom = 64;
+  constexpr size_t kWindowBytes = 384 * kKiB;
+  const std::vector<std::byte> preamble = SnappyPreamble(header.uncompressed_bytes);
+  if ((verify_checksums_ && header.crc) || header.stored_bytes < preamble.size()) {
+    return nullptr;
   }
-  TakePlain(body, header.entries, Encoding::kPlain, *page);
-  page->rows.values = header.entries;
+  CheckExpansion(chunk_.codec, header.stored_bytes, header.uncompressed_bytes);
+  const BufferPool::Lease scratch = pool_.Take(kPreambleRoom + kWindowBytes);
+  const std::span<std::byte> window = scratch.span().subspan(kPreambleRoom);
+  read_next(window.first(preamble.size()));
+  if (!std::ranges::equal(window.first(preamble.size()), preamble)) {
+    return nullptr;
+  }
+  auto page = std::make_shared<LoadedPage>();
+  page->tables = Reservation(budget_);
+  page->memory = pool_.Take(header.uncompressed_bytes);
+  size_t unread = header.stored_bytes - preamble.size();
+  size_t held = 0;
+  for (std::span<std::byte> out = page->memory.span(); unread + held + out.size() > 0;) {
+    const size_t more = std::min(unread, window.size() - held);
+    read_next(window.subspan(held, more));
+    unread -= more;
+    held += more;
+    const SnappyPiece piece = FindSnappyPiece(window.first(held), out.size());
+    if (piece.stored == 0) {
+      return nullptr;
+    }
+    const auto own = SnappyPreamble(static_cast<uint32_t>(piece.uncompressed));
+    const auto stream =
+        scratch.span().subspan(kPreambleRoom - own.size(), own.size() + piece.stored);
+    CopyBytes(own, stream.data());
+    try {
+      Decompress(chunk_.codec, stream, out.first(piece.uncompressed));
+    } catch (const Error&) {
+      return nullptr;
+    }
+    out = out.subspan(piece.uncompressed);
+    held -= piece.stored;
+    std::memmove(window.data(), window.data() + piece.stored, held);
+  }
+  TakeDictionary(page->memory.span(), header, *page);
   return page;
 }
 

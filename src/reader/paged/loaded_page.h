@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -51,6 +52,15 @@ class PageDecoder {
   std::shared_ptr<LoadedPage> DecodeData(BufferPool::Lease stored, const PageStart& start) const;
   std::shared_ptr<LoadedPage> DecodeDictionary(BufferPool::Lease stored) const;
 
+  /// Whether the chunk's dictionary is huge, and Snappy has barely shrunk it, as with blobs of
+  /// floats. Decoding it is then mostly copying, which is faster from pieces that stay in the
+  /// cache.
+  bool DictionaryDecodesInPieces() const;
+  /// `read_next` fills its argument with the next bytes of the body. Null if the page cannot be
+  /// decoded this way; DecodeDictionary then does it, or says what is wrong.
+  std::shared_ptr<LoadedPage> DecodeDictionaryInPieces(
+      const PageHeader& header, const std::function<void(std::span<std::byte>)>& read_next) const;
+
   /// Marks in an IndexMap are a row apart, but no closer than is worth their memory.
   uint64_t IndexStride() const;
 
@@ -59,6 +69,7 @@ class PageDecoder {
   std::span<std::byte> Unpack(BufferPool::Lease stored, PageHeader& header, LoadedPage& page) const;
   void TakePlain(std::span<std::byte> values, uint32_t count, Encoding encoding,
                  LoadedPage& page) const;
+  void TakeDictionary(std::span<std::byte> body, const PageHeader& header, LoadedPage& page) const;
   Route RouteOf(const PageHeader& header, const LoadedPage& page) const;
 
   const StoredColumn& column_;
