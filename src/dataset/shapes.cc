@@ -8,6 +8,7 @@
 #include "dataset/arrow_session.h"
 #include "dataset/dataset.h"
 #include "dataset/error_place.h"
+#include "dataset/npy_peek.h"
 #include "pages/npy.h"
 
 namespace pqfeed {
@@ -217,18 +218,24 @@ class Settler {
       if (chunk.nulls == chunk.entries) {
         continue;
       }
+      if (auto array = PeekAtNpyDictionary(*dataset_.handles().Get(Group(group).file), chunk)) {
+        return TakeNpy(group, std::move(*array));
+      }
       Scan(group, 1, [&](const arrow::ArrayData& rows) {
         found = !rows.IsNull(0);
         if (found && LooksLikeNpy(BytesOf(rows, {0, 1}))) {
-          NpyArray array = ParseNpy(BytesOf(rows, {0, 1}));
-          result_.npy = true;
-          result_.witness = Group(group).file;
-          result_.column.dtype = array.dtype;
-          result_.column.shape = std::move(array.shape);
+          TakeNpy(group, ParseNpy(BytesOf(rows, {0, 1})));
         }
         return !found;
       });
     }
+  }
+
+  void TakeNpy(size_t group, NpyArray array) {
+    result_.npy = true;
+    result_.witness = Group(group).file;
+    result_.column.dtype = array.dtype;
+    result_.column.shape = std::move(array.shape);
   }
 
   void Scan(size_t group, uint64_t step,

@@ -128,8 +128,11 @@ std::pair<std::string_view, Bytes> Split(Bytes blob) {
 
 bool LooksLikeNpy(Bytes blob) { return AsText(blob).starts_with(kMagic); }
 
-NpyArray ParseNpy(Bytes blob) {
-  const auto [text, values] = Split(blob);
+NpyArray ParseNpy(Bytes blob) { return ParseNpyStart(blob, blob.size()); }
+
+NpyArray ParseNpyStart(Bytes start, uint64_t size) {
+  const auto [text, values] = Split(start);
+  const uint64_t value_bytes = values.size() + (size - start.size());
   Literals header(text);
   std::optional<DType> dtype;
   std::optional<bool> fortran_order;
@@ -159,8 +162,8 @@ NpyArray ParseNpy(Bytes blob) {
   for (const int64_t length : *shape) {
     bytes = CheckedMul(bytes, static_cast<uint64_t>(length));
   }
-  if (bytes != values.size()) {
-    Corrupt("the .npy header describes ", bytes, " bytes, but ", values.size(), " follow it");
+  if (bytes != value_bytes) {
+    Corrupt("the .npy header describes ", bytes, " bytes, but ", value_bytes, " follow it");
   }
   return {*dtype, std::move(*shape), values};
 }

@@ -21,5 +21,7 @@ bool LooksLikeNpy(Bytes blob);
 /// Reads a .npy file of version 1 to 3 that holds little-endian numbers in C order.
 /// Throws kCorrupt, or kUnsupported for other arrays.
 NpyArray ParseNpy(Bytes blob);
+/// The same from the start of a file of `size` bytes; `values` are those within `start`.
+NpyArray ParseNpyStart(Bytes start, uint64_t size);
 
 }  // namespace pqfeed

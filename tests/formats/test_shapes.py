@@ -166,3 +166,13 @@ def test_a_changed_type_or_length_names_both_files(tmp_path, first, second):
     write(tmp_path / "b.parquet", **second)
     with pytest.raises(pqfeed.Error, match=r"b\.parquet: column '[xy]'.*a\.parquet"):
         pqfeed.Dataset(tmp_path)
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+def test_opening_reads_only_the_start_of_a_huge_dictionary_of_npy_blobs(tmp_path, codec):
+    arrays = np.random.default_rng(0).integers(0, 2**16, (6, 128, 4096), np.uint16)
+    blobs = [None, *map(npy, arrays)]
+    pq.write_table(pa.table({"x": blobs}), tmp_path / "x.parquet", compression=codec)
+    dataset = pqfeed.Dataset(tmp_path / "x.parquet", decode="npy")
+    assert dataset.stats()["io"]["bytes"] < 500_000
+    assert np.array_equal(dataset.take(range(1, 7))["x"], arrays)
