@@ -1,5 +1,6 @@
 #include "dataset/handle_pool.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -57,6 +58,9 @@ std::shared_ptr<Quota> ProcessQuota() {
   static std::mutex mutex;
   static std::weak_ptr<Quota> current;
   static pid_t owner = 0;
+  // Else a child could inherit the mutex locked.
+  [[maybe_unused]] static const int forks_wait =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   const std::lock_guard lock(mutex);
   // After a fork, the parent's handles are held by threads that no longer exist.
   std::shared_ptr<Quota> quota = owner == getpid() ? current.lock() : nullptr;
