@@ -116,8 +116,9 @@ void DeclareReadFlags(Flags& flags, ReadSettings& settings) {
   DeclareMemoryFlag(flags, settings);
   flags.Size("--cache", "Keep this much decoded data for re-reads", settings.cache_bytes);
   flags.Custom(
-      "--page-cache", "evict|keep|bypass",
-      "Evict the dataset before each epoch (default), leave it, or read with O_DIRECT",
+      "--page-cache", "evict|keep|map|bypass",
+      "Evict the dataset before each epoch (default), leave it, leave it and copy what is cached "
+      "from a mapping, or read with O_DIRECT",
       [&settings](const std::string& text) { settings.page_cache = ParsePageCacheMode(text); });
 }
 

@@ -16,6 +16,9 @@ struct IoStats {
   uint64_t wait_ns = 0;
   /// On S3, requests by kind ("GET", "HEAD", "LIST"); empty on files.
   std::map<std::string, uint64_t> requests;
+  /// The part of `reads` and `bytes` that was copied from a mapping instead of by pread.
+  uint64_t mapped_reads = 0;
+  uint64_t mapped_bytes = 0;
 };
 
 /// Totals since the reader was opened.

@@ -22,6 +22,10 @@ struct StorageOptions {
   S3Options s3;
   /// Called after each read request, on the thread that made it.
   std::function<void(uint64_t bytes, uint64_t nanoseconds)> on_request;
+  /// Copy long runs of values that are already in the page cache from a mapping, which is faster
+  /// than pread. The first such copy installs a handler for SIGBUS, so that a file cut short is an
+  /// error and not a crash; other causes of that signal go to the handler that was there before.
+  bool map_cached = true;
 };
 
 /// Call once before the program ends, from main and not from an exit handler; afterwards S3 cannot

@@ -34,6 +34,7 @@ class Reader:
         dataset: DatasetOptions,
         s3: S3Options,
         direct_io: bool,
+        map_cached: bool,
         memory: int,
         cache: int,
         verify_checksums: bool,

@@ -55,6 +55,7 @@ class Dataset:
             By default half of the machine's memory, or of the container's.
         cache: How much decoded data to keep for re-reads.
         direct_io: Read files with O_DIRECT, past the page cache.
+        map_cached: Copy what the page cache holds from a mapping, which is faster than pread.
         verify_checksums: Check the pages that carry a checksum.
         max_files: Use only the first files.
         s3: The endpoint and keys, where the AWS variables do not give them.
@@ -74,6 +75,7 @@ class Dataset:
         memory: int | str | None = None,
         cache: int | str = 0,
         direct_io: bool = False,
+        map_cached: bool = True,
         verify_checksums: bool = True,
         max_files: int | None = None,
         s3: S3Options | None = None,
@@ -94,6 +96,7 @@ class Dataset:
             "memory": 0 if memory is None else _size("memory", memory, 1),
             "cache": _size("cache", cache, 0),
             "direct_io": bool(direct_io),
+            "map_cached": bool(map_cached),
             "verify_checksums": bool(verify_checksums),
         }
         if not isinstance(s3, S3Options | None):

@@ -130,6 +130,8 @@ nb::dict DescribeStats(const ReaderStats& stats) {
                         {"reads", stats.io.reads},
                         {"bytes", stats.io.bytes},
                         {"retries", stats.io.retries},
+                        {"mapped_reads", stats.io.mapped_reads},
+                        {"mapped_bytes", stats.io.mapped_bytes},
                         {"footer_parses", stats.footer_parses}});
   io["requests"] = stats.io.requests.empty() ? nb::none() : nb::object(ToDict(stats.io.requests));
   nb::dict routes;

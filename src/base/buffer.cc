@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kSmallestMapping = 64 * kKiB;
-constexpr size_t kHugePage = 2 * kMiB;
 
 std::byte* Map(size_t size) {
   const size_t length = RoundUp(size, static_cast<size_t>(sysconf(_SC_PAGESIZE)));

@@ -4,7 +4,11 @@
 #include <span>
 #include <utility>
 
+#include "base/units.h"
+
 namespace pqfeed {
+
+constexpr uint64_t kHugePage = 2 * kMiB;
 
 /// Uninitialised memory of a fixed size, aligned to 64 bytes. From 64 KiB up it is mapped apart
 /// from the heap, so it is page-aligned and really freed; from 2 MiB up it asks for huge pages.

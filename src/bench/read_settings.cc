@@ -1,6 +1,7 @@
 #include "bench/read_settings.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.h"
 #include "base/machine.h"
@@ -17,22 +18,18 @@ constexpr uint64_t kLibraryBytes = 24 * kMiB;
 constexpr uint64_t kThreadBytes = 128 * kKiB;
 constexpr uint64_t kS3ClientBytes = 32 * kMiB;
 
+constexpr std::array<std::string_view, 4> kPageCacheModes = {"evict", "keep", "map", "bypass"};
+
 }  // namespace
 
-std::string_view Name(PageCacheMode mode) {
-  if (mode == PageCacheMode::kEvict) {
-    return "evict";
-  }
-  return mode == PageCacheMode::kKeep ? "keep" : "bypass";
-}
+std::string_view Name(PageCacheMode mode) { return kPageCacheModes.at(static_cast<size_t>(mode)); }
 
 PageCacheMode ParsePageCacheMode(std::string_view name) {
-  for (const auto mode : {PageCacheMode::kEvict, PageCacheMode::kKeep, PageCacheMode::kBypass}) {
-    if (Name(mode) == name) {
-      return mode;
-    }
+  const auto* found = std::ranges::find(kPageCacheModes, name);
+  if (found == kPageCacheModes.end()) {
+    Fail(ErrorKind::kUsage, "expected evict, keep, map or bypass, not '", name, "'");
   }
-  Fail(ErrorKind::kUsage, "expected evict, keep or bypass, not '", name, "'");
+  return static_cast<PageCacheMode>(found - kPageCacheModes.begin());
 }
 
 PageCacheMode ReadSettings::PageCacheFor(const Workload& workload) const {
@@ -77,6 +74,7 @@ ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const 
     options.dataset.max_files = workload.num_files_train;
   }
   options.storage.direct_io = settings.PageCacheFor(workload) == PageCacheMode::kBypass;
+  options.storage.map_cached = settings.PageCacheFor(workload) == PageCacheMode::kMap;
   options.storage.s3 = workload.s3;
   options.memory_bytes = settings.MemoryFor(placement);
   // Rounded, so that the amount named in a refusal also serves the next start.

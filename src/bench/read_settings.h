@@ -12,7 +12,11 @@
 
 namespace pqfeed {
 
-enum class PageCacheMode { kEvict, kKeep, kBypass };
+enum class PageCacheMode { kEvict, kKeep, kMap, kBypass };
+
+inline bool KeepsPageCache(PageCacheMode mode) {
+  return mode == PageCacheMode::kKeep || mode == PageCacheMode::kMap;
+}
 
 std::string_view Name(PageCacheMode mode);
 /// Throws kUsage.

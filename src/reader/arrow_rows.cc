@@ -7,9 +7,9 @@
 #include <bit>
 
 #include "base/checked.h"
+#include "base/streaming_copy.h"
 #include "base/units.h"
 #include "dataset/arrow_arrays.h"
-#include "pages/streaming_copy.h"
 
 namespace pqfeed {
 namespace {

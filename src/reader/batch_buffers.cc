@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "base/checked.h"
+#include "base/streaming_copy.h"
 #include "pages/levels.h"
 #include "pages/npy.h"
-#include "pages/streaming_copy.h"
 
 namespace pqfeed {
 namespace {

@@ -75,7 +75,7 @@ class RawReader final : public ReaderBase {
         for (uint64_t offset = RoundDown(range.begin, traits_.alignment); offset < end;) {
           const uint64_t size = std::min({end - offset, kLargestRequest, room.size()});
           used = used + size > room.size() ? 0 : used;  // rows larger than average wrap around
-          file.ReadAt(offset, room.subspan(used, size));
+          file.ReadAt(offset, room.subspan(used, size), Destination::kBatch);
           used += RoundUp(size, traits_.alignment);
           offset += size;
         }

@@ -41,6 +41,7 @@ struct ByteRange {
   uint64_t end = 0;
 
   uint64_t size() const { return end - begin; }
+  bool Holds(ByteRange other) const { return begin <= other.begin && other.end <= end; }
 };
 
 /// The chosen columns' chunks in these row groups of one file, in file order.

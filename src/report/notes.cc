@@ -62,7 +62,7 @@ std::string DescribeStorage(const CaseSummary& summary) {
   if (storage.io_mode == "s3") {
     return measured.backend + (storage.own_server ? " is SeaweedFS on this host" : " is S3");
   }
-  std::string mode = storage.page_cache == "keep" ? "page cache kept" : "page cache evicted";
+  std::string mode = storage.keeps_page_cache() ? "page cache kept" : "page cache evicted";
   if (storage.in_memory || storage.io_mode == "direct") {
     mode = storage.in_memory ? "in memory" : "O_DIRECT";
   }
@@ -312,7 +312,7 @@ Document::List LimitNotes(const Assessment& assessment) {
   }
   if (AnyCase(assessment, [](const Case& c) { return c.storage.own_server; })) {
     const bool kept =
-        AnyCase(assessment, [](const Case& c) { return c.storage.page_cache == "keep"; });
+        AnyCase(assessment, [](const Case& c) { return c.storage.keeps_page_cache(); });
     notes.items.push_back(
         {"The S3 server shares the cores",
          Cat("with the readers, over loopback, so there is no network, and its CPU is not in their "

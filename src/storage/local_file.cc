@@ -3,11 +3,14 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
-#include <cstring>
 
 #include "base/cancel.h"
 #include "base/checked.h"
+#include "storage/guarded_copy.h"
+#include "storage/mapping.h"
 #include "storage/watched_file.h"
 
 namespace pqfeed {
@@ -15,6 +18,8 @@ namespace {
 
 /// Keeps a read of a whole column chunk interruptible.
 constexpr uint64_t kLargestRequest = 64 * kMiB;
+/// Below this, making a mapping costs more than its faster copy saves.
+constexpr uint64_t kSmallestMapped = 256 * kKiB;
 
 /// FUSE may number a file anew each time the kernel has forgotten it.
 bool KeepsInodeNumbers(int fd) {
@@ -42,15 +47,9 @@ class LocalFile final : public WatchedFile {
     }
   }
 
-  void WillNeed(uint64_t offset, uint64_t size) override {
-    if (!context_->direct && size > 0) {
-      const Meter::Wait wait(context_->meter);
-      posix_fadvise(fd_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
-                    POSIX_FADV_WILLNEED);
-    }
-  }
-
  private:
+  enum class Known : uint8_t { kNotYet, kYes, kNo };
+
   void OpenDescriptor() {
     // Without O_NONBLOCK, a pipe put in the file's place would block for ever.
     const int flags =
@@ -125,26 +124,73 @@ class LocalFile final : public WatchedFile {
     RequireListed(status.st_size, ModifiedNanoseconds(status));
   }
 
-  void Fetch(uint64_t offset, std::span<std::byte> out) override {
-    const bool starts_aligned =
-        (offset | reinterpret_cast<uintptr_t>(out.data())) % alignment_ == 0;
+  void Fetch(uint64_t offset, std::span<std::byte> out, Destination destination) override {
+    // Scratch memory is in the processor's cache, where the kernel's copy is the faster.
+    const bool worth_mapping = destination == Destination::kBatch && out.size() >= kSmallestMapped;
+    if (!worth_mapping || !MayMap() || !CopyFromCache(offset, out)) {
+      Pread(offset, out, destination);
+    }
+  }
+
+  size_t FetchScattered(uint64_t offset, std::span<std::byte> head,
+                        std::span<std::byte> tail) override {
+    const size_t size = head.size() + tail.size();
+    if (!Aligned(offset, head.data()) || !Aligned(head.size(), tail.data()) ||
+        size % alignment_ != 0 || size > kLargestRequest) {
+      return 0;
+    }
+    const std::array<iovec, 2> parts = {{{head.data(), head.size()}, {tail.data(), tail.size()}}};
+    return Request(offset, size, [&] {
+      return context_->calls->Preadv(fd_.get(), parts.data(), parts.size(),
+                                     static_cast<off_t>(offset));
+    });
+  }
+
+  bool Aligned(uint64_t offset, const std::byte* address) const {
+    return (offset | reinterpret_cast<uintptr_t>(address)) % alignment_ == 0;
+  }
+
+  bool MayMap() {
+    if (!context_->map_cached) {
+      return false;
+    }
+    if (mappable_ == Known::kNotYet) {
+      const bool suits = MapsCheaply(fd_.get()) && ShowsResidence(fd_.get(), info().size);
+      mappable_ = suits ? Known::kYes : Known::kNo;
+    }
+    return mappable_ == Known::kYes && CanCopyGuarded();
+  }
+
+  /// False unless the page cache held all of it. Whatever went wrong, pread then tells.
+  bool CopyFromCache(uint64_t offset, std::span<std::byte> out) {
+    const uint64_t start = NowNanoseconds();
+    if (const Mapping mapping(fd_.get(), offset, out.size());
+        mapping.ResidentBytes() != out.size() || !mapping.CopyTo(out.data())) {
+      return false;
+    }
+    context_->meter.AddMappedRead(out.size(), NowNanoseconds() - start);
+    return true;
+  }
+
+  void Pread(uint64_t offset, std::span<std::byte> out, Destination destination) {
     size_t in_place = 0;
-    if (starts_aligned && (out.size() % alignment_ == 0 || out.size() > kBounceBytes)) {
+    if (Aligned(offset, out.data()) &&
+        (out.size() % alignment_ == 0 || out.size() > kBounceBytes)) {
       in_place = RoundDown(out.size(), alignment_);
       Fill(offset, out.first(in_place), in_place);
     }
     if (in_place < out.size()) {
-      FetchThroughBounce(offset + in_place, out.subspan(in_place));
+      FetchThroughBounce(offset + in_place, out.subspan(in_place), destination);
     }
   }
 
-  void FetchThroughBounce(uint64_t offset, std::span<std::byte> out) {
+  void FetchThroughBounce(uint64_t offset, std::span<std::byte> out, Destination destination) {
     Buffer bounce = context_->bounce.Take();
     while (!out.empty()) {
       const uint64_t lead = offset % alignment_;
       const size_t count = std::min(out.size(), RoundDown(bounce.size(), alignment_) - lead);
       Fill(offset - lead, bounce.span().first(RoundUp(lead + count, alignment_)), lead + count);
-      std::memcpy(out.data(), bounce.data() + lead, count);
+      CopyTo(destination, bounce.span().subspan(lead, count), out.data());
       offset += count;
       out = out.subspan(count);
     }
@@ -166,18 +212,25 @@ class LocalFile final : public WatchedFile {
   }
 
   size_t ReadOnce(uint64_t offset, std::span<std::byte> out) {
+    return Request(offset, out.size(), [&] {
+      return context_->calls->Pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    });
+  }
+
+  /// Makes and counts one system call, again if a signal interrupts it.
+  template <typename Call>
+  size_t Request(uint64_t offset, size_t size, const Call& call) {
     while (true) {
       ThrowIfCancelled();
       const uint64_t start = NowNanoseconds();
-      const ssize_t count =
-          context_->calls->Pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+      const ssize_t count = call();
       const int code = errno;
       context_->meter.AddRead(std::max<ssize_t>(count, 0), NowNanoseconds() - start);
       if (count >= 0) {
         return count;
       }
       if (code != EINTR) {
-        FailOnOpenFile(code, Cat("read ", out.size(), " bytes at offset ", offset));
+        FailOnOpenFile(code, Cat("read ", size, " bytes at offset ", offset));
       }
       context_->meter.AddRetry();
     }
@@ -186,6 +239,7 @@ class LocalFile final : public WatchedFile {
   std::shared_ptr<LocalContext> context_;
   Descriptor fd_;
   uint64_t alignment_ = 1;
+  std::atomic<Known> mappable_ = Known::kNotYet;
 };
 
 }  // namespace

@@ -32,9 +32,13 @@ class BouncePool {
 /// What a local store shares with its files, which may outlive it.
 struct LocalContext {
   LocalContext(const StorageOptions& options, std::shared_ptr<SystemCalls> system_calls)
-      : direct(options.direct_io), calls(std::move(system_calls)), meter(options.on_request) {}
+      : direct(options.direct_io),
+        map_cached(options.map_cached && !direct),
+        calls(std::move(system_calls)),
+        meter(options.on_request) {}
 
   bool direct;
+  bool map_cached;
   std::shared_ptr<SystemCalls> calls;
   Meter meter;
   BouncePool bounce;

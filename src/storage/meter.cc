@@ -20,14 +20,25 @@ void Meter::AddRead(uint64_t bytes, uint64_t nanoseconds) {
   }
 }
 
+void Meter::AddMappedRead(uint64_t bytes, uint64_t nanoseconds) {
+  ++mapped_reads_;
+  mapped_bytes_ += bytes;
+  AddRead(bytes, nanoseconds);
+}
+
 void Meter::AddWait(uint64_t nanoseconds) {
   wait_ns_ += nanoseconds;
   thread_wait_ns += nanoseconds;
 }
 
 IoStats Meter::stats() const {
-  return {
-      .opens = opens_, .reads = reads_, .bytes = bytes_, .retries = retries_, .wait_ns = wait_ns_};
+  return {.opens = opens_,
+          .reads = reads_,
+          .bytes = bytes_,
+          .retries = retries_,
+          .wait_ns = wait_ns_,
+          .mapped_reads = mapped_reads_,
+          .mapped_bytes = mapped_bytes_};
 }
 
 }  // namespace pqfeed

@@ -34,6 +34,8 @@ class Meter {
   void AddRetry() { ++retries_; }
   /// One request, whether or not it succeeded. Its time counts as waiting.
   void AddRead(uint64_t bytes, uint64_t nanoseconds);
+  /// A read that was a copy from a mapping.
+  void AddMappedRead(uint64_t bytes, uint64_t nanoseconds);
   void AddWait(uint64_t nanoseconds);
 
   IoStats stats() const;
@@ -45,6 +47,8 @@ class Meter {
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> retries_ = 0;
   std::atomic<uint64_t> wait_ns_ = 0;
+  std::atomic<uint64_t> mapped_reads_ = 0;
+  std::atomic<uint64_t> mapped_bytes_ = 0;
 };
 
 }  // namespace pqfeed

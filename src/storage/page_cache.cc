@@ -1,47 +1,26 @@
 #include "storage/page_cache.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <set>
 
 #include "base/cancel.h"
-#include "base/checked.h"
 #include "base/units.h"
 #include "storage/local_store.h"
+#include "storage/mapping.h"
 
 namespace pqfeed {
 namespace {
 
 constexpr uint64_t kWindow = 256 * kMiB;
 
-/// What mincore says of a range, which need not be inside the file.
-std::optional<uint64_t> ReportedResident(int fd, uint64_t offset, uint64_t size) {
-  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  std::vector<unsigned char> pages(CeilDiv(size, page));
-  void* mapping = mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, static_cast<off_t>(offset));
-  if (mapping == MAP_FAILED) {
-    return std::nullopt;
-  }
-  const bool answered = mincore(mapping, size, pages.data()) == 0;
-  munmap(mapping, size);
-  if (!answered) {
-    return std::nullopt;
-  }
-  const uint64_t count = std::ranges::count_if(pages, [](auto flags) { return (flags & 1) != 0; });
-  return std::min(size, count * page);
-}
-
 std::optional<uint64_t> ResidentBytes(int fd, uint64_t size) {
-  // To hide what others read, Linux calls every page resident unless the caller could write to the
-  // file. A page far past the end, which cannot be, gives that away.
-  if (ReportedResident(fd, RoundUp(size, kGiB) + kGiB, 1) != 0) {
+  if (!ShowsResidence(fd, size)) {
     return std::nullopt;
   }
   uint64_t total = 0;
   for (uint64_t offset = 0; offset < size; offset += kWindow) {
-    const auto resident = ReportedResident(fd, offset, std::min(kWindow, size - offset));
+    const auto resident = Mapping(fd, offset, std::min(kWindow, size - offset)).ResidentBytes();
     if (!resident) {
       return std::nullopt;
     }

@@ -55,7 +55,7 @@ class ObjectFile final : public WatchedFile {
     RequireSame(head);
   }
 
-  void Fetch(uint64_t offset, std::span<std::byte> out) override {
+  void Fetch(uint64_t offset, std::span<std::byte> out, Destination /*destination*/) override {
     while (!out.empty()) {
       const std::span<std::byte> part = out.first(std::min(out.size(), kLargestGet));
       part.size() < kSmallestGet ? GetWidened(offset, part) : GetOrExplain(offset, part);

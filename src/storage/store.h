@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/streaming_copy.h"
 #include "pqfeed/error.h"
 #include "pqfeed/stats.h"
 #include "pqfeed/storage_options.h"
@@ -41,12 +42,16 @@ class File {
   /// Fills all of `out`, or throws. Any offset, size and address will do, but where all three are
   /// multiples of StoreTraits::alignment, direct I/O needs no copy. A range past info().size is
   /// kCorrupt; a file that has become shorter is kChanged.
-  virtual void ReadAt(uint64_t offset, std::span<std::byte> out) = 0;
+  virtual void ReadAt(uint64_t offset, std::span<std::byte> out, Destination destination) = 0;
+  void ReadAt(uint64_t offset, std::span<std::byte> out) {
+    ReadAt(offset, out, Destination::kScratch);
+  }
+  /// ReadAt into `head` and then `tail`: in one request, where the store can and both are aligned.
+  virtual void ReadScattered(uint64_t offset, std::span<std::byte> head,
+                             std::span<std::byte> tail) = 0;
   /// Throws kChanged, now and ever after, unless all that was read so far came from the file as
   /// listed. Costs nothing when no read has finished since the last check began.
   virtual void CheckUnchanged() = 0;
-  /// A hint that this range will be read soon.
-  virtual void WillNeed(uint64_t /*offset*/, uint64_t /*size*/) {}
 };
 
 /// A file being written. It appears under its name, whole, at Commit; dropped before that, it

@@ -1,21 +1,41 @@
 #include "storage/watched_file.h"
 
+#include <algorithm>
+
 #include "base/cancel.h"
 #include "base/fail.h"
 
 namespace pqfeed {
 
-void WatchedFile::ReadAt(uint64_t offset, std::span<std::byte> out) {
+void WatchedFile::BeginRead(uint64_t offset, uint64_t size) {
   ThrowIfCancelled();
   RequireNoChangeSeen();
-  if (offset > info_.size || out.size() > info_.size - offset) {
-    Corrupt(info_.path, ": ", out.size(), " bytes at offset ", offset,
+  if (offset > info_.size || size > info_.size - offset) {
+    Corrupt(info_.path, ": ", size, " bytes at offset ", offset,
             " lie past the end of the file, which has ", info_.size);
   }
+}
+
+void WatchedFile::ReadAt(uint64_t offset, std::span<std::byte> out, Destination destination) {
+  BeginRead(offset, out.size());
   if (!out.empty()) {
-    Fetch(offset, out);
+    Fetch(offset, out, destination);
     ++reads_finished_;
   }
+}
+
+void WatchedFile::ReadScattered(uint64_t offset, std::span<std::byte> head,
+                                std::span<std::byte> tail) {
+  BeginRead(offset, head.size() + tail.size());
+  size_t came = FetchScattered(offset, head, tail);
+  for (const std::span<std::byte> part : {head, tail}) {
+    if (came < part.size()) {
+      Fetch(offset + came, part.subspan(came), Destination::kScratch);
+    }
+    came -= std::min(came, part.size());
+    offset += part.size();
+  }
+  ++reads_finished_;
 }
 
 void WatchedFile::CheckUnchanged() {

@@ -19,12 +19,19 @@ class WatchedFile : public File {
   explicit WatchedFile(FileInfo info) : info_(std::move(info)) {}
 
   const FileInfo& info() const final { return info_; }
-  void ReadAt(uint64_t offset, std::span<std::byte> out) final;
+  using File::ReadAt;
+  void ReadAt(uint64_t offset, std::span<std::byte> out, Destination destination) final;
+  void ReadScattered(uint64_t offset, std::span<std::byte> head, std::span<std::byte> tail) final;
   void CheckUnchanged() final;
 
  protected:
   /// The range is within the listed size, and not empty.
-  virtual void Fetch(uint64_t offset, std::span<std::byte> out) = 0;
+  virtual void Fetch(uint64_t offset, std::span<std::byte> out, Destination destination) = 0;
+  /// One try at filling both. Returns how many bytes came; Fetch is asked for the rest.
+  virtual size_t FetchScattered(uint64_t /*offset*/, std::span<std::byte> /*head*/,
+                                std::span<std::byte> /*tail*/) {
+    return 0;
+  }
   /// Asks storage about the file, and calls Changed if it is not as listed.
   virtual void LookForChange() = 0;
 
@@ -35,6 +42,7 @@ class WatchedFile : public File {
 
  private:
   void RequireNoChangeSeen();
+  void BeginRead(uint64_t offset, uint64_t size);
 
   FileInfo info_;
   std::atomic<uint64_t> reads_finished_ = 0;

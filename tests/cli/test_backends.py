@@ -14,6 +14,7 @@ from support.s3 import free_ports, s3_environment
 
 DECODING = ["reopen", "handle", "persistent", "paged"]
 QUICK = ["reader.batch_size=8", "reader.read_threads=2", "train.computation_time=0"]
+STRACE = ["strace", "-ff", "-y", "-s0", "-o", "trace", "-e", "trace=/^(open|read|pread|mmap)"]
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,12 @@ def delivers(cli, tmp_path, dataset):
         return result
 
     return run
+
+
+def traced(folder):
+    """The calls on data files that STRACE saw."""
+    lines = [line for path in folder.glob("trace.*") for line in path.read_text().splitlines()]
+    return [line for line in lines if ".parquet>" in line]
 
 
 def is_tmpfs(path):
@@ -57,20 +64,37 @@ def test_tmpfs_is_read_but_cannot_be_bypassed(cli, delivers, dataset):
 def test_counts_equal_straces(cli, delivers, tmp_path, dataset, reader, mode):
     if shutil.which("strace") is None or (mode == "bypass" and is_tmpfs(dataset)):
         pytest.skip("needs strace, and a disk for direct I/O")
-    strace = ["strace", "-ff", "-y", "-s0", "-o", "trace", "-e", "trace=/^(open|read|pread|mmap)"]
     words = [dataset, "--reader", reader, "--page-cache", mode]
     if reader == "raw":
-        result = cli.json("run", *words, *QUICK, prefix=strace)
+        result = cli.json("run", *words, *QUICK, prefix=STRACE)
     else:
-        result = delivers(*words, prefix=strace)
-    lines = [line for path in tmp_path.glob("trace.*") for line in path.read_text().splitlines()]
-    calls = [line for line in lines if ".parquet>" in line]
+        result = delivers(*words, prefix=STRACE)
+    calls = traced(tmp_path)
     opens = [line for line in calls if line.startswith("open")]
     sizes = [int(line.rsplit("= ", 1)[1], 0) for line in calls if not line.startswith("open")]
     io = result["io"]
     assert (io["opens"], io["reads"], io["bytes"]) == (len(opens), len(sizes), sum(sizes))
     assert {"O_DIRECT" in line for line in opens} == {mode == "bypass"}
     assert result["backend"]["io_mode"] == ("direct" if mode == "bypass" else "buffered")
+
+
+@pytest.mark.parametrize("mode", ["evict", "keep", "map", "bypass"])
+def test_counts_of_long_rows_equal_straces(cli, tmp_path, mode):
+    if shutil.which("strace") is None or is_tmpfs(tmp_path):
+        pytest.skip("needs strace and a disk")
+    size = ["dataset.num_files_train=1", "dataset.num_samples_per_file=8"]
+    cli.json("generate", "flux", *size)
+    for path in tmp_path.glob("flux/train/*"):
+        path.read_bytes()
+    io = cli.json("run", "flux", f"--page-cache={mode}", *QUICK, prefix=STRACE)["io"]
+    calls = traced(tmp_path)
+    sizes = [int(line.rsplit("= ", 1)[1]) for line in calls if line.startswith("pread")]
+    assert (io["reads"] - io["mapped_reads"], io["bytes"] - io["mapped_bytes"]) == (
+        len(sizes),
+        sum(sizes),
+    )
+    assert io["mapped_reads"] == (7 if mode == "map" else 0)
+    assert any(line.startswith("preadv") for line in calls) == (mode == "bypass")
 
 
 @pytest.mark.parametrize("reader", [*DECODING, "raw"])

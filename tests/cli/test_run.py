@@ -286,7 +286,7 @@ def test_bad_paths(cli, tiny_dataset, tmp_path):
         (["--reader", "fast"], "paged"),
         (["--accelerators", "0"], "--accelerators"),
         (["--memory", "lots"], "--memory"),
-        (["--page-cache", "drop"], "evict, keep or bypass"),
+        (["--page-cache", "drop"], "evict, keep, map or bypass"),
         (["--nonsense"], "--nonsense"),
         (["reader.batch_size=-1"], "reader.batch_size"),
         (["-w", "flux"], "flux_b200"),

@@ -126,6 +126,19 @@ TEST(Paged, MakesFewLargeRequestsOfARemoteStore) {
   EXPECT_EQ(bytes, reader->dataset().stored_bytes);
 }
 
+TEST(Paged, WithDirectIoFindsHeadersInTheRowsThatItFetches) {
+  const TensorFiles data{.files = 1, .rows = 32, .group_rows = 32, .wide = 140'000};
+  const auto store = data.Store(kDirect);
+  const auto reader = Open(store, {});
+  store->ClearLog();
+  EXPECT_TRUE(data.Matches(*Read(*reader, Range(0, 32))));
+  size_t headers = 0;
+  for (const auto& read : store->log(Op::kRead)) {
+    headers += read.size < 4096 ? 1 : 0;
+  }
+  EXPECT_EQ(headers, 3U);  // of the dictionary, the page of indices and the first PLAIN page
+}
+
 TEST(Raw, FetchesEveryStoredByteAndDeliversNothing) {
   const auto store = TensorFiles{}.Store();
   const auto reader = Open(store, {.kind = ReaderKind::kRaw});
@@ -200,6 +213,14 @@ TEST(Faults, FailingAnyOperationLeavesNothingBehind) {
     }
     SweepFaults(data, ReaderKind::kPaged, kRemote, ids);
     SweepFaults(compressed, ReaderKind::kPaged, {}, ids);
+  }
+}
+
+TEST(Faults, FailingAnyFetchIntoTheBatchLeavesNothingBehind) {
+  for (const bool page_index : {false, true}) {
+    SweepFaults(
+        {.files = 1, .rows = 12, .group_rows = 12, .wide = 132'000, .page_index = page_index},
+        ReaderKind::kPaged, kDirect, Range(0, 12));
   }
 }
 

@@ -47,6 +47,12 @@ struct FaultyCalls : SystemCalls {
                ? -1
                : std::min<size_t>(SystemCalls::Pread(fd, out, size, offset), longest_transfer);
   }
+  ssize_t Preadv(int fd, const iovec* parts, int count, off_t offset) override {
+    ++preads;
+    return Fails("pread")
+               ? -1
+               : std::min<size_t>(SystemCalls::Preadv(fd, parts, count, offset), longest_transfer);
+  }
   ssize_t Write(int fd, const void* bytes, size_t size) override {
     return Fails("write") ? -1 : SystemCalls::Write(fd, bytes, std::min(size, longest_transfer));
   }
@@ -96,11 +102,12 @@ TEST_P(ReadTest, AnyRangeArrivesAndNothingBesideIt) {
     const size_t size = pick(content.size() - offset);
     const auto out = buffer.span().subspan(pick(4096), size + 1);
     out.back() = std::byte{42};
-    file->ReadAt(offset, out.first(size));
+    file->ReadAt(offset, out.first(size),
+                 *rc::gen::element(Destination::kScratch, Destination::kBatch));
     RC_ASSERT(std::memcmp(out.data(), content.data() + offset, size) == 0);
     RC_ASSERT(std::to_integer<int>(out.back()) == 42);
   }));
-  EXPECT_EQ(store->stats().reads, calls->preads);
+  EXPECT_EQ(store->stats().reads - store->stats().mapped_reads, calls->preads);
 }
 
 TEST_P(ReadTest, ShortReadsAndInterruptionsGiveTheSameBytes) {
@@ -110,6 +117,30 @@ TEST_P(ReadTest, ShortReadsAndInterruptionsGiveTheSameBytes) {
   EXPECT_EQ(store->stats().reads, calls->preads);
   EXPECT_EQ(store->stats().opens, 2);
   EXPECT_EQ(store->stats().retries, 1 + calls->preads / 2);
+}
+
+TEST_P(ReadTest, AScatteredReadIsOneRequestOrElseCompleted) {
+  const auto file = Open();
+  const Buffer head(64 * kKiB);
+  const Buffer tail(64 * kKiB);
+  const auto read = [&](size_t tail_bytes) {
+    std::ranges::fill(head.span(), std::byte{});
+    std::ranges::fill(tail.span(), std::byte{});
+    file->ReadScattered(4096, head.span().first(8192), tail.span().first(tail_bytes));
+    EXPECT_EQ(std::memcmp(head.data(), &content[4096], 8192), 0);
+    EXPECT_EQ(std::memcmp(tail.data(), &content[4096 + 8192], tail_bytes), 0);
+  };
+  read(4096);
+  EXPECT_EQ(calls->preads, 1);
+  read(content.size() - 4096 - 8192);
+  for (const size_t longest : {5000, 8192, 9000}) {
+    calls->longest_transfer = longest;
+    calls->fault = [n = 0](std::string_view) mutable { return n++ % 2 == 0 ? EINTR : 0; };
+    read(4096);
+  }
+  EXPECT_EQ(store->stats().reads, calls->preads);
+  calls->fault = [](std::string_view) { return EIO; };
+  EXPECT_ERROR(read(4096), kIo, "cannot read 12288 bytes at offset 4096");
 }
 
 TEST_P(ReadTest, AnIoErrorNamesThePlaceAndDoesNotLast) {

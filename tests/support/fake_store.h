@@ -162,7 +162,7 @@ class FakeStore : public Store, public std::enable_shared_from_this<FakeStore> {
     }
 
     /// Like real storage, it serves a changed file's new bytes without a word.
-    void Fetch(uint64_t offset, std::span<std::byte> out) override {
+    void Fetch(uint64_t offset, std::span<std::byte> out, Destination /*destination*/) override {
       store_->Begin({Op::kRead, info().path, offset, out.size()});
       const Entry entry = Current();
       if (offset + out.size() > entry.content->size()) {

@@ -51,7 +51,7 @@ void Shorten(Job& job, const Case& measured, uint64_t accelerators) {
   job.workload.total_training_steps = steps;
   job.read.cache_bytes = 0;
   job.reread = StepsInData(measured.dataset, job.workload, accelerators) < steps;
-  if (job.read.PageCacheFor(job.workload) == PageCacheMode::kKeep) {
+  if (KeepsPageCache(job.read.PageCacheFor(job.workload))) {
     job.read.page_cache = PageCacheMode::kEvict;
   }
   if (job.reread) {
@@ -194,7 +194,7 @@ Measurement Measure(const Task& task, const ReadyCase& ready, double time_limit_
     job.time_limit_s = time_limit_s;
   }
   std::optional<ServerEvictor> evictor;
-  if (!ready.server_folder.empty() && job.read.PageCacheFor(job.workload) != PageCacheMode::kKeep) {
+  if (!ready.server_folder.empty() && !KeepsPageCache(job.read.PageCacheFor(job.workload))) {
     if (job.words.front() == "run") {
       job.words.push_back("--also-evict=" + ready.server_folder);
     }

@@ -91,6 +91,8 @@ struct StorageFacts {
   bool in_memory = false;
   /// An S3 server that the evaluation started on this host.
   bool own_server = false;
+
+  bool keeps_page_cache() const { return page_cache == "keep" || page_cache == "map"; }
 };
 
 /// One layout on one backend.

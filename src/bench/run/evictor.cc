@@ -13,7 +13,7 @@ Evictor::Evictor(const RunPlan& plan, const Backend& backend, const Placement& p
   const PageCacheMode mode = plan.settings.PageCacheFor(plan.workload);
   evicts_dataset_ = mode == PageCacheMode::kEvict && backend.io_mode == "buffered" &&
                     !backend.in_memory && plan.reader != ReaderKind::kNull;
-  if (placement.host_rank != 0 || mode == PageCacheMode::kKeep) {
+  if (placement.host_rank != 0 || KeepsPageCache(mode)) {
     return;
   }
   others_ = plan.also_evict;

@@ -16,7 +16,8 @@ struct nlohmann::adl_serializer<std::optional<uint64_t>> {
 
 namespace pqfeed {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IoStats, opens, reads, bytes, retries, requests)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IoStats, opens, reads, bytes, retries, requests, mapped_reads,
+                                   mapped_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReaderStats, io, footer_parses, cache_hits, cache_misses,
                                    group_overhead_ns, group_loads, routes, memory_limit_bytes,
                                    memory_peak_bytes)

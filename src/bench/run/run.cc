@@ -181,7 +181,7 @@ class Training {
 
   void DropCaches() {
     if (plan_.settings.cache_bytes == 0 &&
-        plan_.settings.PageCacheFor(plan_.workload) != PageCacheMode::kKeep) {
+        !KeepsPageCache(plan_.settings.PageCacheFor(plan_.workload))) {
       reader_->DropCachedData();
     }
     ranks_.Barrier();  // no rank is still reading footers

@@ -190,6 +190,8 @@ class Summary {
                      {"reads", reader.io.reads},
                      {"bytes", reader.io.bytes},
                      {"retries", reader.io.retries},
+                     {"mapped_reads", reader.io.mapped_reads},
+                     {"mapped_bytes", reader.io.mapped_bytes},
                      {"iops", RatioOrNull(reader.io.reads, usage.wall_s)},
                      {"bytes_per_s", RatioOrNull(reader.io.bytes, usage.wall_s)},
                      {"mean_request_bytes", RatioOrNull(reader.io.bytes, reader.io.reads)},

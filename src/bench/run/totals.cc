@@ -109,6 +109,8 @@ ReaderStats TotalOfReaders(const std::vector<RankRecord>& ranks) {
     sum.io.reads += own.io.reads;
     sum.io.bytes += own.io.bytes;
     sum.io.retries += own.io.retries;
+    sum.io.mapped_reads += own.io.mapped_reads;
+    sum.io.mapped_bytes += own.io.mapped_bytes;
     sum.footer_parses += own.footer_parses;
     sum.cache_hits += own.cache_hits;
     sum.cache_misses += own.cache_misses;

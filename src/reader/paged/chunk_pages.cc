@@ -33,14 +33,16 @@ ChunkPages::ChunkPages(PageCaches& caches, File& file, size_t group, size_t colu
       map_(caches.MapOf(group, column)),
       page_offset_(chunk_.offset) {}
 
-void ChunkPages::Read(uint64_t offset, std::span<std::byte> out, Target target) {
+void ChunkPages::Read(uint64_t offset, std::span<std::byte> out, Destination destination) {
   if (out.empty()) {
     return;
   }
-  if (use_extents_) {
-    caches_.extents.Read(file_, group_.file, offset, out, target);
+  if (use_windows_) {
+    caches_.windows.Read(file_, group_.file, offset, out, destination);
+  } else if (use_extents_) {
+    caches_.extents.Read(file_, group_.file, offset, out, destination);
   } else {
-    file_.ReadAt(offset, out);
+    file_.ReadAt(offset, out, destination);
   }
 }
 
@@ -122,9 +124,12 @@ BufferPool::Lease ChunkPages::ReadWhole(ByteRange range) {
 }
 
 BoundedCache<LoadedPage>& ChunkPages::CacheFor(uint64_t stored_bytes) const {
+  if (access_ == Access::kSequential) {
+    return caches_.current;
+  }
   const bool cheap =
       !chunk_.compressed() && stored_bytes / 4 <= caches_.dataset.info().sample_bytes;
-  return access_ == Access::kRandom && !cheap ? caches_.costly : caches_.current;
+  return cheap ? caches_.cheap : caches_.costly;
 }
 
 uint64_t ChunkPages::KeyOf(uint32_t page) const { return uint64_t{chunk_number_} << 24 | page; }

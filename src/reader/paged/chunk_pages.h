@@ -17,6 +17,7 @@ class ChunkPages {
   const StoredColumn& column() const { return column_; }
   const Chunk& chunk() const { return chunk_; }
   const RowGroup& group() const { return group_; }
+  File& file() const { return file_; }
   PageMap& map() const { return *map_; }
   PageCaches& caches() const { return caches_; }
   Access access() const { return access_; }
@@ -26,7 +27,11 @@ class ChunkPages {
 
   /// Whether reads go through large shared requests. Off for pages that are only passed over.
   void UseExtents(bool use) { use_extents_ = use && caches_.extents.enabled(); }
-  void Read(uint64_t offset, std::span<std::byte> out, Target target = Target::kScratch);
+  /// From now on, windows take the place of extents.
+  void UseWindows() { use_windows_ = true; }
+  bool uses_windows() const { return use_windows_; }
+  void Read(uint64_t offset, std::span<std::byte> out,
+            Destination destination = Destination::kScratch);
 
   /// Reads the header at `offset`, and checks that its page ends inside the chunk.
   PageHeader ReadHeader(uint64_t offset);
@@ -66,6 +71,7 @@ class ChunkPages {
   const PageDecoder decoder_;
   const std::shared_ptr<PageMap> map_;
   bool use_extents_ = false;
+  bool use_windows_ = false;
   uint64_t page_offset_;
   std::vector<std::byte> prefix_;
   std::shared_ptr<LoadedPage> dictionary_;

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "base/fail.h"
+#include "base/streaming_copy.h"
 #include "pages/plain.h"
-#include "pages/streaming_copy.h"
 #include "reader/paged/page_walk.h"
+#include "reader/paged/read_ahead.h"
 
 namespace pqfeed {
 namespace {
@@ -68,7 +71,12 @@ class ChunkReader {
         random_(pages.access() == Access::kRandom) {}
 
   void Read() {
+    const auto window =
+        random_ || !out_.column().is_fixed() ? nullptr : OpenWindow(pages_, run_, Room());
     MapRows(pages_, run_.end());
+    if (window && MoveInPlace(*window)) {
+      return;
+    }
     pages_.UseExtents(!random_);
     const PageMap& map = pages_.map();
     for (std::optional<Page> page = map.Find(run_.first); page;
@@ -96,6 +104,38 @@ class ChunkReader {
 
   size_t BatchRow(uint64_t row) const { return run_.batch_row + (row - run_.first); }
 
+  std::span<std::byte> Room() const {
+    return {out_.Row(run_.batch_row), run_.rows * row_values_ * width_};
+  }
+
+  /// False, with nothing delivered, unless the window holds the whole run as PLAIN values. These
+  /// never take more room in the batch than in the file, so each moves down over bytes that are
+  /// done.
+  bool MoveInPlace(Windows::Window& window) {
+    std::vector<std::pair<uint64_t, std::span<std::byte>>> moves;
+    PageMap& map = pages_.map();
+    for (std::optional<Page> page = map.Find(run_.first); page;
+         page = map.Next(*page, run_.end())) {
+      if (page->kind == Page::Kind::kUnread) {
+        ExamineIndexed(pages_, *page);
+      }
+      const Span wanted = page->kind == Page::Kind::kPlain ? Wanted(*page, page->values) : Span{};
+      const uint64_t offset = page->values_offset + wanted.first * width_;
+      if (wanted.count == 0 || !window.range().Holds({offset, offset + wanted.count * width_})) {
+        window.Close();
+        map.windows_from = PageMap::kNoWindows;  // later runs would be fetched twice as well
+        return false;
+      }
+      moves.emplace_back(offset, std::span(wanted.out, wanted.count * width_));
+    }
+    window.Close();
+    for (const auto& [offset, out] : moves) {
+      window.Move(offset, out);
+      routes_.Add(Route::kInPlace, out.size());
+    }
+    return true;
+  }
+
   void ReadPage(Page& page) {
     if (page.kind == Page::Kind::kUnread && pages_.MayReadInPlace()) {
       ExamineIndexed(pages_, page);
@@ -103,7 +143,7 @@ class ChunkReader {
     if (page.kind == Page::Kind::kPlain && !(random_ && RowsTooShortToSeek(pages_))) {
       const Span wanted = Wanted(page, page.values);
       pages_.Read(page.values_offset + wanted.first * width_, {wanted.out, wanted.count * width_},
-                  Target::kBatch);
+                  Destination::kBatch);
       routes_.Add(Route::kInPlace, wanted.count * width_);
     } else if (random_ && page.indices) {
       ReadPartOfIndices(page);
@@ -193,7 +233,15 @@ class ChunkReader {
 }  // namespace
 
 void ReadChunkRows(ChunkPages& pages, const RowRun& run, ColumnWriter& out, RouteTally& routes) {
-  ChunkReader(pages, run, out, routes).Read();
+  const uint64_t plain = pages.map().windows_from;
+  if (pages.access() == Access::kRandom || plain <= run.first || plain >= run.end()) {
+    return ChunkReader(pages, run, out, routes).Read();
+  }
+  // The window first, since other workers wait for its headers.
+  const RowRun coded{run.group, run.first, plain - run.first, run.batch_row};
+  const RowRun rest{run.group, plain, run.rows - coded.rows, run.batch_row + coded.rows};
+  ChunkReader(pages, rest, out, routes).Read();
+  ChunkReader(pages, coded, out, routes).Read();
 }
 
 void ExamineIndexed(ChunkPages& pages, Page& page) {

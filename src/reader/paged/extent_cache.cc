@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "base/streaming_copy.h"
 #include "base/units.h"
-#include "pages/streaming_copy.h"
 
 namespace pqfeed {
 
@@ -14,6 +14,22 @@ ExtentCache::ExtentCache(const Dataset& dataset, BufferPool& pool)
       request_bytes_(RequestBytes(dataset.store().traits())),
       alignment_(dataset.store().traits().alignment) {}
 
+uint64_t ExtentCache::FetchQueue::Push(const Pins& extents) {
+  const std::lock_guard lock(mutex_);
+  waiting_.insert(waiting_.end(), extents.begin(), extents.end());
+  return taken_ + waiting_.size();
+}
+
+std::shared_ptr<ExtentCache::Extent> ExtentCache::FetchQueue::Pop(uint64_t ticket) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Extent> extent;
+  for (; !extent && taken_ < ticket; ++taken_) {
+    extent = waiting_.front().lock();
+    waiting_.pop_front();
+  }
+  return extent;
+}
+
 size_t ExtentCache::FilePlan::At(uint64_t offset) const {
   return std::ranges::upper_bound(ranges, offset, {}, &ByteRange::end) - ranges.begin();
 }
@@ -22,8 +38,9 @@ std::shared_ptr<ExtentCache::FilePlan> ExtentCache::PlanOf(size_t file_index) {
   return plans_.Get(file_index, [&] {
     plans_.Trim(kMiB);
     const auto chunks = ChunkRanges(dataset_, dataset_.GroupsOfFile(file_index));
-    return std::make_shared<FilePlan>(
-        FilePlan{PlanExtents(chunks, request_bytes_ - 2 * alignment_)});
+    auto plan = std::make_shared<FilePlan>();
+    plan->ranges = PlanExtents(chunks, request_bytes_ - 2 * alignment_);
+    return plan;
   });
 }
 
@@ -37,6 +54,15 @@ std::shared_ptr<ExtentCache::Extent> ExtentCache::Hold(size_t file_index, const 
   });
 }
 
+uint64_t ExtentCache::BufferBytes(uint64_t size) const {
+  // Buffers of few sizes are always found again in the pool.
+  if (size > request_bytes_ / 2) {
+    return request_bytes_;
+  }
+  // Into small pages, a direct read is cut into many.
+  return alignment_ > 1 && size > kHugePage / 8 ? std::max(size, kHugePage) : size;
+}
+
 void ExtentCache::Fetch(File& file, Extent& extent) {
   if (extent.fetched) {
     return;
@@ -45,17 +71,14 @@ void ExtentCache::Fetch(File& file, Extent& extent) {
   extents_.Trim(capacity_);
   const uint64_t begin = RoundDown(extent.range.begin, alignment_);
   const uint64_t end = std::min(RoundUp(extent.range.end, alignment_), file.info().size);
-  // Buffers of one size are always found again in the pool, and are whole huge pages.
-  BufferPool::Lease memory =
-      pool_.Take(end - begin > request_bytes_ / 2 ? request_bytes_ : end - begin);
+  BufferPool::Lease memory = pool_.Take(BufferBytes(end - begin));
   file.ReadAt(begin, memory.span().first(end - begin));
   extent.memory = std::move(memory);
   extent.fetched = true;
 }
 
 void ExtentCache::Read(File& file, size_t file_index, uint64_t offset, std::span<std::byte> out,
-                       Target target) {
-  const auto copy = target == Target::kBatch ? CopyToBatch : CopyBytes;
+                       Destination destination) {
   const auto plan = PlanOf(file_index);
   for (size_t index = plan->At(offset); !out.empty(); ++index) {
     const auto extent = Hold(file_index, *plan, index);
@@ -65,7 +88,7 @@ void ExtentCache::Read(File& file, size_t file_index, uint64_t offset, std::span
     }
     const size_t size = std::min<uint64_t>(out.size(), extent->range.end - offset);
     const uint64_t start = offset - RoundDown(extent->range.begin, alignment_);
-    copy(extent->memory.span().subspan(start, size), out.data());
+    CopyTo(destination, extent->memory.span().subspan(start, size), out.data());
     out = out.subspan(size);
     offset += size;
     extent->bytes_served += size;
@@ -80,7 +103,7 @@ ExtentCache::Pins ExtentCache::Prefetch(File& file, size_t file_index,
   const auto plan = PlanOf(file_index);
   const uint64_t margin = request_bytes_ / 4;  // the ranges are estimates
   Pins pins;
-  std::vector<Extent*> ours;
+  Pins ours;
   for (const ByteRange& range : ranges) {
     for (size_t index = plan->At(range.begin - std::min(range.begin, margin));
          index < plan->ranges.size() && plan->ranges[index].begin < range.end + margin; ++index) {
@@ -88,13 +111,15 @@ ExtentCache::Pins ExtentCache::Prefetch(File& file, size_t file_index,
       if (plan->ranges[index].begin > range.begin + 2 * request_bytes_) {
         break;
       }
-      Extent* extent = pins.emplace_back(Hold(file_index, *plan, index)).get();
-      if (extent->range.begin >= range.begin && extent->range.begin < range.end) {
+      const auto& extent = pins.emplace_back(Hold(file_index, *plan, index));
+      if (!extent->fetched && extent->range.begin >= range.begin &&
+          extent->range.begin < range.end) {
         ours.push_back(extent);
       }
     }
   }
-  for (Extent* extent : ours) {
+  const uint64_t ticket = plan->queue.Push(ours);
+  while (const auto extent = plan->queue.Pop(ticket)) {
     if (const std::unique_lock lock(extent->fetch_mutex, std::try_to_lock); lock) {
       Fetch(file, *extent);
     }

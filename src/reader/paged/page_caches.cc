@@ -11,7 +11,8 @@ PageCaches::PageCaches(Dataset& dataset, std::shared_ptr<MemoryBudget> budget,
       verify_checksums(options.verify_checksums),
       keep_for_rereads(options.cache_bytes > 0),
       pool(this->budget),
-      extents(dataset, pool) {
+      extents(dataset, pool),
+      windows(dataset.store().traits(), pool) {
   this->budget->SetReclaimer([this] { return EvictOne(); });
 }
 
@@ -29,13 +30,14 @@ void PageCaches::DropData() {
   extents.Clear();
   current.Trim(0);
   current_chunks.Trim(0);
+  cheap.Trim(0);
   costly.Trim(0);
   costly_chunks.Trim(0);
 }
 
 bool PageCaches::EvictOne() {
-  return pool.FreeOne() || costly.EvictOne() || costly_chunks.EvictOne() || extents.EvictOne() ||
-         current.EvictOne() || current_chunks.EvictOne() || maps_.EvictOne();
+  return pool.FreeOne() || cheap.EvictOne() || costly.EvictOne() || costly_chunks.EvictOne() ||
+         extents.EvictOne() || current.EvictOne() || current_chunks.EvictOne() || maps_.EvictOne();
 }
 
 }  // namespace pqfeed

@@ -10,6 +10,7 @@
 #include "reader/paged/extent_cache.h"
 #include "reader/paged/loaded_page.h"
 #include "reader/paged/page_map.h"
+#include "reader/paged/windows.h"
 
 namespace pqfeed {
 
@@ -42,12 +43,15 @@ struct PageCaches {
   const bool keep_for_rereads;
   BufferPool pool;
   ExtentCache extents;
+  Windows windows;
   /// The few pages, dictionaries and Arrow-decoded chunks that are being read from.
   BoundedCache<LoadedPage> current;
   BoundedCache<ArrowColumns> current_chunks;
   /// Under a shuffle, those that cost much more to load than the row they are loaded for.
   BoundedCache<LoadedPage> costly;
   BoundedCache<ArrowColumns> costly_chunks;
+  /// Under a shuffle, the other pages and dictionaries. Few are met again, so few are kept.
+  BoundedCache<LoadedPage> cheap;
   std::atomic<uint64_t> map_capacity = 0;
 
  private:

@@ -59,6 +59,9 @@ uint64_t PageMap::EstimateOffset(uint64_t row, uint64_t rows, ByteRange data) co
   const auto page = std::ranges::upper_bound(pages_, row, {}, &Page::end_row);
   uint64_t first_row = 0;
   if (page != pages_.end()) {
+    if (page->kind == Page::Kind::kWhole || page->kind == Page::Kind::kIndices) {
+      return row == page->first_row ? page->range.begin : page->range.end;
+    }
     data = page->range;
     first_row = page->first_row;
     rows = page->end_row;
@@ -68,6 +71,24 @@ uint64_t PageMap::EstimateOffset(uint64_t row, uint64_t rows, ByteRange data) co
   }
   return row >= rows ? data.end
                      : data.begin + Share(data.size(), row - first_row, rows - first_row);
+}
+
+uint64_t PageMap::EstimatePlainOffset(uint64_t row, uint64_t rows, uint64_t row_values,
+                                      uint64_t end) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::upper_bound(pages_, row, {}, &Page::end_row);
+  const Page& page = found == pages_.end() ? pages_.back() : *found;
+  const uint64_t first = page.first_row * row_values + page.start.carry;
+  const uint64_t value = row * row_values;
+  if (row >= rows) {
+    return end;
+  }
+  if (found == pages_.end()) {
+    const uint64_t next = std::min(first + page.values, value);
+    return page.range.end + Share(end - page.range.end, value - next, rows * row_values - next);
+  }
+  const uint64_t values = page.values > 0 ? page.values : page.end_row * row_values - first;
+  return page.range.begin + Share(page.range.size(), value - std::min(first, value), values);
 }
 
 void PageMap::Announce(uint64_t first_row, uint64_t end_row) {

@@ -73,7 +73,13 @@ class PageMap {
   void Update(const Page& page, uint64_t more_bytes = 0);
 
   /// Where a row is likely to begin, by the pages found so far and an even share of the rest.
+  /// A page that is loaded whole counts as its first row's.
   uint64_t EstimateOffset(uint64_t row, uint64_t rows, ByteRange data) const;
+
+  /// The same for a chunk of equal rows, to within a few bytes where its pages are PLAIN from the
+  /// last one found to `end`.
+  uint64_t EstimatePlainOffset(uint64_t row, uint64_t rows, uint64_t row_values,
+                               uint64_t end) const;
 
   /// Notes that these rows are being read in order, so their pages are worth fetching.
   void Announce(uint64_t first_row, uint64_t end_row);
@@ -85,6 +91,10 @@ class PageMap {
   std::optional<bool> from_index;
   /// The dictionary page's size with its header, once known.
   std::atomic<uint64_t> dictionary_bytes = 0;
+  static constexpr uint64_t kUndecided = UINT64_MAX;
+  static constexpr uint64_t kNoWindows = UINT64_MAX - 1;
+  /// The row from which the chunk is read through windows.
+  std::atomic<uint64_t> windows_from = kUndecided;
 
  private:
   void Charge(uint64_t more_bytes);

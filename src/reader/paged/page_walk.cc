@@ -152,8 +152,8 @@ void MapRows(ChunkPages& pages, uint64_t end_row) {
     return;
   }
   // Extents bring the headers along, whereas the index would be one more small request.
-  const bool headers_are_free =
-      pages.caches().extents.enabled() && pages.access() == Access::kSequential && map.Announced(0);
+  const bool headers_are_free = pages.caches().extents.enabled() && !pages.uses_windows() &&
+                                pages.access() == Access::kSequential && map.Announced(0);
   if (!map.from_index.has_value()) {
     map.from_index = pages.chunk().index_bytes > 0 && !headers_are_free;
   }

@@ -5,6 +5,7 @@
 #include "reader/arrow_rows.h"
 #include "reader/paged/chunk_reader.h"
 #include "reader/paged/estimate.h"
+#include "reader/paged/read_ahead.h"
 #include "reader/reader_base.h"
 #include "reader/readers.h"
 
@@ -42,6 +43,7 @@ class PagedReader final : public ReaderBase {
     const uint64_t groups = load.streams + (load.workers > load.streams ? load.streams : 0);
     const uint64_t request = caches_.extents.request_bytes();
     caches_.current.capacity = groups * estimate_.current_pages + kMiB + options_.cache_bytes;
+    caches_.cheap.capacity = load.streams * estimate_.current_pages + kMiB + options_.cache_bytes;
     caches_.current_chunks.capacity =
         2 * load.streams * estimate_.current_chunks + kMiB + options_.cache_bytes;
     caches_.extents.SetCapacity(
@@ -77,10 +79,24 @@ class PagedReader final : public ReaderBase {
                : ArrowRouteOf(*dataset_, group, column);
   }
 
+  /// Calls `work` with the pages of one chunk, and says where if it fails.
+  template <typename Work>
+  void WithPages(File& file, size_t group, size_t column, Access access, const Work& work) {
+    ChunkPages pages(caches_, file, group, column, access);
+    try {
+      work(pages);
+    } catch (const NeedsArrow&) {
+      found_to_need_arrow_[dataset_->ChunkNumber(group, column)] = true;
+      throw;
+    } catch (...) {
+      dataset_->Rethrow(&file, group, column, Cat(", page at byte ", pages.page_offset()));
+    }
+  }
+
   void ReadRun(File& file, const RowRun& run, BatchBuffers& batch, size_t slice,
                RouteTally& routes) {
-    const ExtentCache::Pins pins =
-        batch.access() == Access::kSequential ? ReadAhead(file, run) : ExtentCache::Pins{};
+    const bool in_order = batch.access() == Access::kSequential;
+    const ExtentCache::Pins pins = in_order ? ReadAhead(file, run) : ExtentCache::Pins{};
     for (size_t column = 0; column < dataset_->columns(); ++column) {
       ColumnWriter out(batch, slice, column);
       if (const std::optional<Route> route = ArrowRoute(run.group, column)) {
@@ -88,38 +104,29 @@ class PagedReader final : public ReaderBase {
         routes.Add(*route, CopyArrowRows(*dataset_, column, decoded->column(0), run, out));
         continue;
       }
-      ChunkPages pages(caches_, file, run.group, column, batch.access());
-      try {
-        ReadChunkRows(pages, run, out, routes);
-      } catch (const NeedsArrow&) {
-        found_to_need_arrow_[dataset_->ChunkNumber(run.group, column)] = true;
-        throw;
-      } catch (...) {
-        dataset_->Rethrow(&file, run.group, column, Cat(", page at byte ", pages.page_offset()));
-      }
+      WithPages(file, run.group, column, batch.access(),
+                [&](ChunkPages& pages) { ReadChunkRows(pages, run, out, routes); });
     }
   }
 
-  /// Announces the run in every column, and then fetches the bytes that it is likely to occupy.
+  /// Announces the run in every column, and then fetches the extents that it is likely to occupy.
   ExtentCache::Pins ReadAhead(File& file, const RowRun& run) {
-    const RowGroup& group = dataset_->groups()[run.group];
     std::vector<ByteRange> ranges;
     for (size_t column = 0; column < dataset_->columns(); ++column) {
       if (ArrowRoute(run.group, column)) {
         continue;
       }
-      const std::shared_ptr<PageMap> map = caches_.MapOf(run.group, column);
-      map->Announce(run.first, run.end());
-      if (caches_.extents.enabled()) {
-        const Chunk& chunk = dataset_->chunk(run.group, column);
-        const ByteRange data{chunk.offset + chunk.dictionary_bytes, chunk.end()};
-        ranges.push_back(
-            {run.first == 0 ? chunk.offset : map->EstimateOffset(run.first, group.rows, data),
-             map->EstimateOffset(run.end(), group.rows, data)});
-      }
+      WithPages(file, run.group, column, Access::kSequential, [&](ChunkPages& pages) {
+        pages.map().Announce(run.first, run.end());
+        if (const auto range =
+                caches_.extents.enabled() ? RangeForExtents(pages, run) : std::nullopt) {
+          ranges.push_back(*range);
+        }
+      });
     }
+    const size_t file_index = dataset_->groups()[run.group].file;
     return ranges.empty() ? ExtentCache::Pins{}
-                          : caches_.extents.Prefetch(file, group.file, ranges);
+                          : caches_.extents.Prefetch(file, file_index, ranges);
   }
 
   std::shared_ptr<ArrowColumns> DecodeWithArrow(File& file, size_t group, size_t column,
@@ -147,6 +154,7 @@ class PagedReader final : public ReaderBase {
     };
     add(caches_.current);
     add(caches_.current_chunks);
+    add(caches_.cheap);
     add(caches_.costly);
     add(caches_.costly_chunks);
   }

@@ -1,0 +1,76 @@
+#include "storage/guarded_copy.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <csetjmp>
+#include <csignal>
+#include <cstdint>
+
+#include "base/streaming_copy.h"
+
+namespace pqfeed {
+namespace {
+
+struct GuardedRange {
+  std::span<const std::byte> bytes;
+  sigjmp_buf escape;
+
+  bool Holds(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(bytes.data()) <
+           bytes.size();
+  }
+};
+
+thread_local std::atomic<GuardedRange*> guarded_range = nullptr;
+struct sigaction earlier_action;
+/// Not a once-flag, which a fork could leave locked.
+std::atomic<bool> installation_begun = false;
+
+void OnBusError(int number, siginfo_t* info, void* /*context*/) {
+  GuardedRange* range = guarded_range;
+  if (range != nullptr && info->si_code > 0 && range->Holds(info->si_addr)) {
+    siglongjmp(range->escape, 1);
+  }
+  // Step aside for good. A faulting instruction runs again; any other signal must be sent again.
+  sigaction(number, &earlier_action, nullptr);
+  if (info->si_code <= 0 || info->si_code == SI_KERNEL || info->si_code == BUS_MCEERR_AO) {
+    raise(number);
+  }
+}
+
+void InstallBusHandler() {
+  struct sigaction ours{};
+  ours.sa_sigaction = OnBusError;
+  // The signal stays unblocked in the handler, so that leaving by a jump need not restore a mask.
+  ours.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART;
+  sigaction(SIGBUS, nullptr, &earlier_action);
+  sigaction(SIGBUS, &ours, nullptr);
+}
+
+}  // namespace
+
+bool CanCopyGuarded() {
+  if (!installation_begun && !installation_begun.exchange(true)) {
+    InstallBusHandler();
+  }
+  struct sigaction current{};
+  sigset_t blocked;
+  return sigaction(SIGBUS, nullptr, &current) == 0 && current.sa_sigaction == OnBusError &&
+         (current.sa_flags & SA_SIGINFO) != 0 && (current.sa_flags & SA_NODEFER) != 0 &&
+         pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigismember(&blocked, SIGBUS) == 0;
+}
+
+bool CopyGuarded(std::span<const std::byte> mapped, std::byte* out) {
+  GuardedRange range{.bytes = mapped};
+  if (sigsetjmp(range.escape, /*savemask=*/0) != 0) {
+    guarded_range = nullptr;
+    return false;
+  }
+  guarded_range = &range;
+  CopyToBatch(mapped, out);  // holds nothing that the jump would leak
+  guarded_range = nullptr;
+  return true;
+}
+
+}  // namespace pqfeed

@@ -1,0 +1,137 @@
+"""Rows long enough to be copied from a mapping, or with O_DIRECT to be fetched into the batch."""
+
+import itertools
+import os
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from formats.handmade import Page, write
+
+import pqfeed
+
+ROWS = 24
+LAYOUTS = {
+    "dlio": {},
+    "page index": {"write_page_index": True},
+    "no dictionary": {"use_dictionary": False},
+    "checksums": {"write_page_checksum": True},
+    "large pages": {"data_page_size": 3 << 20},
+    "large indexed pages": {"data_page_size": 3 << 20, "write_page_index": True},
+    "version 2": {"data_page_version": "2.0"},
+}
+
+
+def tensors(width, seed=0):
+    return np.random.default_rng(seed).integers(1, 2**31, (ROWS, width), np.int32)
+
+
+def save(path, values, mask=None, **options):
+    offsets = np.arange(ROWS + 1, dtype=np.int32) * values.shape[1]
+    column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    if mask is not None:
+        rows = pa.ListArray.from_arrays(offsets, values.ravel())
+        column = rows.take(pa.array(np.arange(ROWS), mask=mask))
+    pq.write_table(pa.table({"x": column, "id": range(ROWS)}), path, compression="none", **options)
+    return path
+
+
+def direct(path):
+    try:
+        return pqfeed.Dataset(path, direct_io=True)
+    except pqfeed.Error as error:
+        if "direct I/O is not available" in str(error):
+            pytest.skip("no direct I/O here")
+        raise
+
+
+def read_in_order(dataset, expected, batch_size, workers):
+    """Returns the bytes read, over those stored."""
+    before = dataset.stats()["io"]["bytes"]
+    loader = pqfeed.Loader(dataset, batch_size=batch_size, threads=workers, drop_last=False)
+    rows = [np.ma.filled(batch["x"], 0).copy() for batch in loader]
+    assert np.array_equal(np.concatenate(rows), expected)
+    return (dataset.stats()["io"]["bytes"] - before) / os.path.getsize(dataset.files[0].path)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_direct_reads_fetch_each_byte_about_once(tmp_path, layout):
+    seed = list(LAYOUTS).index(layout)
+    random = np.random.default_rng(seed)
+    values = tensors(int(random.integers(132_000, 300_000)), seed)
+    path = save(tmp_path / "x.parquet", values, **LAYOUTS[layout])
+    for workers in (1, 5):
+        dataset = direct(path)
+        for _ in ("pages unknown", "pages known"):
+            assert read_in_order(dataset, values, int(random.integers(3, 13)), workers) < 1.1
+    for first in (17, 0, 1):
+        found = direct(path).take(range(first, first + 6), threads=2)["x"]
+        assert np.array_equal(found, values[first : first + 6])
+
+
+@pytest.mark.parametrize("page_values", [100_003, 262_144, 1_000_001])
+def test_direct_reads_of_rows_that_cross_pages(tmp_path, page_values):
+    width = 150_001
+    values = tensors(width)
+    pages = []
+    for start in range(0, values.size, page_values):
+        part = values.ravel()[start : start + page_values]
+        begins = np.arange(-start % width, len(part), width)
+        edges = sorted({0, len(part), *begins, *(begins + 1)})
+        runs = [(int(a not in begins), int(b - a)) for a, b in itertools.pairwise(edges)]
+        pages.append(Page(runs, part.tobytes()))
+    path = write(tmp_path / "x.parquet", pages, ROWS)
+    for workers in (1, 4):
+        assert read_in_order(direct(path), values, 7, workers) < 1.05
+
+
+def test_direct_reads_of_a_chunk_whose_rows_are_not_where_expected(tmp_path):
+    values = tensors(140_000)
+    mask = np.arange(ROWS) == 13
+    # The dictionary's surplus makes up for the null row, so the chunk's size hides it.
+    path = save(tmp_path / "x.parquet", values, mask, dictionary_pagesize_limit=2 << 20)
+    values[mask] = 0
+    for workers in (1, 4):
+        assert read_in_order(direct(path), values, 8, workers) < 2.1
+
+
+@pytest.mark.parametrize("lead", [0, 1, 1023])
+def test_direct_reads_stay_inside_the_callers_rows(tmp_path, lead):
+    values = tensors(140_001)
+    dataset = direct(save(tmp_path / "x.parquet", values))
+    memory = np.full(lead + values[:3].size + 2048, -1, np.int32)
+    out = memory[lead:-2048].reshape(3, -1)
+    dataset.take(range(10, 13), out={"x": out})
+    assert np.array_equal(out, values[10:13])
+    assert (memory == -1).sum() == lead + 2048
+
+
+def test_mapping_changes_neither_samples_nor_counts(tmp_path):
+    values = tensors(140_000)
+    path = save(tmp_path / "x.parquet", values)
+    counts = []
+    for map_cached in (True, False):
+        path.read_bytes()
+        dataset = pqfeed.Dataset(path, map_cached=map_cached)
+        read_in_order(dataset, values, 8, 1)
+        counts.append(dataset.stats()["io"])
+    mapped, unmapped = counts
+    if not mapped["mapped_reads"]:
+        pytest.skip("files are not mapped here")
+    assert mapped["mapped_bytes"] >= values[4:].nbytes
+    assert {**mapped, "mapped_reads": 0, "mapped_bytes": 0} == unmapped
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_truncating_a_file_under_its_readers_is_an_error(tmp_path, seed):
+    values = tensors(140_000)
+    path = save(tmp_path / "x.parquet", values)
+    dataset = pqfeed.Dataset(path)
+    cut = threading.Timer(0.01 + seed / 300, os.truncate, (path, seed * 1_000_003))
+    cut.start()
+    with pytest.raises(pqfeed.Error, match=r"x\.parquet changed"):
+        while True:
+            assert np.array_equal(dataset.take(range(ROWS), threads=2)["x"][:, -1], values[:, -1])
+    cut.join()
