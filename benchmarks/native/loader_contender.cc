@@ -1,7 +1,9 @@
-// pqfeed as a contender, through its public API. The variant names the reader.
+// pqfeed as a contender, through its public API. The variant names the reader, and may end in
+// " unmapped".
 
 #include <xxhash.h>
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -34,6 +36,8 @@ class LoaderContender {
       done += batch->rows();
       if (verb == "check") {
         Report(*batch);
+        // The loader makes a batch only when it needs one. This has it make all three.
+        loader_->WaitFor(std::chrono::hours(1));
       }
     }
     return done;
@@ -43,7 +47,9 @@ class LoaderContender {
   void Prepare(uint64_t steps) {
     if (!reader_) {
       ReaderOptions options;
-      options.kind = ParseReaderKind(job_.Text("variant"));
+      const std::string& variant = job_.Text("variant");
+      options.kind = ParseReaderKind(variant.substr(0, variant.find(' ')));
+      options.storage.map_cached = !variant.ends_with(" unmapped");
       options.dataset.decode_npy = job_.Flag("npy");
       options.storage.direct_io = job_.Flag("direct");
       reader_ = Reader::Open(job_.Text("folder"), options);

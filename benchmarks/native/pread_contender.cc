@@ -1,6 +1,9 @@
-// The limit: pread moves as many bytes as the samples hold into three batches, and decodes nothing.
+// The limits: as many bytes as the samples hold are moved into three batches, and nothing is
+// decoded. The variant "pread" reads them; "mmap" copies them as pqfeed does, from files that stay
+// mapped.
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +18,8 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/streaming_copy.h"
+#include "pages/bytes.h"
 #include "protocol.h"
 
 namespace pqfeed {
@@ -26,10 +31,19 @@ std::vector<uint64_t> Numbers(std::istream&& text) {
   return {std::istream_iterator<uint64_t>(text), {}};
 }
 
+Bytes MapWhole(int fd, size_t size) {
+  const void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, 0);
+  if (start == MAP_FAILED) {
+    throw std::runtime_error("a file could not be mapped");
+  }
+  return {static_cast<const std::byte*>(start), size};
+}
+
 class PreadContender {
  public:
   explicit PreadContender(const Job& job)
       : folder_(job.Text("folder")),
+        mapped_(job.Text("variant") == "mmap"),
         threads_(job.Number("threads")),
         batch_rows_(job.Number("batch_rows")),
         file_rows_(job.Number("file_rows")),
@@ -59,6 +73,7 @@ class PreadContender {
     for (const auto& path : paths) {
       if (path.extension() == ".parquet") {
         files_.push_back(open(path.c_str(), O_RDONLY));
+        mappings_.push_back(mapped_ ? MapWhole(files_.back(), file_size(path)) : Bytes());
       }
     }
   }
@@ -89,15 +104,22 @@ class PreadContender {
         ++run;
       }
       std::byte* target = batches_->data() + place % (kBatches * batch_rows_) * row_bytes_;
-      const auto size = static_cast<ssize_t>(run * row_bytes_);
-      if (pread(files_.at(id / file_rows_), target, size, id % file_rows_ * row_bytes_) != size) {
-        throw std::runtime_error("a read in " + folder_ + " failed or was short");
-      }
+      Read(id / file_rows_, id % file_rows_ * row_bytes_, {target, run * row_bytes_});
       place += run;
     }
   }
 
+  void Read(size_t file, uint64_t offset, std::span<std::byte> out) const {
+    if (offset + out.size() <= mappings_.at(file).size()) {
+      CopyToBatch(mappings_[file].subspan(offset, out.size()), out.data());
+    } else if (std::cmp_not_equal(pread(files_[file], out.data(), out.size(), offset),
+                                  out.size())) {
+      throw std::runtime_error("a read in " + folder_ + " failed or was short");
+    }
+  }
+
   std::string folder_;
+  bool mapped_;
   uint64_t threads_;
   uint64_t batch_rows_;
   uint64_t file_rows_;
@@ -105,6 +127,7 @@ class PreadContender {
   uint64_t row_bytes_ = 0;
   std::unique_ptr<Buffer> batches_;
   std::vector<int> files_;
+  std::vector<Bytes> mappings_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 """What is measured, and who takes part."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 from suite import tables
@@ -28,12 +29,14 @@ class Case:
 
 
 OURS = ("pqfeed",)
-LIMIT = (*OURS, "pread")
+BOTH_WAYS = (*OURS, "pqfeed-unmapped")
+LIMIT = (*BOTH_WAYS, "pread", "mapped-copy")
 PARQUET_PEERS = ("pyarrow", "polars", "duckdb", "arrow-rs")
 FORMAT_PEERS = ("lance", "vortex", "arrow-ipc")
 PARQUET = (*OURS, *PARQUET_PEERS)
 
 FLUX = {8: Dataset(2, 8), 48: Dataset(3, 48), 288: Dataset(2, 288)}
+_LARGE = replace(FLUX[48], links=12)
 _NORMAL = Dataset(1, values="normal")
 _EMBEDDINGS = Dataset(2, 32768, 98304, 1024, tables.EMBEDDINGS, "normal")
 _NPY = Dataset(1, 256, shapes=tables.REAL_FLUX, values="npy", codec="snappy")
@@ -56,7 +59,7 @@ def _warm_flux() -> list[Case]:
 
 def _rewritten_and_large() -> list[Case]:
     after = Case("rewritten", "FLUX after rewrite, in order", FLUX[48], LIMIT, rewritten=True)
-    large = Case("large", "FLUX in 12 files, in order", replace(FLUX[48], links=12), OURS)
+    large = Case("large", "FLUX in 12 files, in order", _LARGE, BOTH_WAYS)
     return [
         after,
         replace(
@@ -84,23 +87,26 @@ def _other_data() -> list[Case]:
     ]
 
 
+def _memory_case(rows: int, shuffled: bool, direct: bool) -> Case:
+    return Case(
+        f"memory{rows}{'-shuffled' * shuffled}{'-direct' * direct}",
+        f"Eight workers, groups of {rows}{', shuffled' * shuffled}{', O_DIRECT' * direct}",
+        FLUX[rows],
+        OURS,
+        shuffled=shuffled,
+        cache="direct" if direct else "warm",
+        cores=2,
+        threads=8,
+    )
+
+
+MEMORY = [_memory_case(*each) for each in itertools.product(FLUX, (False, True), (False, True))]
+
+
 def _scale() -> list[Case]:
-    memory = [
-        Case(
-            f"memory{rows}{'-shuffled' * shuffled}",
-            f"Eight workers, groups of {rows}{', shuffled' * shuffled}",
-            dataset,
-            OURS,
-            shuffled=shuffled,
-            cores=2,
-            threads=8,
-        )
-        for rows, dataset in FLUX.items()
-        for shuffled in (False, True)
-    ]
     many = replace(FLUX[48], links=4296)
     return [
-        *memory,
+        *MEMORY,
         Case("many-files", "4,296 files", many, OURS, cores=2, threads=8, max_rows=864),
         Case("scale-base", "6 files of 48 rows", _SMALL, OURS),
         Case("scale-files", "60 files of 48 rows", replace(_SMALL, links=60), OURS),
@@ -113,13 +119,13 @@ def _storage() -> list[Case]:
         return Case(name, title, FLUX[48], OURS + others, method, cache=cache, cores=2, threads=8)
 
     raw = ("raw",)
-    cold = case(
-        "cold", "FLUX in order, cold", ("pread", "pyarrow", "lance", "vortex"), "passes", "cold"
-    )
+    cold_peers = ("pqfeed-unmapped", "pread", "pyarrow", "lance", "vortex")
+    first = case("direct-first", "FLUX in 12 files, O_DIRECT, first epoch", raw, "run", "direct")
     slow_s3 = case("s3-latency", "One accelerator on S3, 20 ms added", (), "paced", "s3")
     return [
-        cold,
+        case("cold", "FLUX in order, cold", cold_peers, "passes", "cold"),
         case("direct", "FLUX in order, O_DIRECT", (*raw, "fio"), "passes", "direct"),
+        replace(first, dataset=_LARGE),
         case("accelerators", "Accelerators sustained, O_DIRECT", raw, "capacity", "direct"),
         case("s3", "FLUX in order, S3 on loopback", raw, "run", "s3"),
         replace(slow_s3, latency_s=0.02),

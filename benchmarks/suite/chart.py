@@ -13,7 +13,10 @@ _STYLE = (
     ".ours{fill:#0969da}.limit{fill:#bf8700}.peer{fill:#8c959f}"
     "@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}.ours{fill:#4493f8}}"
 )
-_KINDS = {"pqfeed": "ours", "pqfeed-python": "ours", "pread": "limit", "raw": "limit"}
+_KINDS = {
+    **dict.fromkeys(("pqfeed", "pqfeed-unmapped", "pqfeed-python"), "ours"),
+    **dict.fromkeys(("pread", "mapped-copy", "raw"), "limit"),
+}
 
 
 def _bar(name: str, rate: float, fastest: float, top: int) -> str:

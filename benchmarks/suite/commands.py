@@ -100,7 +100,7 @@ def fio(context: Context, case: Case, engine: str) -> Figures:
         *("--time_based", f"--runtime={math.ceil(context.timed_s * 2000)}ms", *depth),
     ]
     # On huge pages, as raw's buffers are: on small ones each request is cut into many.
-    text = output(pinned(words, case.cores), context.timeout_s, peer_environment())
+    text = output(pinned(words, case.cores), context.timeout_s, context.tools.on_huge_pages())
     job = json.loads(text[text.index("{") :])["jobs"][0]
     cpu_s = (job["usr_cpu"] + job["sys_cpu"]) / 100 * job["job_runtime"] / 1000
     return rates(job["read"]["io_bytes"], job["read"]["runtime"] / 1000, cpu_s)

@@ -44,11 +44,13 @@ class Contender:
 
 CONTENDERS = {
     "pqfeed": Contender("loader", ("paged",)),
+    "pqfeed-unmapped": Contender("loader", ("paged unmapped",)),
     "pqfeed-python": Contender("with_pqfeed", ("paged",)),
     "persistent": Contender("loader", ("persistent",), slow=True),
     "reopen": Contender("loader", ("reopen",), slow=True),
     "raw": Contender("loader", ("raw",), reports="ids"),
     "pread": Contender("pread", ("pread",), reports="nothing"),
+    "mapped-copy": Contender("pread", ("mmap",), reports="nothing"),
     "fio": Contender("fio", ("psync", "libaio")),
     "pyarrow": Contender("with_pyarrow", ("mmap rows", "mmap batches"), ("mmap rows",), slow=True),
     "polars": Contender("with_polars", ("stream", "slices"), ("slices", "filter"), slow=True),

@@ -120,5 +120,7 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
     if contender.program == "loader":
         batches = 3 * dataset.batch_rows * row_bytes
         figures["beyond_batches_bytes"] = peak_bytes - idle_bytes - batches
+    # The kernel does not count what is copied from a mapping.
+    if variant == "paged unmapped":
         figures["amplification"] = sum(each.asked_bytes for each in passes) / payload
     return figures

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from suite.data import data_files
-from suite.tools import ROOT, installed
+from suite.tools import ROOT, SETUP_SECONDS, installed, output
 
 
 class Loopback(contextlib.ExitStack):
@@ -28,7 +28,11 @@ class Loopback(contextlib.ExitStack):
         bucket = support.Bucket(server)
         for path in data_files(folder):
             bucket.put(f"data/{path.name}", path.read_bytes())
-        return f"{bucket.address}/data", server.port
+        address = f"{bucket.address}/data"
+        # The server is slow the first time, which would count against whoever went first.
+        warm_up = ["pqfeed", "run", address, "--reader=raw", "train.computation_time=0"]
+        output(warm_up, SETUP_SECONDS, support.s3_environment(server.port))
+        return address, server.port
 
     @contextlib.contextmanager
     def serving(self, folder: Path, latency_s: float) -> Iterator[tuple[str, dict[str, str]]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suite.cases import FLUX, FORMAT_PEERS, PARQUET_PEERS
+from suite.cases import FLUX, FORMAT_PEERS, MEMORY, PARQUET_PEERS
 from suite.results import Results
 
 SPEED, CPU = "gb_per_s", "cpu_s_per_gb"
@@ -86,13 +86,13 @@ class _Targets:
             ("Shuffled, groups of 48", "large", 2, 0.45),
             ("Shuffled after rewrite", "rewritten", 1.05, 0.9),
         ):
-            read = self.ours(f"{case}-shuffled", "amplification")
+            read = self.results.median(f"{case}-shuffled", "pqfeed-unmapped", "amplification")
             yield Target(f"{what}, bytes read over payload", read, most, TIMES, at_most=True)
             speed = _over(self.ours(f"{case}-shuffled"), self.ours(case))
             yield Target(f"{what}, against in order", speed, share, "%")
 
     def scale(self) -> Iterator[Target]:
-        cases = [f"memory{rows}{suffix}" for rows in FLUX for suffix in ("", "-shuffled")]
+        cases = [case.name for case in MEMORY]
         extra = {case: self.ours(case, "beyond_batches_bytes") for case in cases}
         worst = max((each for each in extra.values() if each is not None), default=None)
         absent = tuple(case for case in cases if extra[case] is None)
@@ -125,6 +125,8 @@ class _Targets:
 
     def storage(self) -> Iterator[Target]:
         yield Target("O_DIRECT, against raw", self.ratio("direct", "raw"), 0.9, "%")
+        first = self.ratio("direct-first", "raw")
+        yield Target("O_DIRECT in a first epoch, against raw", first, 0.9, "%")
         yield Target("O_DIRECT, raw against fio", self.ratio("direct", "fio", top="raw"), 0.9, "%")
         sustained = self.ratio("accelerators", "raw", "accelerators")
         yield Target("Accelerators sustained with O_DIRECT, against raw", sustained, 0.9, "%")

@@ -89,10 +89,20 @@ class Tools:
         self._problems: dict[str, str | None] = {}
 
     def native(self, name: str) -> Path:
+        return self._built(f"{name}_contender", f"{name}_contender")
+
+    def on_huge_pages(self) -> dict[str, str]:
+        """The environment for fio, whose buffers come from malloc."""
+        library = self._built("huge_malloc", "libhuge_malloc.so")
+        # By name, since a path in LD_PRELOAD cannot hold a space.
+        folders = [str(library.parent), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        preload = {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": os.pathsep.join(folders)}
+        return {**os.environ, **preload}
+
+    def _built(self, target: str, name: str) -> Path:
         build = Path(installed("pqfeed")).parents[1]
-        program = build / "benchmarks" / f"{name}_contender"
-        commands: list[Words] = [["cmake", "--build", build, "--target", program.name]]
-        return self._once(program.name, program, lambda: commands)
+        commands: list[Words] = [["cmake", "--build", build, "--target", target]]
+        return self._once(target, build / "benchmarks" / name, lambda: commands)
 
     def python(self) -> Path:
         venv, wanted = self._folder / "venv", BENCHMARKS / "requirements.txt"

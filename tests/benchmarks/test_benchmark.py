@@ -29,10 +29,12 @@ def statuses(results, case):
 
 
 def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare, tmp_path):
-    first = compare("--cases=flux48", "--contenders=pqfeed*,pread,lance")
+    first = compare("--cases=flux48", "--contenders=pqfeed*,pread,mapped-copy,lance")
     assert statuses(first, "flux48") == {
         "pqfeed": "ok",
+        "pqfeed-unmapped": "ok",
         "pread": "ok",
+        "mapped-copy": "ok",
         "pqfeed-python": "ok",
         "lance": "missing",
     }
@@ -41,7 +43,7 @@ def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare, tmp_path):
     assert merged["cases"]["flux48"] == first["cases"]["flux48"]
     assert statuses(merged, "flux48-shuffled") == {"pqfeed": "ok"}
     chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
-    assert [each.get("class") for each in chart].count("ours") == 3
+    assert [each.get("class") for each in chart].count("ours") == 4
 
 
 def test_a_wrong_sample_or_a_timeout_earns_no_figure(compare, tmp_path):
