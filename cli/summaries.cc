@@ -55,7 +55,8 @@ std::string Heading(const std::string& title, const Json& result) {
                  Counted(result["dataset"]["files"], "file"), ", groups of up to ",
                  Text(result["dataset"]["row_group_rows"])),
              Row("backend", Text(backend["file_system"]),
-                 place.is_null() ? "" : " on " + Text(place), ", ", Text(backend["io_mode"])));
+                 place.is_null() ? "" : " on " + Text(place), ", ", Text(backend["io_mode"]),
+                 result.value("page_cache", "") == "map" ? ", mapped where cached" : ""));
 }
 
 std::string RateRow(std::string_view label, const Json& rate) {
@@ -76,6 +77,9 @@ std::string StorageRows(const Json& result) {
           Bytes(io["bytes"]), ", ", Text(io["retries"]), " retries") +
       Row("", Fixed(io["iops"], 0), " IOPS of ", Bytes(io["mean_request_bytes"]),
           ", amplification ", Fixed(io["amplification"], 2)) +
+      (io["mapped_reads"] == 0 ? ""
+                               : Row("", "of those, ", Text(io["mapped_reads"]), " reads and ",
+                                     Bytes(io["mapped_bytes"]), " from mappings")) +
       Row("kernel read", Bytes(result["storage"]["kernel_read_bytes"])) +
       Row("device", device.is_null() ? kMissing
                                      : Cat(Bytes(device["bytes"]), ", ", Fixed(device["iops"], 0),

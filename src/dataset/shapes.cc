@@ -218,7 +218,9 @@ class Settler {
       if (chunk.nulls == chunk.entries) {
         continue;
       }
-      if (auto array = PeekAtNpyDictionary(*dataset_.handles().Get(Group(group).file), chunk)) {
+      const size_t file = Group(group).file;
+      if (auto array =
+              PeekAtNpyDictionary(*dataset_.handles().Get(file), chunk, Stored(file).levels)) {
         return TakeNpy(group, std::move(*array));
       }
       Scan(group, 1, [&](const arrow::ArrayData& rows) {

@@ -66,6 +66,9 @@ std::string DescribeStorage(const CaseSummary& summary) {
   if (storage.in_memory || storage.io_mode == "direct") {
     mode = storage.in_memory ? "in memory" : "O_DIRECT";
   }
+  if (storage.page_cache == "map") {
+    mode += ", and copied from mappings, which takes less CPU than a network file system allows";
+  }
   return fmt::format("{} is {} ({})", measured.backend, storage.file_system, mode);
 }
 

@@ -22,13 +22,15 @@ struct GuardedRange {
   }
 };
 
-thread_local std::atomic<GuardedRange*> guarded_range = nullptr;
+/// Each thread's GuardedRange. In a loaded module, the first use of a thread_local may allocate,
+/// which a signal handler must not.
+pthread_key_t guarded_range;
 struct sigaction earlier_action;
 /// Not a once-flag, which a fork could leave locked.
 std::atomic<bool> installation_begun = false;
 
 void OnBusError(int number, siginfo_t* info, void* /*context*/) {
-  GuardedRange* range = guarded_range;
+  auto* range = static_cast<GuardedRange*>(pthread_getspecific(guarded_range));
   if (range != nullptr && info->si_code > 0 && range->Holds(info->si_addr)) {
     siglongjmp(range->escape, 1);
   }
@@ -40,6 +42,9 @@ void OnBusError(int number, siginfo_t* info, void* /*context*/) {
 }
 
 void InstallBusHandler() {
+  if (pthread_key_create(&guarded_range, nullptr) != 0) {
+    return;
+  }
   struct sigaction ours{};
   ours.sa_sigaction = OnBusError;
   // The signal stays unblocked in the handler, so that leaving by a jump need not restore a mask.
@@ -64,12 +69,14 @@ bool CanCopyGuarded() {
 bool CopyGuarded(std::span<const std::byte> mapped, std::byte* out) {
   GuardedRange range{.bytes = mapped};
   if (sigsetjmp(range.escape, /*savemask=*/0) != 0) {
-    guarded_range = nullptr;
+    pthread_setspecific(guarded_range, nullptr);
     return false;
   }
-  guarded_range = &range;
+  if (pthread_setspecific(guarded_range, &range) != 0) {
+    return false;
+  }
   CopyToBatch(mapped, out);  // holds nothing that the jump would leak
-  guarded_range = nullptr;
+  pthread_setspecific(guarded_range, nullptr);
   return true;
 }
 

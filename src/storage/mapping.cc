@@ -23,6 +23,7 @@ Mapping::Mapping(int fd, uint64_t offset, size_t size) : lead_(offset % kHugePag
       mmap(nullptr, length, PROT_READ, MAP_SHARED, fd, static_cast<off_t>(offset - lead_));
   if (start != MAP_FAILED) {
     pages_ = {static_cast<std::byte*>(start), length};
+    madvise(start, length, MADV_DONTFORK);  // a child would never unmap it
   }
 }
 

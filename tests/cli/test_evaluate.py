@@ -188,6 +188,15 @@ def test_backends_of_its_own(cli):
     assert "tmpfs is judged as memory" in report(cli)
 
 
+def test_a_warm_server_earns_no_go_and_mapping_is_disclosed(cli):
+    if shutil.which("weed") is None:
+        pytest.skip("SeaweedFS is not installed")
+    cli(*tiny(cli, "--backends", "tmpfs,s3", "--readers", "paged", "--page-cache", "map"))
+    assert verdicts(saved(cli), "backend")["s3"] == "INCONCLUSIVE"
+    assert "The pass was cached" in report(cli)
+    assert "copied from mappings" in report(cli)
+
+
 def test_a_sweep_regenerates_only_what_it_must(cli):
     sweeps = ("--sweep", "row_group_size=2,8", "--sweep", "reader.read_threads=1,2")
     done = cli(*tiny(cli, *sweeps, "--readers", "persistent,paged", "--sweep-readers", "paged"))

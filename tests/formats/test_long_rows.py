@@ -20,6 +20,9 @@ LAYOUTS = {
     "checksums": {"write_page_checksum": True},
     "large pages": {"data_page_size": 3 << 20},
     "large indexed pages": {"data_page_size": 3 << 20, "write_page_index": True},
+    "groups of 2": {"row_group_size": 2, "use_dictionary": False},
+    "groups of 5": {"row_group_size": 5},
+    "groups of 12": {"row_group_size": 12},
     "version 2": {"data_page_version": "2.0"},
 }
 
@@ -69,6 +72,19 @@ def test_direct_reads_fetch_each_byte_about_once(tmp_path, layout):
     for first in (17, 0, 1):
         found = direct(path).take(range(first, first + 6), threads=2)["x"]
         assert np.array_equal(found, values[first : first + 6])
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("shape", [(1421, 128), (100, 1500), (256, 600)])
+def test_direct_reads_of_pages_with_many_levels(tmp_path, shape, index):
+    values = tensors(shape[0] * shape[1])
+    column = pa.FixedSizeListArray.from_arrays(values.ravel(), shape[1])
+    table = pa.table({"x": pa.FixedSizeListArray.from_arrays(column, shape[0])})
+    layout = {"row_group_size": 12, "data_page_size": 2 << 20, "write_page_index": index}
+    pq.write_table(table, tmp_path / "x.parquet", compression="none", **layout)
+    for workers in (1, 4):
+        dataset = direct(tmp_path / "x.parquet")
+        assert read_in_order(dataset, values.reshape(-1, *shape), 5, workers) < 1.1
 
 
 @pytest.mark.parametrize("page_values", [100_003, 262_144, 1_000_001])

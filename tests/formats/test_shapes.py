@@ -168,11 +168,23 @@ def test_a_changed_type_or_length_names_both_files(tmp_path, first, second):
         pqfeed.Dataset(tmp_path)
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("codec", ["none", "snappy"])
-def test_opening_reads_only_the_start_of_a_huge_dictionary_of_npy_blobs(tmp_path, codec):
+def test_opening_reads_only_the_start_of_a_huge_dictionary_of_npy_blobs(tmp_path, codec, version):
     arrays = np.random.default_rng(0).integers(0, 2**16, (6, 128, 4096), np.uint16)
     blobs = [None, *map(npy, arrays)]
-    pq.write_table(pa.table({"x": blobs}), tmp_path / "x.parquet", compression=codec)
+    pq.write_table(
+        pa.table({"x": blobs}), tmp_path / "x.parquet", compression=codec, data_page_version=version
+    )
     dataset = pqfeed.Dataset(tmp_path / "x.parquet", decode="npy")
     assert dataset.stats()["io"]["bytes"] < 500_000
     assert np.array_equal(dataset.take(range(1, 7))["x"], arrays)
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+def test_an_unused_dictionary_entry_does_not_set_the_shape(tmp_path, codec):
+    arrays = np.random.default_rng(0).random((3, 600_000), np.float32)
+    blobs = pa.array([npy(arrays[0].view(np.int32)), *map(npy, arrays)]).dictionary_encode()
+    pq.write_table(pa.table({"x": blobs[1:]}), tmp_path / "x.parquet", compression=codec)
+    found = pqfeed.Dataset(tmp_path / "x.parquet", decode="npy").take(range(3))["x"]
+    assert np.array_equal(found, arrays)

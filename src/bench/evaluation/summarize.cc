@@ -152,7 +152,9 @@ ReaderSummary SummarizeReader(const Record& record, const Case& measured, Reader
   runs.insert(runs.end(), training.begin(), training.end());
   if (!runs.empty()) {
     evidence.steps = std::ranges::min(runs, {}, &RunFigures::steps).steps;
-    evidence.cached = std::ranges::any_of(runs, &RunFigures::cached);
+    // No client can see a server's cache, but we know that ours was left warm.
+    evidence.cached = std::ranges::any_of(runs, &RunFigures::cached) ||
+                      (measured.storage.own_server && measured.storage.keeps_page_cache());
     summary.run = runs.back();
     // A stopped run has paid for batches that it never delivered.
     summary.needs = evidence.cut_short ? std::nullopt : NeedsOf(runs.back(), measured.target);

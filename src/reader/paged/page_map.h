@@ -95,6 +95,8 @@ class PageMap {
   static constexpr uint64_t kNoWindows = UINT64_MAX - 1;
   /// The row from which the chunk is read through windows.
   std::atomic<uint64_t> windows_from = kUndecided;
+  /// How far a window reaches past the bytes expected. Set before `windows_from`.
+  std::atomic<uint64_t> window_margin = 0;
 
  private:
   void Charge(uint64_t more_bytes);

@@ -11,8 +11,8 @@ namespace pqfeed {
 namespace {
 
 constexpr uint64_t kShortestWindowedRow = 512 * kKiB;
-/// Covers the next page's header, and headers of unequal length.
-constexpr uint64_t kWindowMargin = kKiB;
+/// A page's header and levels; a row's place is uncertain by about as much.
+constexpr uint64_t kLongestPageHead = 4 * kKiB;
 
 ByteRange LikelyRange(const ChunkPages& pages, const RowRun& run) {
   const Chunk& chunk = pages.chunk();
@@ -23,13 +23,15 @@ ByteRange LikelyRange(const ChunkPages& pages, const RowRun& run) {
 }
 
 /// Windows need to know where rows lie to within a few bytes, which holds for long PLAIN rows. On
-/// S3, finding where those begin would cost round trips.
+/// S3, finding where those begin would cost round trips. A small chunk may share an extent with its
+/// neighbours, and would be fetched twice.
 bool MaySuitWindows(const ChunkPages& pages) {
   const Chunk& chunk = pages.chunk();
   const uint64_t row_bytes = pages.column().levels.row_values() * ByteWidth(pages.column().dtype);
   return pages.caches().windows.enabled() && pages.MayReadInPlace() &&
          row_bytes >= kShortestWindowedRow && chunk.bytes / pages.group().rows >= row_bytes &&
-         chunk.dictionary_bytes <= chunk.bytes / 4;
+         chunk.dictionary_bytes <= chunk.bytes / 4 &&
+         chunk.bytes > pages.caches().extents.request_bytes();
 }
 
 /// Passes over the dictionary-coded pages with which a chunk begins.
@@ -42,8 +44,13 @@ uint64_t FindFirstPlainRow(ChunkPages& pages) {
       ExamineIndexed(pages, *page);
     }
     if (page->kind != Page::Kind::kIndices) {
-      const uint64_t first_whole_row = page->first_row + (page->start.carry > 0 ? 1 : 0);
-      return page->kind == Page::Kind::kPlain ? first_whole_row : PageMap::kNoWindows;
+      const uint64_t head = page->values_offset - page->range.begin;
+      if (page->kind != Page::Kind::kPlain || head > kLongestPageHead) {
+        break;
+      }
+      // Covers that uncertainty and the next page's head, with some to spare.
+      pages.map().window_margin = 2 * head + kKiB;
+      return page->first_row + (page->start.carry > 0 ? 1 : 0);
     }
     MapRows(pages, page->end_row);  // finds the next page too
   }
@@ -77,8 +84,9 @@ std::unique_ptr<Windows::Window> OpenWindow(ChunkPages& pages, const RowRun& run
                                            pages.column().levels.row_values(), pages.chunk().end());
   };
   const uint64_t begin = offset_of(run.first);
-  const ByteRange range{begin - std::min(begin, kWindowMargin),
-                        std::max(begin, offset_of(run.end())) + kWindowMargin};
+  const uint64_t margin = pages.map().window_margin;
+  const ByteRange range{begin - std::min(begin, margin),
+                        std::max(begin, offset_of(run.end())) + margin};
   return pages.caches().windows.Open(pages.file(), pages.group().file, range, room);
 }
 

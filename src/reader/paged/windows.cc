@@ -9,8 +9,8 @@
 namespace pqfeed {
 namespace {
 
-/// Also the smallest buffer that is aligned to a page.
-constexpr uint64_t kSpillBytes = 64 * kKiB;
+/// Room for headers, margins and alignment. Buffers this large are aligned to a page.
+constexpr uint64_t kSpillBytes = 128 * kKiB;
 
 }  // namespace
 
