@@ -67,8 +67,7 @@ bool BeginsWithIndexZero(const PeekedPage& page, const LevelRules& levels) {
   }
   const Bytes body = page.body;
   const Sections sections = FindSections(page.header, levels, [&](uint32_t) { return body; });
-  const Bytes values = body.subspan(sections.values_offset);
-  HybridDecoder indices = IndexMap(values, 1, 1).Seek(values.subspan(1), 0);
+  HybridDecoder indices = OpenIndices(body.subspan(sections.values_offset));
   const HybridDecoder::Run run = indices.Next(1);
   return (run.values.empty() ? run.repeated_value : run.values[0]) == 0;
 }

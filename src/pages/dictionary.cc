@@ -7,16 +7,20 @@
 
 namespace pqfeed {
 
+HybridDecoder OpenIndices(Bytes section) {
+  if (section.empty()) {
+    Corrupt("a dictionary-coded page has no indices");
+  }
+  return {section.subspan(1), static_cast<int>(section[0]), {.byte = 1}};
+}
+
 IndexMap::IndexMap(Bytes section, uint32_t count, uint64_t stride)
     : section_bytes_(static_cast<uint32_t>(section.size())), stride_(stride) {
   if (count == 0) {
     return;
   }
-  if (section.empty()) {
-    Corrupt("a dictionary-coded page has no indices");
-  }
+  HybridDecoder decoder = OpenIndices(section);
   bit_width_ = static_cast<int>(section[0]);
-  HybridDecoder decoder(section.subspan(1), bit_width_, {.byte = 1});
   marks_.reserve(CeilDiv(count, stride));
   for (uint64_t index = 0; index < count; index += stride) {
     marks_.push_back(decoder.position());

@@ -35,6 +35,9 @@ class IndexMap {
   std::vector<HybridDecoder::Position> marks_;
 };
 
+/// A decoder at the first index of a page's values section.
+HybridDecoder OpenIndices(Bytes section);
+
 /// Writes the dictionary's values, `width` bytes each, for the next `count` indices.
 void DecodeIndices(HybridDecoder& indices, uint64_t count, Bytes dictionary, size_t width,
                    std::byte* out);

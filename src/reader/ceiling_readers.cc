@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "base/checked.h"
@@ -75,7 +76,7 @@ class RawReader final : public ReaderBase {
         for (uint64_t offset = RoundDown(range.begin, traits_.alignment); offset < end;) {
           const uint64_t size = std::min({end - offset, kLargestRequest, room.size()});
           used = used + size > room.size() ? 0 : used;  // rows larger than average wrap around
-          file.ReadAt(offset, room.subspan(used, size), Destination::kBatch);
+          file.ReadAll(std::array{Transfer{offset, room.subspan(used, size)}});
           used += RoundUp(size, traits_.alignment);
           offset += size;
         }

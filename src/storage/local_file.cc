@@ -9,7 +9,7 @@
 
 #include "base/cancel.h"
 #include "base/checked.h"
-#include "storage/guarded_copy.h"
+#include "storage/bus_guard.h"
 #include "storage/mapping.h"
 #include "storage/watched_file.h"
 
@@ -45,6 +45,17 @@ class LocalFile final : public WatchedFile {
     if (context_->direct) {
       alignment_ = DirectAlignment();
     }
+  }
+
+  bool MayMap() override {
+    if (!context_->map_cached) {
+      return false;
+    }
+    if (mappable_ == Known::kNotYet) {
+      const bool suits = MapsCheaply(fd_.get()) && ShowsResidence(fd_.get(), info().size);
+      mappable_ = suits ? Known::kYes : Known::kNo;
+    }
+    return mappable_ == Known::kYes && CanGuard();
   }
 
  private:
@@ -124,14 +135,6 @@ class LocalFile final : public WatchedFile {
     RequireListed(status.st_size, ModifiedNanoseconds(status));
   }
 
-  void Fetch(uint64_t offset, std::span<std::byte> out, Destination destination) override {
-    // Scratch memory is in the processor's cache, where the kernel's copy is the faster.
-    const bool worth_mapping = destination == Destination::kBatch && out.size() >= kSmallestMapped;
-    if (!worth_mapping || !MayMap() || !CopyFromCache(offset, out)) {
-      Pread(offset, out, destination);
-    }
-  }
-
   size_t FetchScattered(uint64_t offset, std::span<std::byte> head,
                         std::span<std::byte> tail) override {
     const size_t size = head.size() + tail.size();
@@ -150,29 +153,43 @@ class LocalFile final : public WatchedFile {
     return (offset | reinterpret_cast<uintptr_t>(address)) % alignment_ == 0;
   }
 
-  bool MayMap() {
-    if (!context_->map_cached) {
-      return false;
+  /// Whatever goes wrong with a mapping, pread then tells.
+  size_t FetchMapped(std::span<const Transfer> transfers) override {
+    const uint64_t begin = transfers.front().offset;
+    const uint64_t size = transfers.back().offset + transfers.back().out.size() - begin;
+    if (size < kSmallestMapped || !MayMap()) {
+      return 0;
     }
-    if (mappable_ == Known::kNotYet) {
-      const bool suits = MapsCheaply(fd_.get()) && ShowsResidence(fd_.get(), info().size);
-      mappable_ = suits ? Known::kYes : Known::kNo;
+    uint64_t start = NowNanoseconds();
+    Mapping mapping(fd_.get(), begin, size);
+    if (mapping.ResidentBytes() != size) {
+      return 0;
     }
-    return mappable_ == Known::kYes && CanCopyGuarded();
+    size_t done = 0;
+    for (; done < transfers.size() && mapping.CopyOut(transfers[done].offset, transfers[done].out);
+         ++done) {
+      const uint64_t now = NowNanoseconds();
+      context_->meter.AddMappedRead(transfers[done].out.size(), now - std::exchange(start, now));
+    }
+    return done;
   }
 
-  /// False unless the page cache held all of it. Whatever went wrong, pread then tells.
-  bool CopyFromCache(uint64_t offset, std::span<std::byte> out) {
-    const uint64_t start = NowNanoseconds();
-    if (const Mapping mapping(fd_.get(), offset, out.size());
-        mapping.ResidentBytes() != out.size() || !mapping.CopyTo(out.data())) {
+  bool ShowMapped(uint64_t offset, uint64_t size, const MappedUse& use) override {
+    if (!MayMap()) {
       return false;
     }
-    context_->meter.AddMappedRead(out.size(), NowNanoseconds() - start);
+    const uint64_t start = NowNanoseconds();
+    const Mapping mapping(fd_.get(), offset, size);
+    const bool cached = mapping.ResidentBytes() == size;
+    const uint64_t waited = NowNanoseconds() - start;  // the rest is decoding
+    if (!cached || !mapping.Use(use)) {
+      return false;
+    }
+    context_->meter.AddMappedRead(size, waited);
     return true;
   }
 
-  void Pread(uint64_t offset, std::span<std::byte> out, Destination destination) {
+  void Fetch(uint64_t offset, std::span<std::byte> out, Destination destination) override {
     size_t in_place = 0;
     if (Aligned(offset, out.data()) &&
         (out.size() % alignment_ == 0 || out.size() > kBounceBytes)) {

@@ -12,15 +12,16 @@
 #include "base/buffer.h"
 #include "base/cancel.h"
 #include "base/checked.h"
+#include "base/streaming_copy.h"
 #include "base/units.h"
-#include "storage/guarded_copy.h"
+#include "storage/bus_guard.h"
 
 namespace pqfeed {
 
-Mapping::Mapping(int fd, uint64_t offset, size_t size) : lead_(offset % kHugePage), size_(size) {
+Mapping::Mapping(int fd, uint64_t offset, size_t size)
+    : base_(RoundDown(offset, kHugePage)), lead_(offset - base_), size_(size) {
   const size_t length = RoundUp(lead_ + size, kHugePage);
-  void* start =
-      mmap(nullptr, length, PROT_READ, MAP_SHARED, fd, static_cast<off_t>(offset - lead_));
+  void* start = mmap(nullptr, length, PROT_READ, MAP_SHARED, fd, static_cast<off_t>(base_));
   if (start != MAP_FAILED) {
     pages_ = {static_cast<std::byte*>(start), length};
     madvise(start, length, MADV_DONTFORK);  // a child would never unmap it
@@ -45,21 +46,26 @@ std::optional<uint64_t> Mapping::ResidentBytes() const {
   return present == flags.size() ? size_ : std::min(size_ - 1, present * page);
 }
 
-bool Mapping::CopyTo(std::byte* out) const {
-  const size_t end = lead_ + size_;
-  for (size_t start = 0; start < end; start += kHugePage) {
+bool Mapping::CopyOut(uint64_t offset, std::span<std::byte> out) {
+  for (size_t at = offset - base_; !out.empty();) {
     // Mapped pages count as the process's memory, so let go of those that are done.
-    if (start > 0) {
-      madvise(&pages_[start - kHugePage], kHugePage, MADV_DONTNEED);
+    if (const size_t done = RoundDown(at, kHugePage); done > released_) {
+      madvise(&pages_[released_], done - released_, MADV_DONTNEED);
+      released_ = done;
       ThrowIfCancelled();
     }
-    const size_t from = std::max(start, lead_);
-    const size_t size = std::min(start + kHugePage, end) - from;
-    if (!CopyGuarded(pages_.subspan(from, size), out + (from - lead_))) {
+    const auto source = pages_.subspan(at, std::min(out.size(), released_ + kHugePage - at));
+    if (!RunGuarded(source, [&] { CopyToBatch(source, out.data()); })) {
       return false;
     }
+    at += source.size();
+    out = out.subspan(source.size());
   }
   return true;
+}
+
+bool Mapping::Use(const std::function<void(std::span<const std::byte>)>& use) const {
+  return RunGuarded(pages_, [&] { use(pages_.subspan(lead_, size_)); });
 }
 
 bool ShowsResidence(int fd, uint64_t file_bytes) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -18,14 +19,21 @@ class Mapping {
 
   /// How much of the range is in the page cache; see ShowsResidence. Empty if the system refused.
   std::optional<uint64_t> ResidentBytes() const;
-  /// Copies the range into a batch. Needs CanCopyGuarded. False if a page could not be read.
-  bool CopyTo(std::byte* out) const;
+  /// These two need CanGuard, and return false if a page could not be read.
+  /// Copies part of the range into a batch. Offsets are the file's, and must ascend.
+  bool CopyOut(uint64_t offset, std::span<std::byte> out);
+  /// Shows `use` the whole range; see RunGuarded.
+  bool Use(const std::function<void(std::span<const std::byte>)>& use) const;
 
  private:
   /// Whole huge pages, so that the kernel can map each of the cache's with a single entry.
   std::span<std::byte> pages_;
-  size_t lead_ = 0;
-  size_t size_ = 0;
+  /// Where they begin in the file, and where the range begins in them.
+  uint64_t base_;
+  size_t lead_;
+  size_t size_;
+  /// Pages below this have been copied and let go.
+  size_t released_ = 0;
 };
 
 /// To hide what others read, Linux calls every page resident unless the caller owns the file or

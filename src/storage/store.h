@@ -33,6 +33,14 @@ class OutOfDescriptors : public Error {
   explicit OutOfDescriptors(const std::string& message) : Error(ErrorKind::kIo, message) {}
 };
 
+/// Bytes of a file, and where they go.
+struct Transfer {
+  uint64_t offset = 0;
+  std::span<std::byte> out;
+};
+
+using MappedUse = std::function<void(std::span<const std::byte>)>;
+
 /// An open file. Thread-safe. Errors name the file, the offset and the cause.
 class File {
  public:
@@ -46,6 +54,13 @@ class File {
   void ReadAt(uint64_t offset, std::span<std::byte> out) {
     ReadAt(offset, out, Destination::kScratch);
   }
+  /// ReadAt into a batch, for ranges that ascend and lie close together.
+  virtual void ReadAll(std::span<const Transfer> transfers) = 0;
+  /// Whether UseMapped could succeed, were the range cached.
+  virtual bool MayMap() = 0;
+  /// Shows `use` a range where it lies in the page cache, which counts as one read. False unless
+  /// all of it is there. `use` may be abandoned part of the way, and so must own nothing.
+  virtual bool UseMapped(uint64_t offset, uint64_t size, const MappedUse& use) = 0;
   /// ReadAt into `head` and then `tail`: in one request, where the store can and both are aligned.
   virtual void ReadScattered(uint64_t offset, std::span<std::byte> head,
                              std::span<std::byte> tail) = 0;

@@ -24,6 +24,29 @@ void WatchedFile::ReadAt(uint64_t offset, std::span<std::byte> out, Destination 
   }
 }
 
+void WatchedFile::ReadAll(std::span<const Transfer> transfers) {
+  for (const auto& [offset, out] : transfers) {
+    BeginRead(offset, out.size());
+  }
+  const size_t mapped = transfers.empty() ? 0 : FetchMapped(transfers);
+  reads_finished_ += mapped;
+  for (const auto& [offset, out] : transfers.subspan(mapped)) {
+    ReadAt(offset, out, Destination::kBatch);
+  }
+}
+
+bool WatchedFile::UseMapped(uint64_t offset, uint64_t size, const MappedUse& use) {
+  BeginRead(offset, size);
+  try {
+    const bool shown = ShowMapped(offset, size, use);
+    reads_finished_ += shown ? 1 : 0;
+    return shown;
+  } catch (...) {
+    ++reads_finished_;  // what looks like damage may be a change
+    throw;
+  }
+}
+
 void WatchedFile::ReadScattered(uint64_t offset, std::span<std::byte> head,
                                 std::span<std::byte> tail) {
   BeginRead(offset, head.size() + tail.size());

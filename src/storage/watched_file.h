@@ -22,6 +22,9 @@ class WatchedFile : public File {
   using File::ReadAt;
   void ReadAt(uint64_t offset, std::span<std::byte> out, Destination destination) final;
   void ReadScattered(uint64_t offset, std::span<std::byte> head, std::span<std::byte> tail) final;
+  void ReadAll(std::span<const Transfer> transfers) final;
+  bool MayMap() override { return false; }
+  bool UseMapped(uint64_t offset, uint64_t size, const MappedUse& use) final;
   void CheckUnchanged() final;
 
  protected:
@@ -31,6 +34,11 @@ class WatchedFile : public File {
   virtual size_t FetchScattered(uint64_t /*offset*/, std::span<std::byte> /*head*/,
                                 std::span<std::byte> /*tail*/) {
     return 0;
+  }
+  /// Returns how many of the first transfers it made from a mapping; Fetch is asked for the rest.
+  virtual size_t FetchMapped(std::span<const Transfer> /*transfers*/) { return 0; }
+  virtual bool ShowMapped(uint64_t /*offset*/, uint64_t /*size*/, const MappedUse& /*use*/) {
+    return false;
   }
   /// Asks storage about the file, and calls Changed if it is not as listed.
   virtual void LookForChange() = 0;

@@ -3,11 +3,12 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <csignal>
 #include <thread>
 
 #include "base/units.h"
-#include "storage/guarded_copy.h"
+#include "storage/bus_guard.h"
 #include "storage/local_store.h"
 #include "storage/page_cache.h"
 #include "support/files.h"
@@ -28,7 +29,7 @@ class MappedReadTest : public testing::Test {
     const auto store = OpenLocalStore(options);
     std::string out(size, '\0');
     store->Open(*store->Stat(path))
-        ->ReadAt(offset, std::as_writable_bytes(std::span(out)), Destination::kBatch);
+        ->ReadAll(std::array{Transfer{offset, std::as_writable_bytes(std::span(out))}});
     EXPECT_TRUE(out == content.substr(offset, size));
     const IoStats stats = store->stats();
     EXPECT_EQ(stats.reads, 1);
@@ -60,15 +61,34 @@ TEST_F(MappedReadTest, OnlyLongCachedRangesAreMapped) {
   }
 }
 
+TEST_F(MappedReadTest, OneMappingServesManyTransfers) {
+  const auto store = OpenLocalStore({});
+  std::string out(kMiB, '\0');
+  std::string expected;
+  std::vector<Transfer> transfers;
+  for (size_t piece = 0; piece < 8; ++piece) {
+    const size_t size = out.size() / 8;
+    transfers.push_back(
+        {piece * 666'666, std::as_writable_bytes(std::span(&out[piece * size], size))});
+    expected += content.substr(piece * 666'666, size);
+  }
+  store->Open(*store->Stat(path))->ReadAll(transfers);
+  EXPECT_TRUE(out == expected);
+  EXPECT_EQ(store->stats().mapped_reads, 8);
+  EXPECT_EQ(store->stats().bytes, out.size());
+}
+
 TEST_F(MappedReadTest, AFileCutShortDuringACopyEndsOnlyTheCopy) {
-  ASSERT_TRUE(CanCopyGuarded());
+  ASSERT_TRUE(CanGuard());
   std::vector<std::byte> out(4 * kMiB);
-  const Mapping mapping(fd.get(), 5, out.size());
-  ASSERT_EQ(mapping.ResidentBytes(), out.size());
   for (const uint64_t size : {3 * kMiB, 100 * kKiB, uint64_t{0}}) {
+    folder.Write("data", content);
+    Mapping mapping(fd.get(), 5, out.size());
+    ASSERT_EQ(mapping.ResidentBytes(), out.size());
     std::filesystem::resize_file(path, size);
-    EXPECT_FALSE(mapping.CopyTo(out.data()));
-    EXPECT_TRUE(CanCopyGuarded());
+    EXPECT_FALSE(mapping.CopyOut(5, out));
+    EXPECT_FALSE(mapping.Use([&](auto bytes) { out[0] = bytes.back(); }));
+    EXPECT_TRUE(CanGuard());
   }
 }
 
@@ -78,12 +98,12 @@ TEST_F(MappedReadTest, AFileCutShortBeforeACopyIsANamedError) {
   std::vector<std::byte> out(kMiB);
   // Within a page, a mapping shows zeros instead of faulting.
   std::filesystem::resize_file(path, kMiB - 10);
-  EXPECT_ERROR((file->ReadAt(0, out, Destination::kBatch), file->CheckUnchanged()), kChanged,
+  EXPECT_ERROR((file->ReadAll(std::array{Transfer{0, out}}), file->CheckUnchanged()), kChanged,
                "data changed");
 }
 
 TEST_F(MappedReadTest, NothingIsMappedWhereTheSignalCouldNotBeCaught) {
-  ASSERT_TRUE(CanCopyGuarded());
+  ASSERT_TRUE(CanGuard());
   std::thread([&] {
     sigset_t all;
     sigfillset(&all);

@@ -107,7 +107,7 @@ TEST_P(ReadTest, AnyRangeArrivesAndNothingBesideIt) {
     RC_ASSERT(std::memcmp(out.data(), content.data() + offset, size) == 0);
     RC_ASSERT(std::to_integer<int>(out.back()) == 42);
   }));
-  EXPECT_EQ(store->stats().reads - store->stats().mapped_reads, calls->preads);
+  EXPECT_EQ(store->stats().reads, calls->preads);
 }
 
 TEST_P(ReadTest, ShortReadsAndInterruptionsGiveTheSameBytes) {

@@ -13,6 +13,7 @@ constexpr uint64_t kHeaderGuess = 256;
 constexpr uint64_t kMaxHeaderBytes = 16 * kMiB;
 /// Shorter rows of indices are not worth a read of their own.
 constexpr uint64_t kShortestIndexedRow = 256;
+constexpr uint64_t kSmallestMappedDictionary = 192 * kKiB;
 /// Its place among the keys of a chunk's pages.
 constexpr uint32_t kDictionaryPage = kMaxPagesPerChunk;
 
@@ -123,13 +124,15 @@ BufferPool::Lease ChunkPages::ReadWhole(ByteRange range) {
   return stored;
 }
 
+bool ChunkPages::IsCheap(uint64_t stored_bytes) const {
+  return !chunk_.compressed() && stored_bytes / 4 <= caches_.dataset.info().sample_bytes;
+}
+
 BoundedCache<LoadedPage>& ChunkPages::CacheFor(uint64_t stored_bytes) const {
   if (access_ == Access::kSequential) {
     return caches_.current;
   }
-  const bool cheap =
-      !chunk_.compressed() && stored_bytes / 4 <= caches_.dataset.info().sample_bytes;
-  return cheap ? caches_.cheap : caches_.costly;
+  return IsCheap(stored_bytes) ? caches_.cheap : caches_.costly;
 }
 
 uint64_t ChunkPages::KeyOf(uint32_t page) const { return uint64_t{chunk_number_} << 24 | page; }
@@ -152,6 +155,29 @@ std::shared_ptr<LoadedPage> ChunkPages::DictionaryInPieces() {
     Read(offset, out);
     offset += out.size();
   });
+}
+
+std::optional<ByteRange> ChunkPages::MappableDictionary() {
+  if (chunk_.dictionary_bytes < kSmallestMappedDictionary || caches_.keep_for_rereads ||
+      !file_.MayMap()) {
+    return std::nullopt;
+  }
+  if (map_->plain_dictionary_bytes == PageMap::kUndecided) {
+    const uint64_t data_page = page_offset_;
+    const PageHeader header = ReadHeader(chunk_.offset);
+    page_offset_ = data_page;
+    const bool plain =
+        header.type == PageType::kDictionary &&
+        (header.encoding == Encoding::kPlain || header.encoding == Encoding::kPlainDictionary) &&
+        !(header.crc && caches_.verify_checksums) &&
+        header.total_bytes() == chunk_.dictionary_bytes &&
+        header.stored_bytes == header.uncompressed_bytes &&
+        header.stored_bytes == uint64_t{header.entries} * ByteWidth(column_.dtype);
+    map_->plain_dictionary_bytes = plain ? header.stored_bytes : 0;
+  }
+  const uint64_t bytes = map_->plain_dictionary_bytes;
+  const uint64_t end = chunk_.offset + chunk_.dictionary_bytes;
+  return bytes > 0 ? std::optional(ByteRange{end - bytes, end}) : std::nullopt;
 }
 
 const LoadedPage& ChunkPages::Dictionary() {

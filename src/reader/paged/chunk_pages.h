@@ -48,6 +48,10 @@ class ChunkPages {
   /// Drops a page of which no row is left to read.
   void Forget(const Page& page);
   const LoadedPage& Dictionary();
+  /// Where the dictionary's values lie, if it is worth trying to decode from a mapping of them.
+  std::optional<ByteRange> MappableDictionary();
+  /// Whether loading the dictionary costs about as little as a sample does.
+  bool DictionaryIsCheap() const { return IsCheap(chunk_.dictionary_bytes); }
 
   uint64_t IndexStride() const { return decoder_.IndexStride(); }
 
@@ -57,6 +61,7 @@ class ChunkPages {
   BufferPool::Lease ReadWhole(ByteRange range);
   /// Null where that does not apply, or small reads are slow.
   std::shared_ptr<LoadedPage> DictionaryInPieces();
+  bool IsCheap(uint64_t stored_bytes) const;
   BoundedCache<LoadedPage>& CacheFor(uint64_t stored_bytes) const;
   uint64_t KeyOf(uint32_t page) const;
   PageStart InFile(PageStart start) const;

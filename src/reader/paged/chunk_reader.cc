@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "base/fail.h"
@@ -84,6 +83,7 @@ class ChunkReader {
       pages_.NotePage(page->range.begin);
       ReadPage(*page);
     }
+    pages_.file().ReadAll(in_place_);
   }
 
  private:
@@ -112,7 +112,7 @@ class ChunkReader {
   /// never take more room in the batch than in the file, so each moves down over bytes that are
   /// done.
   bool MoveInPlace(Windows::Window& window) {
-    std::vector<std::pair<uint64_t, std::span<std::byte>>> moves;
+    std::vector<Transfer> moves;
     PageMap& map = pages_.map();
     for (std::optional<Page> page = map.Find(run_.first); page;
          page = map.Next(*page, run_.end())) {
@@ -126,7 +126,7 @@ class ChunkReader {
         map.windows_from = PageMap::kNoWindows;  // later runs would be fetched twice as well
         return false;
       }
-      moves.emplace_back(offset, std::span(wanted.out, wanted.count * width_));
+      moves.push_back({offset, {wanted.out, wanted.count * width_}});
     }
     window.Close();
     for (const auto& [offset, out] : moves) {
@@ -141,10 +141,9 @@ class ChunkReader {
       ExamineIndexed(pages_, page);
     }
     if (page.kind == Page::Kind::kPlain && !(random_ && RowsTooShortToSeek(pages_))) {
-      const Span wanted = Wanted(page, page.values);
-      pages_.Read(page.values_offset + wanted.first * width_, {wanted.out, wanted.count * width_},
-                  Destination::kBatch);
-      routes_.Add(Route::kInPlace, wanted.count * width_);
+      ReadInPlace(page);
+    } else if (page.kind == Page::Kind::kIndices && DecodeWholeFromMapping(page)) {
+      routes_.Add(Route::kDictionary, page.values * width_);
     } else if (random_ && page.indices) {
       ReadPartOfIndices(page);
     } else {
@@ -152,14 +151,47 @@ class ChunkReader {
     }
   }
 
+  void ReadInPlace(const Page& page) {
+    const Span wanted = Wanted(page, page.values);
+    const Transfer transfer{page.values_offset + wanted.first * width_,
+                            {wanted.out, wanted.count * width_}};
+    if (pages_.caches().extents.enabled()) {
+      pages_.Read(transfer.offset, transfer.out, Destination::kBatch);
+    } else {
+      in_place_.push_back(transfer);
+    }
+    routes_.Add(Route::kInPlace, transfer.out.size());
+  }
+
+  /// A chunk's first page follows its dictionary. If all of it is ours, neither needs loading.
+  bool DecodeWholeFromMapping(const Page& page) {
+    const Span wanted = Wanted(page, page.values);
+    const bool whole = page.number == 0 && wanted.count == page.values;
+    const auto dictionary = whole ? pages_.MappableDictionary() : std::nullopt;
+    if (!dictionary || dictionary->end != page.range.begin) {
+      return false;
+    }
+    return pages_.file().UseMapped(
+        dictionary->begin, page.range.end - dictionary->begin, [&](Bytes both) {
+          HybridDecoder indices = OpenIndices(both.subspan(page.values_offset - dictionary->begin));
+          DecodeIndices(indices, wanted.count, both.first(dictionary->size()), width_, wanted.out);
+        });
+  }
+
   void ReadPartOfIndices(const Page& page) {
     const Span wanted = Wanted(page, page.values);
     const IndexMap::Part part = page.indices->PartFor(wanted.first, wanted.count);
-    const Bytes dictionary = pages_.Dictionary().values;
     const BufferPool::Lease bytes = pages_.caches().pool.Take(part.size);
     pages_.Read(page.values_offset + part.offset, bytes.span());
-    HybridDecoder indices = page.indices->Seek(bytes.span(), wanted.first);
-    DecodeIndices(indices, wanted.count, dictionary, width_, wanted.out);
+    const auto decode = [&](Bytes dictionary) {
+      HybridDecoder indices = page.indices->Seek(bytes.span(), wanted.first);
+      DecodeIndices(indices, wanted.count, dictionary, width_, wanted.out);
+    };
+    // A row uses little of its dictionary. A costly one is kept in memory anyway.
+    const auto mappable = pages_.DictionaryIsCheap() ? pages_.MappableDictionary() : std::nullopt;
+    if (!mappable || !pages_.file().UseMapped(mappable->begin, mappable->size(), decode)) {
+      decode(pages_.Dictionary().values);
+    }
     routes_.Add(Route::kDictionary, wanted.count * width_);
   }
 
@@ -228,6 +260,8 @@ class ChunkReader {
   const uint64_t row_values_;
   const uint64_t width_;
   const bool random_;
+  /// Made together at the end, so that one mapping serves them all.
+  std::vector<Transfer> in_place_;
 };
 
 }  // namespace

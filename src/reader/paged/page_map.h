@@ -92,6 +92,8 @@ class PageMap {
   /// The dictionary page's size with its header, once known.
   std::atomic<uint64_t> dictionary_bytes = 0;
   static constexpr uint64_t kUndecided = UINT64_MAX;
+  /// The bytes of values with which that page ends, if they can be used as they are stored; else 0.
+  std::atomic<uint64_t> plain_dictionary_bytes = kUndecided;
   static constexpr uint64_t kNoWindows = UINT64_MAX - 1;
   /// The row from which the chunk is read through windows.
   std::atomic<uint64_t> windows_from = kUndecided;

@@ -1,4 +1,4 @@
-#include "storage/guarded_copy.h"
+#include "storage/bus_guard.h"
 
 #include <pthread.h>
 
@@ -6,8 +6,6 @@
 #include <csetjmp>
 #include <csignal>
 #include <cstdint>
-
-#include "base/streaming_copy.h"
 
 namespace pqfeed {
 namespace {
@@ -28,6 +26,10 @@ pthread_key_t guarded_range;
 struct sigaction earlier_action;
 /// Not a once-flag, which a fork could leave locked.
 std::atomic<bool> installation_begun = false;
+
+struct ForgetRangeOnExit {
+  ~ForgetRangeOnExit() { pthread_setspecific(guarded_range, nullptr); }
+};
 
 void OnBusError(int number, siginfo_t* info, void* /*context*/) {
   auto* range = static_cast<GuardedRange*>(pthread_getspecific(guarded_range));
@@ -55,7 +57,7 @@ void InstallBusHandler() {
 
 }  // namespace
 
-bool CanCopyGuarded() {
+bool CanGuard() {
   if (!installation_begun && !installation_begun.exchange(true)) {
     InstallBusHandler();
   }
@@ -66,17 +68,16 @@ bool CanCopyGuarded() {
          pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigismember(&blocked, SIGBUS) == 0;
 }
 
-bool CopyGuarded(std::span<const std::byte> mapped, std::byte* out) {
+bool RunGuarded(std::span<const std::byte> mapped, const std::function<void()>& work) {
   GuardedRange range{.bytes = mapped};
+  const ForgetRangeOnExit forget;
   if (sigsetjmp(range.escape, /*savemask=*/0) != 0) {
-    pthread_setspecific(guarded_range, nullptr);
     return false;
   }
   if (pthread_setspecific(guarded_range, &range) != 0) {
     return false;
   }
-  CopyToBatch(mapped, out);  // holds nothing that the jump would leak
-  pthread_setspecific(guarded_range, nullptr);
+  work();
   return true;
 }
 
