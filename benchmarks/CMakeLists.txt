@@ -5,3 +5,6 @@ foreach(name loader pread)
 endforeach()
 target_link_libraries(loader_contender PRIVATE ${XXHASH_LIBRARY})
 add_library(huge_malloc MODULE native/huge_malloc.cc)
+# From the source, so that it does not need the C++ library that pqfeed was linked with.
+add_library(batch_copy MODULE native/batch_copy.cc ${PROJECT_SOURCE_DIR}/src/base/streaming_copy.cc)
+target_include_directories(batch_copy PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -76,6 +76,8 @@ def choose(patterns: str, known: Iterable[str]) -> set[str]:
 def measure(arguments: argparse.Namespace, results: Results, saved: Path) -> None:
     cases = choose(arguments.cases, (case.name for case in CASES))
     contenders = choose(arguments.contenders, CONTENDERS)
+    if not any(case.name in cases and contenders & {*case.contenders} for case in CASES):
+        raise ValueError("none of those contenders takes part in those cases")
     work = arguments.work.resolve()
     tools = Tools(work, may_set_up=not arguments.no_setup)
     store = Store(work, tools)
@@ -93,8 +95,8 @@ def measure(arguments: argparse.Namespace, results: Results, saved: Path) -> Non
             entries = run_case(context, sized, names)
             if arguments.repeats:
                 results.cases.setdefault(case.name, {}).update(entries)
-            results.versions.update(machine.versions(work))
-            results.save(saved)
+                results.versions.update(machine.versions(work))
+                results.save(saved)
             print(f"{case.name}: took {time.monotonic() - start:.0f} s", file=sys.stderr)
 
 
@@ -106,7 +108,7 @@ def render(results: Results, folder: Path, docs: bool) -> None:
         page = ROOT / "docs" / "performance.md"
         page.write_text(report.splice(page.read_text("utf-8"), fragment), encoding="utf-8")
         page.with_name(report.CHART).write_text(picture, encoding="utf-8")
-    print(report.target_table(results))
+    print(*[report.TINY] * results.tiny, report.target_table(results), sep="\n\n")
 
 
 def compare(arguments: argparse.Namespace) -> None:
@@ -116,11 +118,15 @@ def compare(arguments: argparse.Namespace) -> None:
     fresh = not saved.exists() and not arguments.report_only
     results = Results(tiny=arguments.tiny) if fresh else Results.load(saved)
     results.dlio_generate_mb_per_s = arguments.dlio_generate or results.dlio_generate_mb_per_s
+    if arguments.docs and results.tiny:
+        raise ValueError("--docs does not publish tiny results")
     arguments.output.mkdir(parents=True, exist_ok=True)
     if not arguments.report_only:
         if results.tiny != arguments.tiny:
             raise ValueError("tiny and full-size results cannot be merged")
         measure(arguments, results, saved)
+        if not arguments.repeats:
+            return
     results.save(saved)
     render(results, arguments.output, arguments.docs)
 

@@ -1,9 +1,10 @@
 """What the peers share: the job, and copying Arrow's pieces into three batches in rotation."""
 
+import ctypes
 import itertools
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ Ids = NDArray[np.int64]
 Pieces = Iterable[pa.RecordBatch]
 
 HUGE_PAGE = 2 << 20
+# Below this, calling out of Python costs more than a streaming copy saves.
+SMALLEST_STREAMED = 128 << 10
 
 
 class Job:
@@ -30,6 +33,12 @@ class Job:
         self.group_rows = int(values["group_rows"])
         self.widths = [int(width) for width in values["widths"].split()]
         self.shuffled = values["shuffled"] == "1"
+        self.streams = bool(values["copier"])
+        self.copy: Callable[[int, int, int], Any] = ctypes.memmove
+        if self.streams:
+            copy = ctypes.PyDLL(values["copier"]).batch_copy
+            copy.argtypes, copy.restype = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t), None
+            self.copy = copy
         self.npy = values["npy"] == "1"
         self.order: Ids = np.array(Path(values["order"]).read_text().split(), np.int64)
         # Pieces of a 48th of a batch stay in the processor's cache on their way to it.
@@ -74,14 +83,6 @@ def _views(column: Any, width: int) -> Rows | list[Rows]:
     return flat.reshape(-1, width)
 
 
-def _copy(target: Rows, source: Rows | list[Rows]) -> None:
-    if isinstance(source, list):
-        for place, row in enumerate(source):
-            target[place] = row
-    else:
-        target[:] = source
-
-
 class Peer(ABC):
     """A reader of Arrow record batches, which may have any number of rows."""
 
@@ -95,12 +96,23 @@ class Peer(ABC):
     def scan(self, files: int) -> Pieces:
         """All rows of the first files, in order."""
 
-    @abstractmethod
     def take(self, ids: Ids) -> Pieces:
-        """These rows, which are ascending."""
+        """These rows, which are ascending. A peer gives this, or its own `_shuffled`."""
+        raise NotImplementedError
 
     def batches(self, rows: int) -> Iterator[Batch]:
         return self._shuffled(rows) if self.job.shuffled else self._in_order(rows)
+
+    def _copy(self, target: Rows, source: Rows | list[Rows]) -> None:
+        if isinstance(source, list) or not source.flags.c_contiguous:
+            for place, row in enumerate(source):
+                self._copy(target[place], row)
+        elif (
+            self.job.streams and source.nbytes >= SMALLEST_STREAMED and source.shape == target.shape
+        ):
+            self.job.copy(target.ctypes.data, source.ctypes.data, source.nbytes)
+        else:
+            target[:] = source
 
     def _columns(self, pieces: Pieces) -> Iterator[list[Rows | list[Rows]]]:
         for piece in pieces:
@@ -115,7 +127,7 @@ class Peer(ABC):
             while start < size:
                 count = min(size - start, self.job.batch_rows - filled)
                 for target, source in zip(batch, columns, strict=True):
-                    _copy(target[filled : filled + count], source[start : start + count])
+                    self._copy(target[filled : filled + count], source[start : start + count])
                 start, filled = start + count, filled + count
                 if filled == self.job.batch_rows:
                     yield batch
@@ -129,7 +141,7 @@ class Peer(ABC):
             for columns in self._columns(self.take(ids[places])):
                 for target, source in zip(batch, columns, strict=True):
                     for place, row in zip(places[filled:], source, strict=False):
-                        target[place] = row
+                        self._copy(target[place], row)
                 filled += len(columns[0])
             if filled != len(ids):
                 raise RuntimeError(f"asked for {len(ids)} rows, and got {filled}")

@@ -17,7 +17,7 @@ class Contender(Peer):
         """Through `sql`, since `execute` copies the rows once more on their way to Arrow."""
         quoted = path.replace("'", "''")
         rows = self._database.sql(f"FROM read_parquet('{quoted}') {condition}")
-        yield from rows.to_arrow_reader(self.job.batch_rows)
+        yield from rows.to_arrow_reader(self.job.piece_rows)
 
     def scan(self, files: int) -> Pieces:
         for path in self._files[:files]:

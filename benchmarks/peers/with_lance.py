@@ -19,7 +19,11 @@ class Contender(Peer):
 
     def scan(self, files: int) -> Pieces:
         for file in self._files[:files]:
-            yield from file.read_all(batch_size=self.job.piece_rows).to_batches()
+            if self.job.variant == "pairs":
+                for start in range(0, self.job.file_rows, 2):
+                    yield from file.read_range(start, 2, batch_size=2).to_batches()
+            else:
+                yield from file.read_all(batch_size=self.job.piece_rows).to_batches()
 
     def take(self, ids: Ids) -> Pieces:
         for index, rows in split(ids, self.job.file_rows):

@@ -16,8 +16,13 @@ class Contender(Peer):
         ]
 
     def scan(self, files: int) -> Pieces:
+        threads = self.job.threads > 1
         for file in self._files[:files]:
-            yield from file.iter_batches(self.job.piece_rows, use_threads=False)
+            if "groups" in self.job.variant:
+                for group in range(file.num_row_groups):
+                    yield from file.read_row_group(group, use_threads=threads).to_batches()
+            else:
+                yield from file.iter_batches(self.job.piece_rows, use_threads=threads)
 
     def take(self, ids: Ids) -> Pieces:
         """pyarrow cannot skip rows, but it can stop after a group's last wanted one."""

@@ -14,14 +14,15 @@ class Contender(Peer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         vortex.set_worker_threads(job.threads)
+        self._piece_rows = job.piece_rows if "rows" in job.variant else None
         options = {"memory_map" if "mmap" in job.variant else "without_segment_cache": True}
         self._files = [vortex.open(path, **options) for path in job.files("vortex")]
 
     def scan(self, files: int) -> Pieces:
         for file in self._files[:files]:
-            yield from file.to_arrow()
+            yield from file.to_arrow(batch_size=self._piece_rows)
 
     def take(self, ids: Ids) -> Pieces:
         for index, rows in split(ids, self.job.file_rows):
             indices = vortex.array(pa.array(rows, pa.uint64()))
-            yield from self._files[index].to_arrow(indices=indices)
+            yield from self._files[index].to_arrow(indices=indices, batch_size=self._piece_rows)

@@ -33,6 +33,7 @@ BOTH_WAYS = (*OURS, "pqfeed-unmapped")
 LIMIT = (*BOTH_WAYS, "pread", "mapped-copy")
 PARQUET_PEERS = ("pyarrow", "polars", "duckdb", "arrow-rs")
 FORMAT_PEERS = ("lance", "vortex", "arrow-ipc")
+_THREADED_PEERS = ("pyarrow", "polars", "duckdb", "lance", "vortex")
 PARQUET = (*OURS, *PARQUET_PEERS)
 
 FLUX = {8: Dataset(2, 8), 48: Dataset(3, 48), 288: Dataset(2, 288)}
@@ -71,7 +72,15 @@ def _rewritten_and_large() -> list[Case]:
         ),
         large,
         replace(large, name="large-shuffled", title="FLUX in 12 files, shuffled", shuffled=True),
-        Case("two-cores", "FLUX in order on two cores", FLUX[48], LIMIT, cores=2, threads=2),
+        Case(
+            "two-cores",
+            "FLUX in order on two cores",
+            FLUX[48],
+            (*LIMIT, *_THREADED_PEERS),
+            cores=2,
+            threads=2,
+        ),
+        Case("first-epoch", "FLUX in 12 files, first epoch", _LARGE, BOTH_WAYS, "run"),
         Case("readers", "pqfeed run", FLUX[48], (*OURS, "persistent", "reopen"), "run"),
     ]
 
@@ -111,6 +120,10 @@ def _scale() -> list[Case]:
         Case("scale-base", "6 files of 48 rows", _SMALL, OURS),
         Case("scale-files", "60 files of 48 rows", replace(_SMALL, links=60), OURS),
         Case("scale-rows", "6 files of 480 rows", Dataset(1, file_rows=480, links=6), OURS),
+        Case("scale-first-base", "30 files, first epoch", replace(_SMALL, links=30), OURS, "run"),
+        Case(
+            "scale-first-files", "300 files, first epoch", replace(_SMALL, links=300), OURS, "run"
+        ),
     ]
 
 
@@ -119,13 +132,21 @@ def _storage() -> list[Case]:
         return Case(name, title, FLUX[48], OURS + others, method, cache=cache, cores=2, threads=8)
 
     raw = ("raw",)
-    cold_peers = ("pqfeed-unmapped", "pread", "pyarrow", "lance", "vortex")
+    cold_peers = ("pqfeed-unmapped", "pread", *_THREADED_PEERS, "arrow-ipc")
     first = case("direct-first", "FLUX in 12 files, O_DIRECT, first epoch", raw, "run", "direct")
     slow_s3 = case("s3-latency", "One accelerator on S3, 20 ms added", (), "paced", "s3")
     return [
         case("cold", "FLUX in order, cold", cold_peers, "passes", "cold"),
+        replace(
+            case("cold-shuffled", "FLUX shuffled, cold", ("pread", "lance"), "passes", "cold"),
+            shuffled=True,
+        ),
         case("direct", "FLUX in order, O_DIRECT", (*raw, "fio"), "passes", "direct"),
         replace(first, dataset=_LARGE),
+        replace(
+            case("direct-shuffled", "FLUX shuffled, O_DIRECT", raw, "passes", "direct"),
+            shuffled=True,
+        ),
         case("accelerators", "Accelerators sustained, O_DIRECT", raw, "capacity", "direct"),
         case("s3", "FLUX in order, S3 on loopback", raw, "run", "s3"),
         replace(slow_s3, latency_s=0.02),

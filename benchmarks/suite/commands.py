@@ -15,9 +15,11 @@ PASS_SAMPLES_PER_S = 32
 PASS_AU_PERCENT = 90
 
 
-def _run(context: Context, case: Case, reader: str, *settings: str) -> Any:
+def _run(context: Context, case: Case, variant: str, *settings: str) -> Any:
+    reader, _, unmapped = variant.partition(" ")
+    cache = {"direct": "bypass", "warm": "keep" if unmapped else "map"}.get(case.cache, "keep")
+
     def run(data: str | Path, env: dict[str, str] | None) -> Any:
-        cache = "bypass" if case.cache == "direct" else "keep"
         words = ["pqfeed", "run", str(data), "--json", "--reader", reader, "--page-cache", cache]
         command = pinned([*words, f"reader.read_threads={case.threads}", *settings], case.cores)
         return json.loads(output(command, context.timeout_s, env))
@@ -31,10 +33,11 @@ def _run(context: Context, case: Case, reader: str, *settings: str) -> Any:
 
 def run_flat_out(context: Context, case: Case, reader: str) -> Figures:
     """No compute time. Three steps are the least in which `reopen` fills all its batches."""
-    lengths = {"reopen": "train.total_training_steps=3", "paged": "train.epochs=4"}
-    length = [lengths[reader]] if case.cache == "warm" and reader in lengths else []
+    length = ["train.total_training_steps=3"] if reader == "reopen" else []
     result = _run(context, case, reader, "train.computation_time=0", *length)
+    window = result["rates"]["window"]
     return {
+        **({"window_samples_per_s": window["samples_per_s"]} if window else {}),
         **rates(result["payload_bytes"], result["wall_s"], result["cpu_s"]),
         "first_batch_s": result["first_batch_s"],
         "peak_rss_bytes": result["peak_rss_bytes"],

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from suite.cases import Case
 from suite.tools import Tools, Words, peer_environment, python_environment
 
+# Added to a peer's variant: it copies past the processor's cache, as pqfeed does.
+STREAMING = ", streaming copy"
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -29,17 +32,21 @@ class Contender:
             return list(dict.fromkeys(name.replace("mmap", "read") for name in names))
         return list(names)
 
+    @property
+    def is_peer(self) -> bool:
+        return self.program not in ("loader", "pread", "fio", "with_pqfeed")
+
     def layout_in(self, case: Case) -> str:
         return self.layout or ("rewritten" if case.rewritten else "parquet")
 
-    def command(self, tools: Tools) -> tuple[Words, dict[str, str]]:
+    def command(self, tools: Tools, streaming: bool = False) -> tuple[Words, dict[str, str]]:
         if self.program in ("loader", "pread"):
             return [tools.native(self.program)], python_environment()
         if self.program == "with_pqfeed":
             return [sys.executable, "-m", "peers", self.program], python_environment()
         if self.program == "arrow_rs":
-            return [tools.arrow_rs()], peer_environment()
-        return [tools.python(), "-m", "peers", self.program], peer_environment()
+            return [tools.arrow_rs()], peer_environment(streaming)
+        return [tools.python(), "-m", "peers", self.program], peer_environment(streaming)
 
 
 CONTENDERS = {
@@ -52,11 +59,15 @@ CONTENDERS = {
     "pread": Contender("pread", ("pread",), reports="nothing"),
     "mapped-copy": Contender("pread", ("mmap",), reports="nothing"),
     "fio": Contender("fio", ("psync", "libaio")),
-    "pyarrow": Contender("with_pyarrow", ("mmap rows", "mmap batches"), ("mmap rows",), slow=True),
+    "pyarrow": Contender(
+        "with_pyarrow", ("mmap rows", "mmap batches", "mmap groups"), ("mmap rows",), slow=True
+    ),
     "polars": Contender("with_polars", ("stream", "slices"), ("slices", "filter"), slow=True),
-    "duckdb": Contender("with_duckdb", ("stream",), ("filter",), slow=True),
+    "duckdb": Contender("with_duckdb", ("rows", "batches"), ("filter",), slow=True),
     "arrow-rs": Contender("arrow_rs", ("rows", "batches"), ("rows",), slow=True),
-    "lance": Contender("with_lance", ("rows", "batches"), layout="lance"),
-    "vortex": Contender("with_vortex", ("mmap", "read"), layout="vortex"),
+    "lance": Contender(
+        "with_lance", ("rows", "batches", "pairs"), ("rows", "batches"), layout="lance"
+    ),
+    "vortex": Contender("with_vortex", ("mmap", "mmap rows", "read"), layout="vortex"),
     "arrow-ipc": Contender("with_ipc", ("mmap",), layout="ipc"),
 }

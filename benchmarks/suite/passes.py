@@ -6,7 +6,7 @@ from pathlib import Path
 
 from suite import session
 from suite.cases import Case
-from suite.contenders import CONTENDERS, Contender
+from suite.contenders import CONTENDERS, STREAMING, Contender
 from suite.context import Context, Figures, rates
 from suite.data import data_files
 from suite.tools import NoResultError, pinned
@@ -15,7 +15,7 @@ from suite.tools import NoResultError, pinned
 def _arguments(case: Case, variant: str, folder: Path, order_file: str) -> list[str]:
     dataset = case.dataset
     values = {
-        "variant": variant,
+        "variant": variant.removesuffix(STREAMING),
         "folder": folder,
         "order": order_file,
         "threads": case.threads,
@@ -51,16 +51,21 @@ def _expected(context: Context, case: Case, contender: Contender, order: list[in
     return order if contender.reports == "ids" else []
 
 
+def _check(process: session.Session, rows: int, expected: list[int]) -> session.Pass:
+    done = process.request("check", rows)
+    if done.reported != expected[:rows]:
+        raise NoResultError("failed", "it delivered wrong samples")
+    return done
+
+
 def _warm_up(
     process: session.Session, rows: int, most: int, expected: list[int], seconds: float
 ) -> tuple[int, float]:
     """Grows the pass until it lasts `seconds`; returns its rows and the time to the first batch."""
     first_batch_s = 0.0
     while True:
-        done = process.request("check", rows)
+        done = _check(process, rows, expected)
         first_batch_s = first_batch_s or done.first_batch_s
-        if done.reported != expected[:rows]:
-            raise NoResultError("failed", "it delivered wrong samples")
         if rows == most or done.wall_s >= seconds:
             return rows, first_batch_s
         rows = min(most, rows * math.ceil(1.5 * seconds / done.wall_s))
@@ -85,7 +90,9 @@ def _timed_passes(
 
 def measure(context: Context, case: Case, contender: Contender, variant: str) -> Figures:
     dataset, store = case.dataset, context.store
-    words, env = contender.command(context.tools)
+    streaming = variant.endswith(STREAMING)
+    words, env = contender.command(context.tools, streaming)
+    copier = f"copier={context.tools.copier() if streaming else ''}"
     folder = store.folder(dataset, contender.layout_in(case))
     order = _order(context, case)
     expected = _expected(context, case, contender, order)
@@ -94,7 +101,8 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
     rows = least if contender.slow else len(order)
     with tempfile.NamedTemporaryFile("w") as order_file:
         print(*order, file=order_file, flush=True)
-        command = pinned([*words, *_arguments(case, variant, folder, order_file.name)], case.cores)
+        arguments = _arguments(case, variant, folder, order_file.name)
+        command = pinned([*words, *arguments, copier], case.cores)
         if case.cache == "cold":
             store.cool(folder)
         with session.start(command, env, context.timeout_s) as process:
@@ -102,6 +110,9 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
             rows, first_batch_s = _warm_up(process, rows, len(order), expected, context.timed_s)
             passes = _timed_passes(context, case, folder, process, rows)
             peak_bytes = process.counter("status", "VmHWM") * 1024
+            # The timed passes used what the first had learnt, such as page maps.
+            if not contender.slow:
+                _check(process, rows, expected)
     row_bytes = sum(dataset.widths)
     payload = len(passes) * rows * row_bytes
     stored = sum(path.stat().st_size for path in data_files(folder))
@@ -119,6 +130,7 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
     }
     if contender.program == "loader":
         batches = 3 * dataset.batch_rows * row_bytes
+        figures["idle_bytes"] = idle_bytes
         figures["beyond_batches_bytes"] = peak_bytes - idle_bytes - batches
     # The kernel does not count what is copied from a mapping.
     if variant == "paged unmapped":

@@ -9,6 +9,7 @@ from suite.targets import targets
 
 BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 CHART = "performance.svg"
+TINY = "**Tiny data: these figures mean nothing.**"
 
 # Key: heading and scale.
 _COLUMNS = {
@@ -92,7 +93,7 @@ def markdown(results: Results) -> str:
     wins = list(_wins(results))
     measured = [case for case in CASES if case.name in results.cases]
     parts = [
-        *["**Tiny data: these figures mean nothing.**"] * results.tiny,
+        *[TINY] * results.tiny,
         f"![Throughput of each contender]({CHART})",
         "### Targets",
         target_table(results),

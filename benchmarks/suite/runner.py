@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from suite import commands, passes
 from suite.cases import Case
-from suite.contenders import CONTENDERS
+from suite.contenders import CONTENDERS, STREAMING
 from suite.context import Context, Figures
 from suite.results import Entry
 from suite.tools import ROOT, NoResultError
@@ -29,16 +29,26 @@ def _measure(context: Context, case: Case, name: str, variant: str) -> Figures:
 def _first_round(context: Context, case: Case, name: str, entry: Entry) -> None:
     """Tries each setting, and keeps the fastest."""
     variants = CONTENDERS[name].variants(case) if case.method != "generate" else [name]
-    measured, errors = {}, []
-    for variant in variants:
+    measured: dict[str, Figures] = {}
+    errors: list[NoResultError] = []
+
+    def attempt(variant: str) -> None:
         try:
             measured[variant] = _measure(context, case, name, variant)
         except NoResultError as error:
             errors.append(error)
         entry.tried[variant] = measured.get(variant, {}).get("gb_per_s")
+
+    def fastest() -> str:
+        return max(measured, key=lambda variant: entry.tried[variant] or 0)
+
+    for variant in variants:
+        attempt(variant)
     if not measured:
         raise errors[0]
-    entry.variant = max(measured, key=lambda variant: entry.tried[variant] or 0)
+    if CONTENDERS[name].is_peer and case.method == "passes":
+        attempt(fastest() + STREAMING)
+    entry.variant = fastest()
     entry.runs.append(measured[entry.variant])
 
 

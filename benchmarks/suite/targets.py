@@ -105,6 +105,11 @@ class _Targets:
             yield Target(f"{what}, time per sample", time, 1.1, "%", at_most=True)
             memory = _over(*(self.ours(each, "peak_rss_bytes") for each in (case, "scale-base")))
             yield Target(f"{what}, peak memory", memory, 1.02, "%", at_most=True)
+        rates = (
+            self.ours(f"scale-first-{each}", "window_samples_per_s") for each in ("base", "files")
+        )
+        what = "Ten times the files, time per sample in a first epoch"
+        yield Target(what, _over(*rates), 1.1, "%", at_most=True)
         dlio = self.results.dlio_generate_mb_per_s
         what = "DLIO's generator, measured apart" if dlio else "pyarrow's writer"
         other = dlio / 1000 if dlio else self.results.median("generate", "pyarrow", SPEED)

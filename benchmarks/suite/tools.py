@@ -73,8 +73,10 @@ def python_environment() -> dict[str, str]:
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
 
 
-def peer_environment() -> dict[str, str]:
+def peer_environment(streaming: bool = False) -> dict[str, str]:
     env = {**python_environment(), **_ALLOCATORS}
+    if streaming:  # for the copies inside a peer
+        env["GLIBC_TUNABLES"] += ":glibc.cpu.x86_non_temporal_threshold=131072"
     # A wheel would load the system's C++ library, which is too old for conda's own modules.
     library = Path(sys.base_prefix, "lib", "libstdc++.so.6")
     return {**env, "LD_PRELOAD": str(library)} if library.exists() else env
@@ -90,6 +92,9 @@ class Tools:
 
     def native(self, name: str) -> Path:
         return self._built(f"{name}_contender", f"{name}_contender")
+
+    def copier(self) -> Path:
+        return self._built("batch_copy", "libbatch_copy.so")
 
     def on_huge_pages(self) -> dict[str, str]:
         """The environment for fio, whose buffers come from malloc."""

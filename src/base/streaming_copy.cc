@@ -36,7 +36,7 @@ constexpr size_t kLineBytes = 64;
 void CopyToBatch(std::span<const std::byte> source, std::byte* out) {
   size_t done = 0;
 #if defined(__x86_64__)
-  if (source.size() >= 128 * kKiB && __builtin_cpu_supports("avx2")) {
+  if (source.size() >= 16 * kKiB && __builtin_cpu_supports("avx2")) {
     const size_t lead = -reinterpret_cast<uintptr_t>(out) % kLineBytes;
     const size_t lines = (source.size() - lead) / kLineBytes;
     std::ranges::copy(source.first(lead), out);

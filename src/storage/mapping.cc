@@ -49,12 +49,12 @@ std::optional<uint64_t> Mapping::ResidentBytes() const {
 bool Mapping::CopyOut(uint64_t offset, std::span<std::byte> out) {
   for (size_t at = offset - base_; !out.empty();) {
     // Mapped pages count as the process's memory, so let go of those that are done.
-    if (const size_t done = RoundDown(at, kHugePage); done > released_) {
+    if (const size_t done = RoundDown(at, kHugePage); done >= released_ + 2 * kHugePage) {
       madvise(&pages_[released_], done - released_, MADV_DONTNEED);
       released_ = done;
       ThrowIfCancelled();
     }
-    const auto source = pages_.subspan(at, std::min(out.size(), released_ + kHugePage - at));
+    const auto source = pages_.subspan(at, std::min(out.size(), released_ + 2 * kHugePage - at));
     if (!RunGuarded(source, [&] { CopyToBatch(source, out.data()); })) {
       return false;
     }

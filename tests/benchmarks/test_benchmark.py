@@ -19,7 +19,8 @@ def compare(tmp_path):
             [sys.executable, COMPARE, *fixed, *words], capture_output=True, text=True
         )
         assert done.returncode == status, done.stderr
-        return json.loads((tmp_path / "results.json").read_text())
+        saved = tmp_path / "results.json"
+        return json.loads(saved.read_text()) if saved.exists() else None
 
     return run
 
@@ -53,6 +54,14 @@ def test_a_wrong_sample_or_a_timeout_earns_no_figure(compare, tmp_path):
     hashes.write_text(hashes.read_text() + "0")
     entry = compare(*only)["cases"]["flux48"]["pqfeed"]
     assert (entry["reason"], entry["runs"]) == ("it delivered wrong samples", [])
+
+
+def test_only_a_measurement_saves_or_publishes_results(compare):
+    only = ("--cases=flux48", "--contenders=pqfeed")
+    assert compare(*only, "--repeats=0") is None
+    assert compare("--cases=flux8", "--contenders=fio", status=2) is None
+    assert compare(*only, "--docs", status=2) is None
+    assert statuses(compare(*only), "flux48") == {"pqfeed": "ok"}
 
 
 def test_verdicts_come_from_medians(compare, tmp_path):
