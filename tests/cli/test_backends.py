@@ -93,7 +93,7 @@ def test_counts_of_long_rows_equal_straces(cli, tmp_path, mode):
         len(sizes),
         sum(sizes),
     )
-    assert io["mapped_reads"] == (7 if mode == "map" else 0)
+    assert io["mapped_bytes"] > 0.95 * io["bytes"] if mode == "map" else io["mapped_reads"] == 0
     assert any(line.startswith("preadv") for line in calls) == (mode == "bypass")
 
 

@@ -124,20 +124,39 @@ def test_direct_reads_stay_inside_the_callers_rows(tmp_path, lead):
     assert (memory == -1).sum() == lead + 2048
 
 
-def test_mapping_changes_neither_samples_nor_counts(tmp_path):
-    values = tensors(140_000)
-    path = save(tmp_path / "x.parquet", values)
-    counts = []
-    for map_cached in (True, False):
-        path.read_bytes()
-        dataset = pqfeed.Dataset(path, map_cached=map_cached)
-        read_in_order(dataset, values, 8, 1)
-        counts.append(dataset.stats()["io"])
-    mapped, unmapped = counts
-    if not mapped["mapped_reads"]:
+def mapped(dataset):
+    """Its counts, if it has copied anything from a mapping."""
+    io = dataset.stats()["io"]
+    if not io["mapped_reads"]:
         pytest.skip("files are not mapped here")
-    assert mapped["mapped_bytes"] >= values[4:].nbytes
-    assert {**mapped, "mapped_reads": 0, "mapped_bytes": 0} == unmapped
+    return io
+
+
+@pytest.mark.parametrize("layout", ["dlio", "page index", "large pages", "version 2"])
+def test_mapping_changes_neither_samples_nor_the_bytes_counted(tmp_path, layout):
+    values = tensors(140_000)
+    values[:, ::7] = values[0, 0]  # repeats, so that indices do not merely count up
+    path = save(tmp_path / "x.parquet", values, **LAYOUTS[layout])
+    dataset, unmapped = (pqfeed.Dataset(path, map_cached=each) for each in (True, False))
+    assert read_in_order(dataset, values, 12, 1) == pytest.approx(
+        read_in_order(unmapped, values, 12, 1), rel=0.001
+    )
+    assert unmapped.stats()["io"]["mapped_reads"] == 0
+    assert mapped(dataset)["mapped_bytes"] > 0.99 * path.stat().st_size
+    for ids in np.random.default_rng(0).integers(0, [2, 3, 6, ROWS], (6, 4)):
+        assert np.array_equal(dataset.take(ids, threads=2)["x"], values[ids])
+
+
+def test_a_damaged_index_is_refused_in_a_mapping_too(tmp_path):
+    path = save(tmp_path / "x.parquet", tensors(140_000))
+    chunk = pq.ParquetFile(path).metadata.row_group(0).column(0)
+    with path.open("r+b") as file:
+        file.seek(chunk.data_page_offset + 300)
+        file.write(b"\xff" * 8)
+    with pytest.raises(
+        pqfeed.Error, match=r"x\.parquet: row group 0, column 'x'.*is past the dict"
+    ):
+        pqfeed.Dataset(path).take(range(8), threads=1)
 
 
 @pytest.mark.parametrize("seed", range(5))
