@@ -45,8 +45,11 @@ void ThriftReader::Advance(uint64_t count) {
 bool ThriftReader::NextField(Field& field) {
   const uint8_t byte = ReadByte();
   field.type = byte & 0x0f;
-  if (field.type == kStop) {
+  if (byte == kStop) {
     return false;
+  }
+  if (field.type == kStop) {
+    Corrupt("a field has no type");
   }
   const int delta = byte >> 4;
   field.id = delta != 0 ? field.id + delta : static_cast<int16_t>(ReadZigzag());

@@ -159,6 +159,28 @@ def test_a_damaged_index_is_refused_in_a_mapping_too(tmp_path):
         pqfeed.Dataset(path).take(range(8), threads=1)
 
 
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("map_cached", [False, True])
+def test_no_flipped_bit_in_a_dictionarys_header_gives_a_wrong_sample(tmp_path, map_cached, index):
+    values = tensors(60_000)[:2]
+    table = pa.table({"x": pa.FixedSizeListArray.from_arrays(values.ravel(), 60_000)})
+    path = tmp_path / "x.parquet"
+    pq.write_table(table, path, compression="none", write_page_index=index)
+    whole = path.read_bytes()
+    chunk = pq.ParquetFile(path).metadata.row_group(0).column(0)
+    header = range(4, chunk.data_page_offset - np.unique(values).nbytes)
+    refused = 0
+    for offset, bit in itertools.product(header, range(8)):
+        path.write_bytes(whole[:offset] + bytes([whole[offset] ^ 1 << bit]) + whole[offset + 1 :])
+        try:
+            found = pqfeed.Dataset(path, map_cached=map_cached).take([0, 1], threads=1)["x"]
+        except pqfeed.Error:
+            refused += 1
+        else:
+            assert np.array_equal(found, values), (offset, bit)
+    assert refused > 6 * len(header)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_truncating_a_file_under_its_readers_is_an_error(tmp_path, seed):
     values = tensors(140_000)

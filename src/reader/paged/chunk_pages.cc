@@ -171,6 +171,7 @@ std::optional<ByteRange> ChunkPages::MappableDictionary() {
         (header.encoding == Encoding::kPlain || header.encoding == Encoding::kPlainDictionary) &&
         !(header.crc && caches_.verify_checksums) &&
         header.total_bytes() == chunk_.dictionary_bytes &&
+        chunk_.offset + header.total_bytes() == map_->Find(0).range.begin &&
         header.stored_bytes == header.uncompressed_bytes &&
         header.stored_bytes == uint64_t{header.entries} * ByteWidth(column_.dtype);
     map_->plain_dictionary_bytes = plain ? header.stored_bytes : 0;
@@ -189,6 +190,10 @@ const LoadedPage& ChunkPages::Dictionary() {
     const PageHeader header = ReadHeader(chunk_.offset);
     if (header.type != PageType::kDictionary) {
       Corrupt("the chunk has dictionary-coded pages, but does not begin with a dictionary");
+    }
+    // With a page index, nothing else would notice a header that ends too early.
+    if (chunk_.offset + header.total_bytes() != map_->Find(0).range.begin) {
+      Corrupt("damaged page header: the dictionary does not end where the first page begins");
     }
     map_->dictionary_bytes = header.total_bytes();
   }
