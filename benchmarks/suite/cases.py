@@ -22,6 +22,7 @@ class Case:
     shuffled: bool = False
     rewritten: bool = False
     cache: str = "warm"
+    small_pages: bool = False
     cores: int = 1
     threads: int = 1
     max_rows: int | None = None
@@ -55,7 +56,8 @@ def _warm_flux() -> list[Case]:
             Case(f"flux{rows}", f"{title}, in order", dataset, in_order),
             Case(f"flux{rows}-shuffled", f"{title}, shuffled", dataset, everyone, shuffled=True),
         ]
-    return cases
+    title, close = "FLUX, groups of 48, cached in small pages", ("pyarrow", "polars", "arrow-ipc")
+    return [*cases, Case("small-pages", title, FLUX[48], (*LIMIT, *close), small_pages=True)]
 
 
 def _rewritten_and_large() -> list[Case]:

@@ -6,7 +6,7 @@ from suite.cases import CASES
 from suite.report import number
 from suite.results import Results
 
-_SHOWN = ("flux48", "flux48-shuffled", "rewritten-shuffled")
+_SHOWN = ("flux48", "small-pages", "flux48-shuffled", "rewritten-shuffled")
 _WIDTH, _LEFT, _LONGEST, _LINE = 720, 130, 500, 22
 _STYLE = (
     "text{font:13px sans-serif;fill:#1f2328}.title{font-weight:bold}.page{fill:#fff}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from suite.cases import Case
 from suite.context import Context, Figures, rates
-from suite.data import data_files
+from suite.page_cache import data_files
 from suite.tools import installed, output, peer_environment, pinned
 
 PASS_SAMPLES_PER_S = 32

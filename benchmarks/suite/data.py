@@ -1,7 +1,6 @@
-"""The datasets: written once, kept, and brought into or out of the page cache."""
+"""The datasets: written once, and kept."""
 
 import functools
-import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from suite import tables
+from suite.page_cache import PageCache, data_files, evict
 from suite.tools import SETUP_SECONDS, NoResultError, Tools, output, peer_environment
 
 DATA_VERSION = 1
@@ -57,18 +57,6 @@ class Dataset:
         )
 
 
-def data_files(folder: Path) -> list[Path]:
-    """Each file once, however many names it has."""
-    return list({path.stat().st_ino: path for path in sorted(folder.glob("part-*"))}.values())
-
-
-def evict(folder: Path) -> None:
-    for path in data_files(folder):
-        with path.open("rb") as file:
-            os.fdatasync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def _write(dataset: Dataset, folder: Path) -> None:
     """pyarrow's defaults but for the codec, as in DLIO."""
     hashes = []
@@ -91,7 +79,7 @@ class Store:
         self.root = root / f"data-{DATA_VERSION}"
         self.root.mkdir(parents=True, exist_ok=True)
         self._tools = tools
-        self._read_in: set[int] = set()
+        self.cache = PageCache()
 
     def folder(self, dataset: Dataset, layout: str = "parquet") -> Path:
         folder = self.root / f"{dataset.name}.{layout}"
@@ -137,22 +125,6 @@ class Store:
     def hashes(self, dataset: Dataset) -> list[int]:
         """Of the distinct rows, taken from the values before any writer saw them."""
         return _numbers(self.folder(replace(dataset, links=0)) / "_hashes")
-
-    def warm(self, folder: Path) -> None:
-        """Files enter the cache by a sequential read, so that all get folios of one size."""
-        buffer = bytearray(4 << 20)
-        inodes = {path.stat().st_ino for path in data_files(folder)}
-        if not inodes <= self._read_in:
-            evict(folder)
-        self._read_in |= inodes
-        for path in data_files(folder):
-            with path.open("rb", buffering=0) as file:
-                while file.readinto(buffer):
-                    pass
-
-    def cool(self, folder: Path) -> None:
-        evict(folder)
-        self._read_in -= {path.stat().st_ino for path in data_files(folder)}
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from suite import session
 from suite.cases import Case
 from suite.contenders import CONTENDERS, STREAMING, Contender
 from suite.context import Context, Figures, rates
-from suite.data import data_files
+from suite.page_cache import data_files
 from suite.tools import NoResultError, pinned
 
 
@@ -79,7 +79,7 @@ def _timed_passes(
     retries = 3
     while sum(each.wall_s for each in passes) < context.timed_s:
         if case.cache == "cold":
-            context.store.cool(folder)
+            context.store.cache.cool(folder)
         done = process.request("read", rows)
         if case.cache != "warm" or done.fetched_bytes <= 0.005 * rows * sum(case.dataset.widths):
             passes.append(done)
@@ -104,7 +104,7 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
         arguments = _arguments(case, variant, folder, order_file.name)
         command = pinned([*words, *arguments, copier], case.cores)
         if case.cache == "cold":
-            store.cool(folder)
+            store.cache.cool(folder)
         with session.start(command, env, context.timeout_s) as process:
             idle_bytes = process.counter("status", "VmRSS") * 1024
             rows, first_batch_s = _warm_up(process, rows, len(order), expected, context.timed_s)

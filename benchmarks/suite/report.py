@@ -71,6 +71,8 @@ def _case_section(case: Case, entries: dict[str, Entry]) -> str:
     headings = ["contender", *(_COLUMNS[key][0] for key in keys), "runs", "setting"]
     stored = entries.get("pqfeed", Entry()).median("stored_per_payload")
     size = f" The files are {stored:.1%} of the payload." if stored else ""
+    huge = entries.get("pqfeed", Entry()).median("huge_page_share")
+    size += "" if huge is None else f" The cache holds {huge:.0%} of the data in huge pages."
     cores = f"{case.cores} core{'s' * (case.cores > 1)}"
     setting = f"`{case.name}`: {cores}, {case.cache}.{size}"
     return f"#### {case.title}\n\n{setting}\n\n{_table(headings, rows)}"

@@ -13,15 +13,21 @@ from suite.results import Entry
 from suite.tools import ROOT, NoResultError
 
 
+def _run(context: Context, case: Case, name: str, variant: str) -> Figures:
+    if name == "fio":
+        return commands.fio(context, case, variant)
+    if case.method == "passes":
+        return passes.measure(context, case, CONTENDERS[name], variant)
+    return commands.METHODS[case.method](context, case, variant)
+
+
 def _measure(context: Context, case: Case, name: str, variant: str) -> Figures:
     try:
-        if case.cache == "warm":
-            context.store.warm(context.store.folder(case.dataset, CONTENDERS[name].layout_in(case)))
-        if name == "fio":
-            return commands.fio(context, case, variant)
-        if case.method == "passes":
-            return passes.measure(context, case, CONTENDERS[name], variant)
-        return commands.METHODS[case.method](context, case, variant)
+        if case.cache != "warm":
+            return _run(context, case, name, variant)
+        folder = context.store.folder(case.dataset, CONTENDERS[name].layout_in(case))
+        share = context.store.cache.warm(folder, case.small_pages)
+        return {**_run(context, case, name, variant), "huge_page_share": share}
     except OSError as error:
         raise NoResultError("failed", str(error)) from None
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from suite.data import data_files
+from suite.page_cache import data_files
 from suite.tools import ROOT, SETUP_SECONDS, installed, output
 
 
