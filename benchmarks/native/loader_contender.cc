@@ -1,5 +1,5 @@
 // pqfeed as a contender, through its public API. The variant names the reader, and may end in
-// " unmapped".
+// " unmapped" or " kept".
 
 #include <xxhash.h>
 
@@ -50,6 +50,7 @@ class LoaderContender {
       const std::string& variant = job_.Text("variant");
       options.kind = ParseReaderKind(variant.substr(0, variant.find(' ')));
       options.storage.map_cached = !variant.ends_with(" unmapped");
+      options.storage.keep_mapped_bytes = variant.ends_with(" kept") ? UINT64_MAX : 0;
       options.dataset.decode_npy = job_.Flag("npy");
       options.storage.direct_io = job_.Flag("direct");
       reader_ = Reader::Open(job_.Text("folder"), options);

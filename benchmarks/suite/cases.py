@@ -30,6 +30,7 @@ class Case:
 
 
 OURS = ("pqfeed",)
+KEPT = "pqfeed-kept"
 BOTH_WAYS = (*OURS, "pqfeed-unmapped")
 LIMIT = (*BOTH_WAYS, "pread", "mapped-copy")
 PARQUET_PEERS = ("pyarrow", "polars", "duckdb", "arrow-rs")
@@ -47,7 +48,7 @@ _SMALL = Dataset(3, file_rows=48, links=6)
 
 
 def _warm_flux() -> list[Case]:
-    extra = {48: ("pqfeed-python", "raw", *FORMAT_PEERS)}
+    extra = {48: (KEPT, "pqfeed-python", "raw", *FORMAT_PEERS)}
     cases = []
     for rows, dataset in FLUX.items():
         title, everyone = f"FLUX, groups of {rows}", (*LIMIT, *PARQUET_PEERS)
@@ -57,11 +58,13 @@ def _warm_flux() -> list[Case]:
             Case(f"flux{rows}-shuffled", f"{title}, shuffled", dataset, everyone, shuffled=True),
         ]
     title, close = "FLUX, groups of 48, cached in small pages", ("pyarrow", "polars", "arrow-ipc")
-    return [*cases, Case("small-pages", title, FLUX[48], (*LIMIT, *close), small_pages=True)]
+    return [*cases, Case("small-pages", title, FLUX[48], (*LIMIT, KEPT, *close), small_pages=True)]
 
 
 def _rewritten_and_large() -> list[Case]:
-    after = Case("rewritten", "FLUX after rewrite, in order", FLUX[48], LIMIT, rewritten=True)
+    after = Case(
+        "rewritten", "FLUX after rewrite, in order", FLUX[48], (*LIMIT, KEPT), rewritten=True
+    )
     large = Case("large", "FLUX in 12 files, in order", _LARGE, BOTH_WAYS)
     return [
         after,
@@ -69,7 +72,7 @@ def _rewritten_and_large() -> list[Case]:
             after,
             name="rewritten-shuffled",
             title="FLUX after rewrite, shuffled",
-            contenders=(*LIMIT, *PARQUET_PEERS, *FORMAT_PEERS),
+            contenders=(*LIMIT, KEPT, *PARQUET_PEERS, *FORMAT_PEERS),
             shuffled=True,
         ),
         large,

@@ -14,7 +14,7 @@ _STYLE = (
     "@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}.ours{fill:#4493f8}}"
 )
 _KINDS = {
-    **dict.fromkeys(("pqfeed", "pqfeed-unmapped", "pqfeed-python"), "ours"),
+    **dict.fromkeys(("pqfeed", "pqfeed-unmapped", "pqfeed-kept", "pqfeed-python"), "ours"),
     **dict.fromkeys(("pread", "mapped-copy", "raw"), "limit"),
 }
 

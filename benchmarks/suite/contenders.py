@@ -52,6 +52,7 @@ class Contender:
 CONTENDERS = {
     "pqfeed": Contender("loader", ("paged",)),
     "pqfeed-unmapped": Contender("loader", ("paged unmapped",)),
+    "pqfeed-kept": Contender("loader", ("paged kept",)),
     "pqfeed-python": Contender("with_pqfeed", ("paged",)),
     "persistent": Contender("loader", ("persistent",), slow=True),
     "reopen": Contender("loader", ("reopen",), slow=True),

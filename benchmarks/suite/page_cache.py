@@ -20,10 +20,12 @@ def evict(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _read_in(folder: Path, request_bytes: int) -> None:
-    buffer = bytearray(request_bytes)
+def _read_in(folder: Path, small_pages: bool) -> None:
+    buffer = bytearray(4 << 20)
     for path in data_files(folder):
         with path.open("rb", buffering=0) as file:
+            if small_pages:  # without read-ahead, the kernel takes the smallest
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
             while file.readinto(buffer):
                 pass
 
@@ -49,17 +51,16 @@ class PageCache:
 
     def warm(self, folder: Path, small_pages: bool) -> float:
         """Returns the share in huge pages."""
-        request_bytes = 128 << 10 if small_pages else 4 << 20
         inodes = {path.stat().st_ino for path in data_files(folder)}
         if self._filled[:2] == (inodes, small_pages):
-            _read_in(folder, request_bytes)
+            _read_in(folder, small_pages)
             if (share := huge_share(folder)) >= 0.97 * self._filled[2]:
                 return share
         # Huge pages are to be had only while memory is free and in one piece.
         for other in (*self._warmed, folder):
             evict(other)
         self._warmed = [folder]
-        _read_in(folder, request_bytes)
+        _read_in(folder, small_pages)
         self._filled = (inodes, small_pages, huge_share(folder))
         return self._filled[2]
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suite.cases import FLUX, FORMAT_PEERS, MEMORY, PARQUET_PEERS
+from suite.cases import FLUX, FORMAT_PEERS, KEPT, MEMORY, PARQUET_PEERS
 from suite.results import Results
 
 SPEED, CPU = "gb_per_s", "cpu_s_per_gb"
 TIMES = "\N{MULTIPLICATION SIGN}"
+SETTINGS = {"by default": "pqfeed", "files kept mapped": KEPT}
 Figure = float | None
 
 
@@ -49,14 +50,17 @@ class _Targets:
     def ratio(self, case: str, other: str, key: str = SPEED, top: str = "pqfeed") -> Figure:
         return _over(self.results.median(case, top, key), self.results.median(case, other, key))
 
-    def lead(self, case: str, other: str, key: str) -> Figure:
+    def lead(self, case: str, other: str, key: str, top: str = "pqfeed") -> Figure:
         """Above 1 where pqfeed is the better."""
-        return (
-            _over(1, self.ratio(case, other, key)) if key == CPU else self.ratio(case, other, key)
-        )
+        ratio = self.ratio(case, other, key, top)
+        return _over(1, ratio) if key == CPU else ratio
 
-    def against_best(self, what: str, case: str, peers: tuple[str, ...], key: str) -> Target:
-        leads = {peer: lead for peer in peers if (lead := self.lead(case, peer, key)) is not None}
+    def against_best(
+        self, what: str, case: str, peers: tuple[str, ...], key: str, top: str = "pqfeed"
+    ) -> Target:
+        leads = {
+            peer: lead for peer in peers if (lead := self.lead(case, peer, key, top)) is not None
+        }
         best = min(leads, key=leads.__getitem__, default="none")
         bound, unit = (4, TIMES) if key == CPU else (0.9, "%")
         absent = tuple(peer for peer in peers if peer not in leads)
@@ -78,8 +82,10 @@ class _Targets:
                 yield self.against_best(what, f"flux{rows}{suffix}", PARQUET_PEERS, CPU)
         after, formats = "Shuffled after rewrite", "against the best other format"
         yield self.against_best(f"{after}, {parquet}", "rewritten-shuffled", PARQUET_PEERS, CPU)
-        yield self.against_best(f"In order, {formats}", "flux48", FORMAT_PEERS, SPEED)
-        yield self.against_best(f"{after}, {formats}", "rewritten-shuffled", FORMAT_PEERS, SPEED)
+        for order, case in (("In order", "flux48"), (after, "rewritten-shuffled")):
+            for setting, top in SETTINGS.items():
+                what = f"{order}, {setting}, {formats}"
+                yield self.against_best(what, case, FORMAT_PEERS, SPEED, top)
 
     def shuffle(self) -> Iterator[Target]:
         for what, case, most, share in (
@@ -90,6 +96,13 @@ class _Targets:
             yield Target(f"{what}, bytes read over payload", read, most, TIMES, at_most=True)
             speed = _over(self.ours(f"{case}-shuffled"), self.ours(case))
             yield Target(f"{what}, against in order", speed, share, "%")
+        speed = _over(
+            *(
+                self.results.median(each, KEPT, SPEED)
+                for each in ("rewritten-shuffled", "rewritten")
+            )
+        )
+        yield Target("Shuffled after rewrite, files kept mapped, against in order", speed, 0.9, "%")
 
     def scale(self) -> Iterator[Target]:
         cases = [case.name for case in MEMORY]

@@ -26,6 +26,9 @@ struct StorageOptions {
   /// than pread. The first such copy installs a handler for SIGBUS, so that a file cut short is an
   /// error and not a crash; other causes of that signal go to the handler that was there before.
   bool map_cached = true;
+  /// Files of up to this many bytes in all stay mapped while they are open, which speeds up later
+  /// epochs. Their pages are the page cache's: they show as resident, but are not in the budget.
+  uint64_t keep_mapped_bytes = 0;
 };
 
 /// Call once before the program ends, from main and not from an exit handler; afterwards S3 cannot

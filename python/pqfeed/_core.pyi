@@ -35,6 +35,7 @@ class Reader:
         s3: S3Options,
         direct_io: bool,
         map_cached: bool,
+        keep_mapped: int,
         memory: int,
         cache: int,
         verify_checksums: bool,

@@ -56,6 +56,7 @@ class Dataset:
         cache: How much decoded data to keep for re-reads.
         direct_io: Read files with O_DIRECT, past the page cache.
         map_cached: Copy what the page cache holds from a mapping, which is faster than pread.
+        keep_mapped: How much of the files may stay mapped, which speeds up later epochs.
         verify_checksums: Check the pages that carry a checksum.
         max_files: Use only the first files.
         s3: The endpoint and keys, where the AWS variables do not give them.
@@ -76,6 +77,7 @@ class Dataset:
         cache: int | str = 0,
         direct_io: bool = False,
         map_cached: bool = True,
+        keep_mapped: int | str = 0,
         verify_checksums: bool = True,
         max_files: int | None = None,
         s3: S3Options | None = None,
@@ -97,6 +99,7 @@ class Dataset:
             "cache": _size("cache", cache, 0),
             "direct_io": bool(direct_io),
             "map_cached": bool(map_cached),
+            "keep_mapped": _size("keep_mapped", keep_mapped, 0),
             "verify_checksums": bool(verify_checksums),
         }
         if not isinstance(s3, S3Options | None):

@@ -20,19 +20,21 @@ using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 void Open(ReaderHandle* self, const std::vector<nb::bytes>& paths, std::string_view reader,
           const DatasetOptions& dataset, const S3Options& s3, bool direct_io, bool map_cached,
-          uint64_t memory, uint64_t cache, bool verify_checksums) {
+          uint64_t keep_mapped, uint64_t memory, uint64_t cache, bool verify_checksums) {
   std::vector<std::string> names;
   names.reserve(paths.size());
   for (const nb::bytes& path : paths) {
     names.emplace_back(path.c_str(), path.size());
   }
-  new (self)
-      ReaderHandle(names, {.kind = ParseReaderKind(reader),
-                           .dataset = dataset,
-                           .storage = {.direct_io = direct_io, .s3 = s3, .map_cached = map_cached},
-                           .memory_bytes = memory,
-                           .cache_bytes = cache,
-                           .verify_checksums = verify_checksums});
+  new (self) ReaderHandle(names, {.kind = ParseReaderKind(reader),
+                                  .dataset = dataset,
+                                  .storage = {.direct_io = direct_io,
+                                              .s3 = s3,
+                                              .map_cached = map_cached,
+                                              .keep_mapped_bytes = keep_mapped},
+                                  .memory_bytes = memory,
+                                  .cache_bytes = cache,
+                                  .verify_checksums = verify_checksums});
 }
 
 nb::list Take(ReaderHandle& self, const Ids& ids, const std::vector<std::optional<Bytes>>& out,
@@ -56,8 +58,8 @@ void BindReader(nb::module_& module) {
            nb::arg("secret_access_key"), nb::arg("force_path_style").none());
   nb::class_<ReaderHandle>(module, "Reader")
       .def("__init__", &Open, nb::arg("paths"), nb::arg("reader"), nb::arg("dataset"),
-           nb::arg("s3"), nb::arg("direct_io"), nb::arg("map_cached"), nb::arg("memory"),
-           nb::arg("cache"), nb::arg("verify_checksums"))
+           nb::arg("s3"), nb::arg("direct_io"), nb::arg("map_cached"), nb::arg("keep_mapped"),
+           nb::arg("memory"), nb::arg("cache"), nb::arg("verify_checksums"))
       .def("take", &Take, nb::arg("ids"), nb::arg("out").noconvert(), nb::arg("threads"))
       .def("columns", [](ReaderHandle& self) { return DescribeColumns(self.reader()->dataset()); })
       .def("files", [](ReaderHandle& self) { return DescribeFiles(self.reader()->dataset()); })

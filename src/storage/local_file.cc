@@ -4,13 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 
 #include "base/cancel.h"
 #include "base/checked.h"
-#include "storage/bus_guard.h"
-#include "storage/mapping.h"
 #include "storage/watched_file.h"
 
 namespace pqfeed {
@@ -18,8 +15,6 @@ namespace {
 
 /// Keeps a read of a whole column chunk interruptible.
 constexpr uint64_t kLargestRequest = 64 * kMiB;
-/// Below this, making a mapping costs more than its faster copy saves.
-constexpr uint64_t kSmallestMapped = 256 * kKiB;
 
 /// FUSE may number a file anew each time the kernel has forgotten it.
 bool KeepsInodeNumbers(int fd) {
@@ -44,23 +39,14 @@ class LocalFile final : public WatchedFile {
     RequireListed(status.st_size, ModifiedNanoseconds(status));
     if (context_->direct) {
       alignment_ = DirectAlignment();
+    } else if (context_->map_cached) {
+      mapped_.emplace(fd_.get(), info.size, context_->allowance, context_->meter);
     }
   }
 
-  bool MayMap() override {
-    if (!context_->map_cached) {
-      return false;
-    }
-    if (mappable_ == Known::kNotYet) {
-      const bool suits = MapsCheaply(fd_.get()) && ShowsResidence(fd_.get(), info().size);
-      mappable_ = suits ? Known::kYes : Known::kNo;
-    }
-    return mappable_ == Known::kYes && CanGuard();
-  }
+  bool MayMap() override { return mapped_ && mapped_->Possible(); }
 
  private:
-  enum class Known : uint8_t { kNotYet, kYes, kNo };
-
   void OpenDescriptor() {
     // Without O_NONBLOCK, a pipe put in the file's place would block for ever.
     const int flags =
@@ -153,40 +139,12 @@ class LocalFile final : public WatchedFile {
     return (offset | reinterpret_cast<uintptr_t>(address)) % alignment_ == 0;
   }
 
-  /// Whatever goes wrong with a mapping, pread then tells.
   size_t FetchMapped(std::span<const Transfer> transfers) override {
-    const uint64_t begin = transfers.front().offset;
-    const uint64_t size = transfers.back().offset + transfers.back().out.size() - begin;
-    if (size < kSmallestMapped || !MayMap()) {
-      return 0;
-    }
-    uint64_t start = NowNanoseconds();
-    Mapping mapping(fd_.get(), begin, size);
-    if (mapping.ResidentBytes() != size) {
-      return 0;
-    }
-    size_t done = 0;
-    for (; done < transfers.size() && mapping.CopyOut(transfers[done].offset, transfers[done].out);
-         ++done) {
-      const uint64_t now = NowNanoseconds();
-      context_->meter.AddMappedRead(transfers[done].out.size(), now - std::exchange(start, now));
-    }
-    return done;
+    return mapped_ ? mapped_->Copy(transfers) : 0;
   }
 
   bool ShowMapped(uint64_t offset, uint64_t size, const MappedUse& use) override {
-    if (!MayMap()) {
-      return false;
-    }
-    const uint64_t start = NowNanoseconds();
-    const Mapping mapping(fd_.get(), offset, size);
-    const bool cached = mapping.ResidentBytes() == size;
-    const uint64_t waited = NowNanoseconds() - start;  // the rest is decoding
-    if (!cached || !mapping.Use(use)) {
-      return false;
-    }
-    context_->meter.AddMappedRead(size, waited);
-    return true;
+    return mapped_ && mapped_->Show(offset, size, use);
   }
 
   void Fetch(uint64_t offset, std::span<std::byte> out, Destination destination) override {
@@ -256,7 +214,7 @@ class LocalFile final : public WatchedFile {
   std::shared_ptr<LocalContext> context_;
   Descriptor fd_;
   uint64_t alignment_ = 1;
-  std::atomic<Known> mappable_ = Known::kNotYet;
+  std::optional<MappedReads> mapped_;
 };
 
 }  // namespace

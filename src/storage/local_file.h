@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
+#include "storage/mapped_reads.h"
 #include "storage/meter.h"
 #include "storage/posix.h"
 #include "storage/store.h"
@@ -33,12 +34,14 @@ class BouncePool {
 struct LocalContext {
   LocalContext(const StorageOptions& options, std::shared_ptr<SystemCalls> system_calls)
       : direct(options.direct_io),
-        map_cached(options.map_cached && !direct),
+        map_cached(options.map_cached),
+        allowance(options.keep_mapped_bytes),
         calls(std::move(system_calls)),
         meter(options.on_request) {}
 
   bool direct;
   bool map_cached;
+  MappingAllowance allowance;
   std::shared_ptr<SystemCalls> calls;
   Meter meter;
   BouncePool bounce;

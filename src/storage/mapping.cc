@@ -18,12 +18,15 @@
 
 namespace pqfeed {
 
-Mapping::Mapping(int fd, uint64_t offset, size_t size)
-    : base_(RoundDown(offset, kHugePage)), lead_(offset - base_), size_(size) {
-  const size_t length = RoundUp(lead_ + size, kHugePage);
+Mapping::Mapping(int fd, uint64_t offset, size_t size, Life life)
+    : base_(RoundDown(offset, kHugePage)), life_(life) {
+  const size_t length = RoundUp(offset - base_ + size, kHugePage);
   void* start = mmap(nullptr, length, PROT_READ, MAP_SHARED, fd, static_cast<off_t>(base_));
-  if (start != MAP_FAILED) {
-    pages_ = {static_cast<std::byte*>(start), length};
+  if (start == MAP_FAILED) {
+    return;
+  }
+  pages_ = {static_cast<std::byte*>(start), length};
+  if (life == Life::kBrief) {
     madvise(start, length, MADV_DONTFORK);  // a child would never unmap it
   }
 }
@@ -34,27 +37,29 @@ Mapping::~Mapping() {
   }
 }
 
-std::optional<uint64_t> Mapping::ResidentBytes() const {
+std::optional<uint64_t> Mapping::ResidentBytes(uint64_t offset, size_t size) const {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t first = RoundDown(lead_, page);
-  const size_t end = lead_ + size_;
+  const size_t first = RoundDown(offset - base_, page);
+  const size_t end = offset - base_ + size;
   std::vector<unsigned char> flags(CeilDiv(end - first, page));
   if (pages_.empty() || mincore(&pages_[first], end - first, flags.data()) != 0) {
     return std::nullopt;
   }
   const size_t present = std::ranges::count_if(flags, [](auto flag) { return (flag & 1) != 0; });
-  return present == flags.size() ? size_ : std::min(size_ - 1, present * page);
+  return present == flags.size() ? size : std::min(size - 1, present * page);
 }
 
 bool Mapping::CopyOut(uint64_t offset, std::span<std::byte> out) {
+  constexpr size_t kStretch = 2 * kHugePage;
   for (size_t at = offset - base_; !out.empty();) {
-    // Mapped pages count as the process's memory, so let go of those that are done.
-    if (const size_t done = RoundDown(at, kHugePage); done >= released_ + 2 * kHugePage) {
-      madvise(&pages_[released_], done - released_, MADV_DONTNEED);
-      released_ = done;
-      ThrowIfCancelled();
+    ThrowIfCancelled();
+    const size_t stretch = RoundDown(at, kStretch);
+    // Mapped pages count as the process's memory.
+    if (life_ == Life::kBrief && stretch > released_) {
+      madvise(&pages_[released_], stretch - released_, MADV_DONTNEED);
+      released_ = stretch;
     }
-    const auto source = pages_.subspan(at, std::min(out.size(), released_ + 2 * kHugePage - at));
+    const auto source = pages_.subspan(at, std::min(out.size(), stretch + kStretch - at));
     if (!RunGuarded(source, [&] { CopyToBatch(source, out.data()); })) {
       return false;
     }
@@ -64,13 +69,15 @@ bool Mapping::CopyOut(uint64_t offset, std::span<std::byte> out) {
   return true;
 }
 
-bool Mapping::Use(const std::function<void(std::span<const std::byte>)>& use) const {
-  return RunGuarded(pages_, [&] { use(pages_.subspan(lead_, size_)); });
+bool Mapping::Use(uint64_t offset, size_t size,
+                  const std::function<void(std::span<const std::byte>)>& use) const {
+  return RunGuarded(pages_, [&] { use(pages_.subspan(offset - base_, size)); });
 }
 
 bool ShowsResidence(int fd, uint64_t file_bytes) {
   // A page far past the end cannot be resident.
-  return Mapping(fd, RoundUp(file_bytes, kGiB) + kGiB, 1).ResidentBytes() == 0;
+  const uint64_t beyond = RoundUp(file_bytes, kGiB) + kGiB;
+  return Mapping(fd, beyond, 1).ResidentBytes(beyond, 1) == 0;
 }
 
 bool MapsCheaply(int fd) {

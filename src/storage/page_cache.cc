@@ -20,7 +20,8 @@ std::optional<uint64_t> ResidentBytes(int fd, uint64_t size) {
   }
   uint64_t total = 0;
   for (uint64_t offset = 0; offset < size; offset += kWindow) {
-    const auto resident = Mapping(fd, offset, std::min(kWindow, size - offset)).ResidentBytes();
+    const uint64_t part = std::min(kWindow, size - offset);
+    const auto resident = Mapping(fd, offset, part).ResidentBytes(offset, part);
     if (!resident) {
       return std::nullopt;
     }

@@ -34,6 +34,7 @@ def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare, tmp_path):
     assert statuses(first, "flux48") == {
         "pqfeed": "ok",
         "pqfeed-unmapped": "ok",
+        "pqfeed-kept": "ok",
         "pread": "ok",
         "mapped-copy": "ok",
         "pqfeed-python": "ok",
@@ -44,7 +45,7 @@ def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare, tmp_path):
     assert merged["cases"]["flux48"] == first["cases"]["flux48"]
     assert statuses(merged, "flux48-shuffled") == {"pqfeed": "ok"}
     chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
-    assert [each.get("class") for each in chart].count("ours") == 4
+    assert [each.get("class") for each in chart].count("ours") == 5
 
 
 def test_a_wrong_sample_or_a_timeout_earns_no_figure(compare, tmp_path):

@@ -133,11 +133,14 @@ def mapped(dataset):
 
 
 @pytest.mark.parametrize("layout", ["dlio", "page index", "large pages", "version 2"])
-def test_mapping_changes_neither_samples_nor_the_bytes_counted(tmp_path, layout):
+@pytest.mark.parametrize("keep", [0, "1GiB"])
+def test_mapping_changes_neither_samples_nor_the_bytes_counted(tmp_path, layout, keep):
     values = tensors(140_000)
     values[:, ::7] = values[0, 0]  # repeats, so that indices do not merely count up
     path = save(tmp_path / "x.parquet", values, **LAYOUTS[layout])
-    dataset, unmapped = (pqfeed.Dataset(path, map_cached=each) for each in (True, False))
+    dataset, unmapped = (
+        pqfeed.Dataset(path, map_cached=each, keep_mapped=keep) for each in (True, False)
+    )
     assert read_in_order(dataset, values, 12, 1) == pytest.approx(
         read_in_order(unmapped, values, 12, 1), rel=0.001
     )
@@ -182,10 +185,11 @@ def test_no_flipped_bit_in_a_dictionarys_header_gives_a_wrong_sample(tmp_path, m
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_truncating_a_file_under_its_readers_is_an_error(tmp_path, seed):
+@pytest.mark.parametrize("keep", [0, "1GiB"])
+def test_truncating_a_file_under_its_readers_is_an_error(tmp_path, seed, keep):
     values = tensors(140_000)
     path = save(tmp_path / "x.parquet", values)
-    dataset = pqfeed.Dataset(path)
+    dataset = pqfeed.Dataset(path, keep_mapped=keep)
     cut = threading.Timer(0.01 + seed / 300, os.truncate, (path, seed * 1_000_003))
     cut.start()
     with pytest.raises(pqfeed.Error, match=r"x\.parquet changed"):

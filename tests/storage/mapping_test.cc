@@ -61,6 +61,29 @@ TEST_F(MappedReadTest, OnlyLongCachedRangesAreMapped) {
   }
 }
 
+TEST_F(MappedReadTest, FilesStayMappedWithinTheAllowance) {
+  const auto mappings = [&] {
+    std::ifstream maps("/proc/self/maps");
+    size_t count = 0;
+    for (std::string line; std::getline(maps, line);) {
+      count += line.ends_with(path) ? 1 : 0;
+    }
+    return count;
+  };
+  const auto store = OpenLocalStore({.keep_mapped_bytes = 2 * content.size() + 1});
+  std::vector<std::byte> out(20'000);
+  for (int round = 1; round <= 2; ++round) {
+    std::vector<std::shared_ptr<File>> files;
+    for (int each = 0; each < 3; ++each) {
+      files.emplace_back(store->Open(*store->Stat(path)))->ReadAll(std::array{Transfer{7, out}});
+    }
+    EXPECT_EQ(mappings(), 2);
+    EXPECT_EQ(store->stats().mapped_reads, 2 * round);
+  }
+  EXPECT_EQ(mappings(), 0);
+  EXPECT_EQ(MappedOf(77, content.size() - 77, {.keep_mapped_bytes = kGiB}), content.size() - 77);
+}
+
 TEST_F(MappedReadTest, OneMappingServesManyTransfers) {
   const auto store = OpenLocalStore({});
   std::string out(kMiB, '\0');
@@ -84,10 +107,10 @@ TEST_F(MappedReadTest, AFileCutShortDuringACopyEndsOnlyTheCopy) {
   for (const uint64_t size : {3 * kMiB, 100 * kKiB, uint64_t{0}}) {
     folder.Write("data", content);
     Mapping mapping(fd.get(), 5, out.size());
-    ASSERT_EQ(mapping.ResidentBytes(), out.size());
+    ASSERT_EQ(mapping.ResidentBytes(5, out.size()), out.size());
     std::filesystem::resize_file(path, size);
     EXPECT_FALSE(mapping.CopyOut(5, out));
-    EXPECT_FALSE(mapping.Use([&](auto bytes) { out[0] = bytes.back(); }));
+    EXPECT_FALSE(mapping.Use(5, out.size(), [&](auto bytes) { out[0] = bytes.back(); }));
     EXPECT_TRUE(CanGuard());
   }
 }
