@@ -96,13 +96,10 @@ class _Targets:
             yield Target(f"{what}, bytes read over payload", read, most, TIMES, at_most=True)
             speed = _over(self.ours(f"{case}-shuffled"), self.ours(case))
             yield Target(f"{what}, against in order", speed, share, "%")
-        speed = _over(
-            *(
-                self.results.median(each, KEPT, SPEED)
-                for each in ("rewritten-shuffled", "rewritten")
-            )
-        )
-        yield Target("Shuffled after rewrite, files kept mapped, against in order", speed, 0.9, "%")
+        for setting, name in (("files kept mapped", KEPT), ("not mapped", "pqfeed-unmapped")):
+            cases = ("rewritten-shuffled", "rewritten")
+            speed = _over(*(self.results.median(each, name, SPEED) for each in cases))
+            yield Target(f"Shuffled after rewrite, {setting}, against in order", speed, 0.9, "%")
 
     def scale(self) -> Iterator[Target]:
         cases = [case.name for case in MEMORY]
