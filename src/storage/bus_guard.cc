@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <atomic>
 #include <csetjmp>
 #include <csignal>
 #include <cstdint>
@@ -24,8 +23,7 @@ struct GuardedRange {
 /// which a signal handler must not.
 pthread_key_t guarded_range;
 struct sigaction earlier_action;
-/// Not a once-flag, which a fork could leave locked.
-std::atomic<bool> installation_begun = false;
+pthread_once_t installation = PTHREAD_ONCE_INIT;
 
 struct ForgetRangeOnExit {
   ~ForgetRangeOnExit() { pthread_setspecific(guarded_range, nullptr); }
@@ -58,9 +56,7 @@ void InstallBusHandler() {
 }  // namespace
 
 bool CanGuard() {
-  if (!installation_begun && !installation_begun.exchange(true)) {
-    InstallBusHandler();
-  }
+  pthread_once(&installation, InstallBusHandler);
   struct sigaction current{};
   sigset_t blocked;
   return sigaction(SIGBUS, nullptr, &current) == 0 && current.sa_sigaction == OnBusError &&
