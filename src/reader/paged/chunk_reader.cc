@@ -102,6 +102,11 @@ class ChunkReader {
             out_.Row(run_.batch_row) + (begin - run_.first * row_values_) * width_};
   }
 
+  Transfer PlainValues(const Page& page) const {
+    const Span wanted = Wanted(page, page.values);
+    return {page.values_offset + wanted.first * width_, {wanted.out, wanted.count * width_}};
+  }
+
   size_t BatchRow(uint64_t row) const { return run_.batch_row + (row - run_.first); }
 
   std::span<std::byte> Room() const {
@@ -119,14 +124,13 @@ class ChunkReader {
       if (page->kind == Page::Kind::kUnread) {
         ExamineIndexed(pages_, *page);
       }
-      const Span wanted = page->kind == Page::Kind::kPlain ? Wanted(*page, page->values) : Span{};
-      const uint64_t offset = page->values_offset + wanted.first * width_;
-      if (wanted.count == 0 || !window.range().Holds({offset, offset + wanted.count * width_})) {
+      const Transfer move = page->kind == Page::Kind::kPlain ? PlainValues(*page) : Transfer{};
+      if (move.out.empty() || !window.range().Holds({move.offset, move.offset + move.out.size()})) {
         window.Close();
         map.windows_from = PageMap::kNoWindows;  // later runs would be fetched twice as well
         return false;
       }
-      moves.push_back({offset, {wanted.out, wanted.count * width_}});
+      moves.push_back(move);
     }
     window.Close();
     for (const auto& [offset, out] : moves) {
@@ -152,9 +156,7 @@ class ChunkReader {
   }
 
   void ReadInPlace(const Page& page) {
-    const Span wanted = Wanted(page, page.values);
-    const Transfer transfer{page.values_offset + wanted.first * width_,
-                            {wanted.out, wanted.count * width_}};
+    const Transfer transfer = PlainValues(page);
     if (pages_.caches().extents.enabled()) {
       pages_.Read(transfer.offset, transfer.out, Destination::kBatch);
     } else {
