@@ -25,19 +25,34 @@ constexpr size_t kLineBytes = 64;
   _mm256_stream_si256(to + 1, high);
 }
 
+/// One stream does not keep the memory busy, so four are copied side by side.
+constexpr size_t kStreams = 4;
+
 [[gnu::target("avx2")]] void StreamLinesAvx2(const std::byte* source, size_t lines,
                                              std::byte* out) {
-  constexpr size_t kPage = 4 * kKiB;
-  constexpr size_t kBlock = 4 * kPage;
   const size_t size = lines * kLineBytes;
   size_t done = 0;
-  // Intel's processors read ahead only within a page, so several are copied side by side. AMD's
-  // would lose a third of their speed that way.
-  for (; __builtin_cpu_is("intel") && done + kBlock <= size; done += kBlock) {
-    for (size_t line = done; line < done + kPage; line += kLineBytes) {
-      for (size_t at = line; at < done + kBlock; at += kPage) {
-        __builtin_prefetch(source + std::min(at + 4 * kLineBytes, size));
-        StreamLine(source + at, out + at);
+  if (__builtin_cpu_is("intel")) {
+    // These read ahead only within a page, so neighbouring pages take turns by the line.
+    constexpr size_t kPage = 4 * kKiB;
+    for (; done + kStreams * kPage <= size; done += kStreams * kPage) {
+      for (size_t line = done; line < done + kPage; line += kLineBytes) {
+        for (size_t at = line; at < done + kStreams * kPage; at += kPage) {
+          __builtin_prefetch(source + std::min(at + 4 * kLineBytes, size));
+          StreamLine(source + at, out + at);
+        }
+      }
+    }
+  } else if (size >= 64 * kKiB) {
+    // AMD's need long streams and long turns, or they are slower than with one.
+    constexpr size_t kTurn = 512;
+    const size_t stream = size / kStreams / kTurn * kTurn;
+    done = kStreams * stream;
+    for (size_t turn = 0; turn < stream; turn += kTurn) {
+      for (size_t begin = turn; begin < done; begin += stream) {
+        for (size_t at = begin; at < begin + kTurn; at += kLineBytes) {
+          StreamLine(source + at, out + at);
+        }
       }
     }
   }

@@ -109,41 +109,138 @@ class GroupUnpacker {
   }
 }
 
-/// Writes the values of a group whose indices are inside the table.
+/// Writes the table's values for groups of eight packed indices.
 template <typename Number>
-[[PQFEED_AVX2]] inline void WriteGroup(__m256i indices, const std::byte* values, std::byte* out) {
-  // Writers number values as they first meet them, so where few repeat, this is the rule.
-  const __m128i low = _mm256_castsi256_si128(indices);
-  const __m256i consecutive =
-      _mm256_add_epi32(_mm256_broadcastd_epi32(low), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-  if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(indices, consecutive)) == -1) {
-    const size_t first = static_cast<uint32_t>(_mm_cvtsi128_si32(low));
-    PrefetchTable(values + first * sizeof(Number));
-    std::memcpy(out, values + first * sizeof(Number), 8 * sizeof(Number));
-    return;
+class GroupGatherer {
+ public:
+  /// Indices are unpacked this many groups ahead of their use, so that many look-ups overlap.
+  static constexpr size_t kMostGroups = 64;
+
+  [[PQFEED_AVX2]] GroupGatherer(const RunReader& reader, const NumberTable& table)
+      : unpack_(reader.bit_width(), reader.end()), bits_(reader.bit_width()), table_(table) {}
+
+  /// Returns how many groups it wrote. It stops early near the input's end, and near an index that
+  /// is past the table's.
+  [[PQFEED_AVX2]] size_t Write(const std::byte* packed, size_t groups, std::byte* out) const {
+    groups = std::min(groups, kMostGroups);
+    while (groups > 0 && !unpack_.Reaches(packed + (groups - 1) * bits_)) {
+      --groups;
+    }
+    // Writers number values as they first meet them, so where few repeat, this is the rule.
+    if (groups > 1 && (AreConsecutive(unpack_(packed)) || AreConsecutive(unpack_(packed + bits_)))) {
+      return WriteMostlyConsecutive(packed, groups, out);
+    }
+    return WriteScattered(packed, groups, out);
   }
-  std::array<uint64_t, 4> pairs;
-  Store(pairs.data(), indices);
-  for (const uint64_t pair : pairs) {
-    std::memcpy(out, values + (pair & UINT32_MAX) * sizeof(Number), sizeof(Number));
-    std::memcpy(out + sizeof(Number), values + (pair >> 32) * sizeof(Number), sizeof(Number));
-    out += 2 * sizeof(Number);
+
+ private:
+  static constexpr size_t kGroupBytes = 8 * sizeof(Number);
+
+  [[PQFEED_AVX2]] static bool AreConsecutive(__m256i indices) {
+    const __m256i consecutive =
+        _mm256_add_epi32(_mm256_broadcastd_epi32(_mm256_castsi256_si128(indices)),
+                         _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    return _mm256_movemask_epi8(_mm256_cmpeq_epi32(indices, consecutive)) == -1;
   }
-}
+
+  [[PQFEED_AVX2]] static bool AreBelow(__m256i indices, uint32_t count) {
+    const __m256i limit = _mm256_set1_epi32(static_cast<int>(count));
+    return _mm256_movemask_epi8(_mm256_cmpgt_epi32(limit, indices)) == -1;
+  }
+
+  /// The values for two indices, in each pair of lanes. Look-ups wait for the cache, and the fewer
+  /// loads and stores each takes, the more of them the processor holds at once.
+  [[PQFEED_AVX2]] static __m256i LookUpPair(const uint32_t* indices, const std::byte* values) {
+    const auto pair = LoadUnaligned<uint64_t>(reinterpret_cast<const std::byte*>(indices));
+    const auto first = LoadUnaligned<Number>(values + (pair & UINT32_MAX) * sizeof(Number));
+    const auto second = LoadUnaligned<Number>(values + (pair >> 32) * sizeof(Number));
+    if constexpr (sizeof(Number) == 8) {
+      return _mm256_blend_epi32(_mm256_set1_epi64x(first), _mm256_set1_epi64x(second), 0xcc);
+    } else {
+      return _mm256_blend_epi32(_mm256_set1_epi32(first), _mm256_set1_epi32(second), 0xaa);
+    }
+  }
+
+  [[PQFEED_AVX2]] [[gnu::always_inline]] static void LookUpGroup(const uint32_t* indices,
+                                                                 const std::byte* values,
+                                                                 std::byte* out) {
+    if constexpr (sizeof(Number) < 4) {
+#pragma GCC unroll 8
+      for (size_t lane = 0; lane < 8; ++lane) {
+        auto value = LoadUnaligned<Number>(values + size_t{indices[lane]} * sizeof(Number));
+        asm("" : "+r"(value));  // putting a vector together would be slower than eight stores
+        StoreUnaligned(value, out + lane * sizeof(Number));
+      }
+    } else {
+      constexpr int kSecondPair = sizeof(Number) == 8 ? 0xf0 : 0xcc;
+      const __m256i low = _mm256_blend_epi32(LookUpPair(indices, values),
+                                             LookUpPair(indices + 2, values), kSecondPair);
+      const __m256i high = _mm256_blend_epi32(LookUpPair(indices + 4, values),
+                                              LookUpPair(indices + 6, values), kSecondPair);
+      if constexpr (sizeof(Number) == 8) {
+        Store(out, low);
+        Store(out + sizeof low, high);
+      } else {
+        Store(out, _mm256_blend_epi32(low, high, 0xf0));
+      }
+    }
+  }
+
+  [[PQFEED_AVX2]] size_t WriteMostlyConsecutive(const std::byte* packed, size_t groups,
+                                                std::byte* out) const {
+    // Copies, which stores through `out` cannot change, stay in registers.
+    const auto [unpack, bits, table] = *this;
+    for (size_t group = 0; group < groups; ++group, packed += bits, out += kGroupBytes) {
+      PrefetchAhead(packed);
+      PrefetchAhead(out);
+      const __m256i indices = unpack(packed);
+      const size_t first = static_cast<uint32_t>(_mm256_cvtsi256_si32(indices));
+      if (AreConsecutive(indices) && first + 8 <= table.count) [[likely]] {
+        PrefetchTable(table.values + first * sizeof(Number));
+        std::memcpy(out, table.values + first * sizeof(Number), kGroupBytes);
+      } else if (AreBelow(indices, table.count)) {
+        std::array<uint32_t, 8> lanes;
+        Store(lanes.data(), indices);
+        LookUpGroup(lanes.data(), table.values, out);
+      } else {
+        return group;
+      }
+    }
+    return groups;
+  }
+
+  [[PQFEED_AVX2]] size_t WriteScattered(const std::byte* packed, size_t groups,
+                                        std::byte* out) const {
+    const auto [unpack, bits, table] = *this;
+    alignas(32) std::array<uint32_t, 8 * kMostGroups> indices;
+    __m256i highest = _mm256_setzero_si256();
+    for (size_t group = 0; group < groups; ++group, packed += bits) {
+      PrefetchAhead(packed);
+      const __m256i lanes = unpack(packed);
+      highest = _mm256_max_epu32(highest, lanes);
+      Store(&indices[8 * group], lanes);
+    }
+    if (!AreBelow(highest, table.count)) {
+      return 0;
+    }
+    for (size_t group = 0; group < groups; ++group, out += kGroupBytes) {
+      PrefetchAhead(out);
+      LookUpGroup(&indices[8 * group], table.values, out);
+    }
+    return groups;
+  }
+
+  GroupUnpacker unpack_;
+  size_t bits_;
+  NumberTable table_;
+};
 
 template <typename Number>
 [[PQFEED_AVX2]] void GatherAs(RunReader& indices, size_t count, const NumberTable table,
                               std::byte* out) {
-  // A copy, which stores through `out` cannot change, stays in registers.
   RunReader reader = indices;
   const uint32_t bits = reader.bit_width();
-  const GroupUnpacker unpack(bits, reader.end());
-  const __m256i last = _mm256_set1_epi32(static_cast<int>(table.count - 1));
-  const bool in_register = sizeof(Number) == 4 && table.count <= 8;
-  std::array<std::byte, 32> small{};
-  if (in_register) {
-    std::memcpy(small.data(), table.values, table.count * sizeof(Number));
-  }
+  const GroupGatherer<Number> gatherer(reader, table);
   while (count > 0) {
     const RunReader::Run run = reader.Next(count);
     count -= run.count;
@@ -153,21 +250,11 @@ template <typename Number>
         StoreUnaligned(value, out + i * sizeof(Number));
       }
     } else {
-      for (const std::byte* group = run.packed; i + 8 <= run.count && unpack.Reaches(group);
-           i += 8, group += bits) {
-        PrefetchAhead(group);
-        PrefetchAhead(out + i * sizeof(Number));
-        const __m256i lanes = unpack(group);
-        if (_mm256_movemask_epi8(_mm256_cmpgt_epi32(lanes, last)) != 0) {
-          break;  // the loop below names the index
-        }
-        if (in_register) {
-          Store(out + i * sizeof(Number), _mm256_permutevar8x32_epi32(Load(small.data()), lanes));
-        } else {
-          WriteGroup<Number>(lanes, table.values, out + i * sizeof(Number));
-        }
+      for (size_t groups = 1; groups > 0 && i + 8 <= run.count; i += 8 * groups) {
+        groups = gatherer.Write(run.packed + i / 8 * bits, (run.count - i) / 8,
+                                out + i * sizeof(Number));
       }
-      for (; i < run.count; ++i) {
+      for (; i < run.count; ++i) {  // this names an index that is past the table's end
         StoreUnaligned(LookUp<Number>(table, PackedValue(run.packed, reader.end(), bits, i)),
                        out + i * sizeof(Number));
       }
