@@ -43,7 +43,7 @@ constexpr size_t kStreams = 4;
         }
       }
     }
-  } else if (size >= 64 * kKiB) {
+  } else if (size >= 32 * kKiB) {
     // AMD's need long streams and long turns, or they are slower than with one.
     constexpr size_t kTurn = 512;
     const size_t stream = size / kStreams / kTurn * kTurn;

@@ -3,8 +3,6 @@
 #include <brotli/decode.h>
 #include <libdeflate.h>
 #include <lz4.h>
-#include <snappy.h>
-#include <sys/uio.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -15,6 +13,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "format/snappy_stream.h"
 
 namespace pqfeed {
 namespace {
@@ -71,68 +70,12 @@ void CheckYield(uint64_t yield, uint64_t claimed) {
   }
 }
 
-size_t SnappyYield(Bytes stored) {
-  size_t yield = 0;
-  if (!snappy::GetUncompressedLength(Chars(stored), stored.size(), &yield)) {
+void CheckSnappyYield(Bytes stored, uint64_t claimed) {
+  const std::optional<size_t> yield = SnappyYield(stored);
+  if (!yield) {
     FailDamaged(Codec::kSnappy);
   }
-  return yield;
-}
-
-/// This entry point checks the end of `out`, should a mapped stream change after its yield was
-/// read. As GCC builds the library, it is also the faster one on bit-packed pages.
-bool DecompressSnappy(Bytes stored, Output out) {
-  CheckYield(SnappyYield(stored), out.size());
-  const iovec destination{out.data(), out.size()};
-  return snappy::RawUncompressToIOVec(Chars(stored), stored.size(), &destination, 1);
-}
-
-/// The library cannot stop early, so this reads the format's elements itself.
-bool StartSnappy(Bytes stored, Output out) {
-  const auto take = [&](size_t bytes, uint64_t& number) {
-    if (stored.size() < bytes) {
-      return false;
-    }
-    number = 0;
-    std::memcpy(&number, stored.data(), bytes);
-    stored = stored.subspan(bytes);
-    return true;
-  };
-  for (uint64_t length_byte = 0x80; length_byte >= 0x80;) {
-    if (!take(1, length_byte)) {
-      return false;
-    }
-  }
-  size_t done = 0;
-  for (uint64_t tag = 0; done < out.size() && take(1, tag);) {
-    const uint64_t kind = tag & 3;
-    uint64_t length = tag >> 2;
-    if (kind == 0) {  // a literal, whose length may follow in up to four bytes
-      if (length >= 60 && !take(length - 59, length)) {
-        return false;
-      }
-      length = std::min({length + 1, uint64_t{stored.size()}, uint64_t{out.size() - done}});
-      CopyBytes(stored.first(length), &out[done]);
-      stored = stored.subspan(length);
-      done += length;
-      continue;
-    }
-    uint64_t distance = 0;
-    if (!take(kind == 3 ? 4 : kind, distance)) {
-      return false;
-    }
-    if (kind == 1) {
-      distance |= tag >> 5 << 8;
-      length = (length & 7) + 3;
-    }
-    if (distance == 0 || distance > done) {
-      FailDamaged(Codec::kSnappy);
-    }
-    for (const size_t end = std::min<size_t>(done + length + 1, out.size()); done < end; ++done) {
-      out[done] = out[done - distance];
-    }
-  }
-  return done == out.size();
+  CheckYield(*yield, claimed);
 }
 
 /// Some writers join several gzip members, and some write zlib's framing.
@@ -285,6 +228,7 @@ bool TryDecompress(Codec codec, Bytes stored, Output out) {
       CopyBytes(stored, out.data());
       return true;
     case Codec::kSnappy:
+      CheckSnappyYield(stored, out.size());
       return DecompressSnappy(stored, out);
     case Codec::kGzip:
       return DecompressGzip(stored, out);
@@ -320,7 +264,7 @@ void CheckUncompressedSize(Codec codec, Bytes stored, uint64_t uncompressed) {
   if (codec == Codec::kNone) {
     CheckYield(stored.size(), uncompressed);
   } else if (codec == Codec::kSnappy) {
-    CheckYield(SnappyYield(stored), uncompressed);
+    CheckSnappyYield(stored, uncompressed);
   } else if (codec == Codec::kZstd) {
     CheckZstdYield(stored, uncompressed);
   }
@@ -341,8 +285,13 @@ bool DecompressStart(Codec codec, Bytes stored, std::span<std::byte> out) {
     case Codec::kNone:
       CopyBytes(stored.first(std::min(stored.size(), out.size())), out.data());
       return stored.size() >= out.size();
-    case Codec::kSnappy:
-      return StartSnappy(stored, out);
+    case Codec::kSnappy: {
+      const SnappyStart start = StartSnappy(stored, out);
+      if (start == SnappyStart::kDamaged) {
+        FailDamaged(codec);
+      }
+      return start == SnappyStart::kFilled;
+    }
     case Codec::kGzip:
       return StartGzip(stored, out);
     case Codec::kBrotli:

@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "base/checked.h"
+#include "base/units.h"
+#include "format/snappy_stream.h"
 
 namespace pqfeed {
 namespace {
@@ -44,6 +46,17 @@ LevelSections FindLevels(const Nesting& nesting, const PageHeader& header, Bytes
   return sections;
 }
 
+bool OnlyCopiesValues(const PageRules& rules, const PageHeader& header) {
+  if (rules.type.physical != PhysicalType::kByteArray) {
+    return header.is_data() && header.encoding == Encoding::kPlain &&
+           IsStoredAsDelivered(rules.type, rules.delivered);
+  }
+  // Short values are copied faster from a body in one piece.
+  return (header.type == PageType::kDictionary || header.encoding == Encoding::kPlain) &&
+         (rules.delivered == DType::kString || rules.delivered == DType::kBinary) &&
+         header.uncompressed_bytes / kKiB >= header.entries;
+}
+
 }  // namespace
 
 void CheckStoredBody(const PageRules& rules, const PageHeader& header, Bytes stored) {
@@ -69,14 +82,39 @@ void DecompressBody(const PageRules& rules, const PageHeader& header, Bytes stor
   }
 }
 
+std::optional<SplitBody> SplitStoredBody(const PageRules& rules, const PageHeader& header,
+                                         Bytes stored, const Charge& charge) {
+  if (rules.codec != Codec::kSnappy || !OnlyCopiesValues(rules, header)) {
+    return std::nullopt;
+  }
+  Bytes levels = stored.first(header.repetition_bytes + header.definition_bytes);
+  std::optional<SplitBytes> values = SplitSnappy(
+      stored.subspan(levels.size()), header.uncompressed_bytes - levels.size(), charge);
+  if (!values) {
+    return std::nullopt;
+  }
+  if (header.type == PageType::kData) {
+    levels = values->StartOf({0, values->size()});
+    const uint64_t end = FindLevels(rules.nesting, header, levels).end;
+    if (end > levels.size()) {
+      return std::nullopt;
+    }
+    levels = levels.first(end);
+    values->DropFront(end);
+  }
+  return SplitBody{levels, std::move(*values)};
+}
+
 uint32_t FindValues(const Nesting& nesting, const PageHeader& header, Bytes start) {
   return static_cast<uint32_t>(FindLevels(nesting, header, start).end);
 }
 
 DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes body,
-                      const PageStart& start, bool read_whole, const Charge& charge) {
+                      const PageStart& start, bool read_whole, const Charge& charge,
+ const SplitBytes* split) {
   const LevelSections sections = FindLevels(rules.nesting, header, body);
-  if (sections.end > body.size()) {
+  // Mapped levels can differ from what they were when the values were found behind them.
+  if (sections.end > body.size() || (split != nullptr && sections.end != body.size())) {
     Corrupt("the levels are longer than the page");
   }
   std::array<std::vector<std::byte>, 2> converted;
@@ -97,7 +135,7 @@ DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes bo
     // Null tensors part the others into runs.
     const bool one_run = read_whole && (rules.lengths.empty() || page.rows.lists.empty());
     const ValueSection section{header.encoding, page.rows.values, page.values.size(),
-                               body.subspan(sections.end), one_run};
+                               body.subspan(sections.end), one_run, split};
     page.decoder = MakeValueDecoder(rules.type, rules.delivered, section, charge);
   }
   return page;

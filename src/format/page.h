@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "format/codec.h"
@@ -46,6 +47,17 @@ void CheckStoredBody(const PageRules& rules, const PageHeader& header, Bytes sto
 void DecompressBody(const PageRules& rules, const PageHeader& header, Bytes stored,
                     std::span<std::byte> out);
 
+/// A compressed body that need not be decompressed as a whole. It refers to the stored one.
+struct SplitBody {
+  Bytes levels;
+  SplitBytes values;
+};
+
+/// Images and random floats do not compress, and their values are only ever copied. They can go
+/// from the stored body straight to their batch. Empty for every other page.
+std::optional<SplitBody> SplitStoredBody(const PageRules& rules, const PageHeader& header,
+                                         Bytes stored, const Charge& charge);
+
 /// Where a data page's values begin, given the start of its uncompressed body. If that is past the
 /// end of `start`, it is only a lower bound: ask again with that many bytes.
 uint32_t FindValues(const Nesting& nesting, const PageHeader& header, Bytes start);
@@ -59,8 +71,9 @@ struct DataPage {
   std::unique_ptr<ValueDecoder> decoder;
 };
 
-/// `body` is uncompressed. With PageRules::HasPlainNumbers it need only reach to the values.
+/// `body` is uncompressed. With PageRules::HasPlainNumbers or `split` values, it need only reach to the values.
 DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes body,
-                      const PageStart& start, bool read_whole, const Charge& charge);
+                      const PageStart& start, bool read_whole, const Charge& charge,
+ const SplitBytes* split = nullptr);
 
 }  // namespace pqfeed

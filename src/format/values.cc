@@ -90,6 +90,9 @@ Dictionary::Dictionary(const ValueType& type, DType delivered, Bytes body, uint3
   numbers_.values = converted_.get();
 }
 
+Dictionary::Dictionary(const SplitBytes& body, uint32_t count, const Charge& charge)
+    : split_(&body), numbers_{.count = count}, starts_(FindByteArrays(body, count, charge)) {}
+
 void ValueDecoder::DecodeNumbers(const ValueRun& /*run*/, std::byte* /*out*/) const {
   Fail(ErrorKind::kUnsupported, "the page does not hold numbers");
 }

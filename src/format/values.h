@@ -8,6 +8,7 @@
 #include "format/kernels.h"
 #include "format/leaf.h"
 #include "format/page_header.h"
+#include "format/split_bytes.h"
 
 /// The values of a page, without their levels, in the type in which they are delivered.
 /// Bytes may come from a mapped file and change between two looks at them. That may give wrong
@@ -23,28 +24,33 @@ class Dictionary {
  public:
   Dictionary(const ValueType& type, DType delivered, Bytes body, uint32_t count,
              const Charge& charge);
+  /// Of byte arrays that are delivered as they are.
+  Dictionary(const SplitBytes& body, uint32_t count, const Charge& charge);
 
   uint32_t size() const { return numbers_.count; }
   /// Where numbers are delivered.
   const NumberTable& numbers() const { return numbers_; }
   /// Where strings or binary are delivered. Throws kCorrupt for an index past the end.
-  Bytes ByteArray(uint32_t index) const {
+  ByteRange RangeOf(uint32_t index) const {
     if (index >= size()) {
       FailIndex(index, size());
     }
     if (starts_.empty()) {
-      return body_.subspan(size_t{index} * fixed_length_, fixed_length_);
+      return {uint64_t{index} * fixed_length_, (uint64_t{index} + 1) * fixed_length_};
     }
-    return body_.subspan(starts_[index] + 4, starts_[index + 1] - starts_[index] - 4);
+    return {starts_[index] + 4, starts_[index + 1]};
   }
   Bytes body() const { return body_; }
+  /// Where it is not null, it stands for body().
+  const SplitBytes* split() const { return split_; }
 
  private:
   Bytes body_;
+  const SplitBytes* split_ = nullptr;
   NumberTable numbers_;
   std::unique_ptr<std::byte[]> converted_;
   std::vector<uint32_t> starts_;
-  uint32_t fixed_length_;
+  uint32_t fixed_length_ = 0;
 };
 
 /// Values [first, first + count) of a page, and what decoding them takes.
@@ -55,6 +61,8 @@ struct ValueRun {
   Bytes bytes;
   /// Needed where the page's encoding uses one.
   const Dictionary* dictionary = nullptr;
+  /// ValueSection::split, which stands for `bytes`.
+  const SplitBytes* split = nullptr;
 };
 
 /// Decodes any run of one page's values. Immutable, and it keeps no reference to the page's bytes,
@@ -87,6 +95,8 @@ struct ValueSection {
   Bytes bytes;
   /// The values will be decoded in one run, so nothing need be prepared for starting further in.
   bool read_whole = false;
+  /// All of a section of PLAIN byte arrays that are delivered as they are, in place of `bytes`.
+  const SplitBytes* split = nullptr;
 };
 
 /// Throws kCorrupt if the section cannot hold its values, and kUnsupported for an unknown encoding.

@@ -24,7 +24,9 @@ class ChunkReader::PageValues final : public ValueBytes {
   }
 
   void Copy(ByteRange range, std::byte* out) override {
-    if (page_.body) {
+    if (page_.split) {
+      page_.split->values.Copy(range, out);
+    } else if (page_.body) {
       CopyToBatch(View(range), out);
     } else {
       source_.Copy(InFile(range).begin, {out, range.size()});
@@ -269,6 +271,7 @@ PageToCopy ChunkReader::ToCopy(const PagePlace& place, const LoadedPage& page, P
   return {.page = page.data,
           .bytes = values,
           .dictionary = page.uses_dictionary() ? dictionary_->dictionary.get() : nullptr,
+          .split = page.split_values(),
           .nested = rules.nesting.depth() > 0,
           .stored_as_delivered =
               page.encoding == Encoding::kPlain && IsStoredAsDelivered(rules.type, rules.delivered),

@@ -95,7 +95,8 @@ bool PageLoader::RereadsDictionary(uint64_t bytes) const {
          IsStoredAsDelivered(rules_.type, rules_.delivered);
 }
 
-SharedBytes PageLoader::LoadBody(ByteRange range, const PageHeader& header, bool to_keep) {
+SharedBytes PageLoader::LoadBody(ByteRange range, const PageHeader& header, bool to_keep,
+ LoadedPage& page) {
   if (header.total_bytes() != range.size()) {
     Corrupt("damaged page header: it does not describe a page of ", range.size(), " bytes");
   }
@@ -105,8 +106,15 @@ SharedBytes PageLoader::LoadBody(ByteRange range, const PageHeader& header, bool
     CheckStoredBody(rules_, header, stored.bytes);
     return stored;
   }
-  const SharedBytes stored = source_.ViewOnce(range);
+  SharedBytes stored = source_.ViewOnce(range);
   CheckStoredBody(rules_, header, stored.bytes);
+  // A page that is kept for long must be a copy in any case.
+  if (access_ == Access::kSequential && !scan_.keeps_pages) {
+    page.split = SplitStoredBody(rules_, header, stored.bytes, ChargeTo(page, scan_.budget));
+    if (page.split) {
+      return stored;
+    }
+  }
   const auto body = std::make_shared<BufferPool::Lease>(scan_.pool.Take(header.uncompressed_bytes));
   DecompressBody(rules_, header, stored.bytes, body->span());
   return {body->span(), body};
@@ -159,15 +167,16 @@ std::shared_ptr<LoadedPage> PageLoader::LoadData(const PagePlace& place, bool re
   if (!header.is_data() || header.total_bytes() != place.range.size()) {
     Corrupt("damaged page header: this is not a data page of ", place.range.size(), " bytes");
   }
-  const bool in_parts = ReadsInParts(header);
-  const SharedBytes body = in_parts ? LoadLevels(place.range, header)
-                                    : LoadBody(place.range, header, KeepsForLong() && !Expands());
+  auto page = std::make_shared<LoadedPage>();
+  const SharedBytes body = ReadsInParts(header)
+                               ? LoadLevels(place.range, header)
+                               : LoadBody(place.range, header, KeepsForLong() && !Expands(), *page);
   const uint64_t next_row = place.first_row + (place.continues ? 1 : 0);
   const PageStart start{place.carry, group_.first_row + next_row, place.end_row - next_row};
-  auto page = std::make_shared<LoadedPage>();
   // A .npy file is decoded on its own.
-  page->data = OpenDataPage(rules_, header, body.bytes, start, read_whole && !field_.npy,
-                            ChargeTo(*page, scan_.budget));
+  page->data = OpenDataPage(rules_, header, page->split ? page->split->levels : body.bytes, start,
+                            read_whole && !field_.npy, ChargeTo(*page, scan_.budget),
+                            page->split_values());
   page->encoding = header.uses_dictionary() ? Encoding::kRleDictionary : header.encoding;
   if (!ReadsAgain(header)) {
     page->body = body;
@@ -190,9 +199,12 @@ std::shared_ptr<LoadedPage> PageLoader::LoadDictionary(ByteRange range) {
   }
   auto page = std::make_shared<LoadedPage>();
   const bool to_keep = access_ == Access::kRandom && !RereadsDictionary(range.size());
-  page->body = LoadBody(range, header, to_keep);
-  page->dictionary = std::make_unique<Dictionary>(rules_.type, rules_.delivered, page->body->bytes,
-                                                  header.entries, ChargeTo(*page, scan_.budget));
+  page->body = LoadBody(range, header, to_keep, *page);
+  const Charge charge = ChargeTo(*page, scan_.budget);
+  page->dictionary = page->split
+                         ? std::make_unique<Dictionary>(page->split->values, header.entries, charge)
+                         : std::make_unique<Dictionary>(rules_.type, rules_.delivered,
+                                                        page->body->bytes, header.entries, charge);
   return page;
 }
 

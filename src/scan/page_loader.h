@@ -43,7 +43,8 @@ class PageLoader {
 
  private:
   bool KeepsForLong() const { return access_ == Access::kRandom && !long_rows_; }
-  SharedBytes LoadBody(ByteRange range, const PageHeader& header, bool to_keep);
+  /// If it sets `page.split`, it returns the body as stored.
+  SharedBytes LoadBody(ByteRange range, const PageHeader& header, bool to_keep, LoadedPage& page);
   SharedBytes LoadLevels(ByteRange range, const PageHeader& header);
   Route RouteOf(const PageHeader& header, const LoadedPage& page) const;
 

@@ -43,11 +43,13 @@ Slots ValueSlots(const PageRows& page, const Field& field, uint64_t carry, Slots
 /// The values in some slots, with their bytes yet to be fetched.
 ValueRun ValuesIn(const PageToCopy& from, Slots slots) {
   const uint32_t first = from.page.rows.ValuesBefore(slots.begin);
-  return {first, from.page.rows.ValuesBefore(slots.end) - first, {}, from.dictionary};
+  return {first, from.page.rows.ValuesBefore(slots.end) - first, {}, from.dictionary, from.split};
 }
 
 void FetchBytes(const PageToCopy& from, ValueRun& run) {
-  run.bytes = from.bytes.View(from.page.decoder->RangeFor(run.first, run.count));
+  if (run.split == nullptr) {
+    run.bytes = from.bytes.View(from.page.decoder->RangeFor(run.first, run.count));
+  }
 }
 
 /// Writes a number for each slot, and returns whether any was null.

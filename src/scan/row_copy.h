@@ -25,6 +25,8 @@ struct PageToCopy {
   const DataPage& page;
   ValueBytes& bytes;
   const Dictionary* dictionary = nullptr;
+  /// Where this is set, values are not viewed through `bytes`.
+  const SplitBytes* split = nullptr;
   /// The file stores the column in lists.
   bool nested = false;
   /// Its values need only be copied.

@@ -24,6 +24,8 @@ struct LoadedPage {
   Reservation tables;
   /// The uncompressed body. Absent where values are fetched from the file as they are wanted.
   std::optional<SharedBytes> body;
+  /// Where this is set, `body` is still compressed, and the values are taken from here.
+  std::optional<SplitBody> split;
   std::unique_ptr<Dictionary> dictionary;
   DataPage data;
   /// Both names for dictionary indices stand here as kRleDictionary.
@@ -34,6 +36,7 @@ struct LoadedPage {
   /// Rows that have not been delivered since it was loaded.
   std::atomic<int64_t> rows_left = 0;
 
+  const SplitBytes* split_values() const { return split ? &split->values : nullptr; }
   bool uses_dictionary() const { return encoding == Encoding::kRleDictionary && data.decoder; }
   uint64_t cost() const { return 512 + tables.bytes() + (body ? body->bytes.size() : 0); }
 };

@@ -35,19 +35,27 @@ class ByteArrayDecoder final : public ValueDecoder {
       return CopyBytes(run.bytes.first(out.size()), out.data());
     }
     for (uint32_t i = 0; i < run.count; ++i) {
-      AppendValue(Value(run, i), run.bytes, out);
+      if (run.split != nullptr) {
+        AppendValue(RangeOf(run.first + i, 0), *run.split, out);
+      } else {
+        AppendValue(RangeOf(run.first + i, starts_[run.first]), run.bytes, out);
+      }
     }
   }
 
-  Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& /*scratch*/) const override {
-    return Value(run, 0);
+  Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& scratch) const override {
+    return run.split != nullptr ? ValueDecoder::ViewBytes(run, scratch) : Value(run, 0);
   }
 
  private:
+  /// Counted from `base` in the section.
+  ByteRange RangeOf(uint32_t value, uint32_t base) const {
+    return {starts_[value] + length_bytes_ - base, starts_[value + 1] - base};
+  }
+
   Bytes Value(const ValueRun& run, uint32_t i) const {
-    const uint32_t* starts = &starts_[run.first];
-    const uint32_t begin = starts[i] + length_bytes_;
-    return run.bytes.subspan(begin - starts[0], starts[i + 1] - begin);
+    const ByteRange range = RangeOf(run.first + i, starts_[run.first]);
+    return run.bytes.subspan(range.begin, range.size());
   }
 
   std::optional<Converter> converter_;
@@ -169,19 +177,19 @@ class DeltaByteArrayDecoder final : public ValueDecoder {
   std::vector<uint32_t> shorter_;
 };
 
-}  // namespace
-
-std::vector<uint32_t> FindByteArrays(Bytes values, uint32_t count, const Charge& charge) {
-  if (count > values.size() / 4) {
-    Corrupt("the page claims ", count, " values in ", values.size(), " bytes");
+/// `length_at` reads the four bytes at a position.
+template <typename LengthAt>
+std::vector<uint32_t> FollowLengths(uint64_t size, uint32_t count, const Charge& charge,
+                                    const LengthAt& length_at) {
+  if (count > size / 4) {
+    Corrupt("the page claims ", count, " values in ", size, " bytes");
   }
   charge((uint64_t{count} + 1) * sizeof(uint32_t));
   std::vector<uint32_t> starts(size_t{count} + 1);
   uint64_t position = 0;
   for (uint32_t i = 0; i < count; ++i) {
-    const bool has_length = position + 4 <= values.size();
-    position += 4 + uint64_t{has_length ? LoadUnaligned<uint32_t>(&values[position]) : 0};
-    if (position > values.size()) {
+    position += 4 + uint64_t{position + 4 <= size ? length_at(position) : 0};
+    if (position > size) {
       Corrupt("value ", i, " runs past the end of the page");
     }
     starts[i + 1] = static_cast<uint32_t>(position);
@@ -189,9 +197,30 @@ std::vector<uint32_t> FindByteArrays(Bytes values, uint32_t count, const Charge&
   return starts;
 }
 
+}  // namespace
+
+std::vector<uint32_t> FindByteArrays(Bytes values, uint32_t count, const Charge& charge) {
+  return FollowLengths(values.size(), count, charge, [&](uint64_t position) {
+    return LoadUnaligned<uint32_t>(&values[position]);
+  });
+}
+
+std::vector<uint32_t> FindByteArrays(const SplitBytes& values, uint32_t count,
+                                     const Charge& charge) {
+  return FollowLengths(values.size(), count, charge, [&](uint64_t position) {
+    std::array<std::byte, 4> length{};
+    values.Copy({position, position + length.size()}, length.data());
+    return LoadUnaligned<uint32_t>(length.data());
+  });
+}
+
 std::unique_ptr<ValueDecoder> MakePlainByteArrayDecoder(const DecoderInput& input) {
+  const ValueSection& section = input.section;
   return std::make_unique<ByteArrayDecoder>(
-      input, FindByteArrays(input.section.bytes, input.section.count, input.charge), 4);
+      input,
+      section.split != nullptr ? FindByteArrays(*section.split, section.count, input.charge)
+                               : FindByteArrays(section.bytes, section.count, input.charge),
+      4);
 }
 
 std::unique_ptr<ValueDecoder> MakeDeltaLengthDecoder(const DecoderInput& input) {

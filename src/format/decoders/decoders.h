@@ -55,6 +55,8 @@ class BooleanTable {
 
 /// Where each of `count` length-prefixed values begins, and where the last ends.
 std::vector<uint32_t> FindByteArrays(Bytes values, uint32_t count, const Charge& charge);
+std::vector<uint32_t> FindByteArrays(const SplitBytes& values, uint32_t count,
+ const Charge& charge);
 
 /// Decodes the `count` DELTA_BINARY_PACKED lengths at the front of `bytes`, and moves past them.
 /// The result has a spare entry at its end.
@@ -73,18 +75,25 @@ inline uint64_t FillLengths(size_t count, size_t length, int64_t* lengths) {
   return count * length;
 }
 
-/// Copies `value`, which lies in `source`, to the front of `out`, and moves past it. A short value
+/// Copies a value, which lies in `source`, to the front of `out`, and moves past it. A short value
 /// is copied with the bytes after it, which saves a call and is overwritten by the next.
-inline void AppendValue(Bytes value, Bytes source, std::span<std::byte>& out) {
+inline void AppendValue(ByteRange value, Bytes source, std::span<std::byte>& out) {
   constexpr size_t kShort = 32;
-  const auto readable = static_cast<size_t>(source.data() + source.size() - value.data());
-  if (value.size() <= kShort && readable >= kShort && out.size() >= kShort) {
-    std::memcpy(out.data(), value.data(), kShort);
+  if (value.size() <= kShort && source.size() - value.begin >= kShort && out.size() >= kShort) {
+    std::memcpy(out.data(), source.data() + value.begin, kShort);
   } else if (value.size() <= out.size()) {
-    CopyToBatch(value, out.data());
+    CopyToBatch(source.subspan(value.begin, value.size()), out.data());
   } else {
     Corrupt("the page changed while it was decoded");
   }
+  out = out.subspan(value.size());
+}
+
+inline void AppendValue(ByteRange value, const SplitBytes& source, std::span<std::byte>& out) {
+  if (value.size() > out.size()) {
+    Corrupt("the page changed while it was decoded");
+  }
+  source.Copy(value, out.data());
   out = out.subspan(value.size());
 }
 

@@ -31,7 +31,7 @@ class DictionaryDecoder final : public ValueDecoder {
 
   uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const override {
     uint64_t total = 0;
-    ForEachValue(run, [&](Bytes value) {
+    ForEachValue(run, [&](ByteRange value) {
       *lengths++ = static_cast<int64_t>(value.size());
       total += value.size();
     });
@@ -39,14 +39,20 @@ class DictionaryDecoder final : public ValueDecoder {
   }
 
   void DecodeBytes(const ValueRun& run, std::span<std::byte> out) const override {
+    if (const SplitBytes* split = DictionaryOf(run).split()) {
+      return ForEachValue(run, [&](ByteRange value) { AppendValue(value, *split, out); });
+    }
     const Bytes body = DictionaryOf(run).body();
-    ForEachValue(run, [&](Bytes value) { AppendValue(value, body, out); });
+    ForEachValue(run, [&](ByteRange value) { AppendValue(value, body, out); });
   }
 
-  Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& /*scratch*/) const override {
-    Bytes found;
-    ForEachValue(run, [&](Bytes value) { found = value; });
-    return found;
+  Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& scratch) const override {
+    if (DictionaryOf(run).split() != nullptr) {
+      return ValueDecoder::ViewBytes(run, scratch);
+    }
+    ByteRange found;
+    ForEachValue(run, [&](ByteRange value) { found = value; });
+    return DictionaryOf(run).body().subspan(found.begin, found.size());
   }
 
  private:
@@ -64,7 +70,7 @@ class DictionaryDecoder final : public ValueDecoder {
     for (uint32_t left = run.count; left > 0;) {
       const HybridDecoder::Run part = indices.Next(left);
       for (uint32_t i = 0; i < part.count; ++i) {
-        visit(dictionary.ByteArray(part.values.empty() ? part.repeated_value : part.values[i]));
+        visit(dictionary.RangeOf(part.values.empty() ? part.repeated_value : part.values[i]));
       }
       left -= part.count;
     }
