@@ -95,6 +95,9 @@ class LoadOnceCache {
     }
   }
 
+  /// For a value that was found by other means.
+  void CountHit() { ++hits_; }
+
   uint64_t bytes() const { return bytes_; }
   uint64_t hits() const { return hits_; }
   uint64_t misses() const { return misses_; }

@@ -166,8 +166,12 @@ void Catalog::AddUp() {
 }
 
 size_t Catalog::GroupOf(uint64_t id) const {
-  const auto after = std::ranges::upper_bound(tables_.groups, id, {}, &RowGroup::first_id);
-  return static_cast<size_t>(after - tables_.groups.begin()) - 1;
+  // Without branches, which random ids would mispredict.
+  size_t group = 0;
+  for (size_t size = tables_.groups.size(); size > 1; size -= size / 2) {
+    group += tables_.groups[group + size / 2].first_id <= id ? size / 2 : 0;
+  }
+  return group;
 }
 
 Chunk Catalog::chunk(size_t group, size_t field) const {

@@ -102,8 +102,7 @@ std::shared_ptr<const Batch> Prefetcher::Next() {
   }
   auto entry = batches_.Pop();
   next_is_wanted_ = false;
-  OfferWork();
-  lock.unlock();
+  UnlockAndOfferWork(lock);
   return batches_.pool().Lend(std::move(entry));
 }
 
@@ -165,12 +164,27 @@ void Prefetcher::AskForNext() {
 }
 
 // One worker is woken, and wakes the next if work is left, so small batches wake no crowd.
+Prefetcher::Worker* Prefetcher::ChooseWorker() {
+  if (waking_ != nullptr || sleeping_.empty() ||
+      (NextTask().queue == nullptr && !CanDecodeAhead())) {
+    return nullptr;
+  }
+  waking_ = sleeping_.back();
+  sleeping_.pop_back();
+  return waking_;
+}
+
 void Prefetcher::OfferWork() {
-  if (waking_ == nullptr && !sleeping_.empty() &&
-      (NextTask().queue != nullptr || CanDecodeAhead())) {
-    waking_ = sleeping_.back();
-    sleeping_.pop_back();
-    waking_->woken.notify_one();
+  if (Worker* worker = ChooseWorker()) {
+    worker->woken.notify_one();
+  }
+}
+
+void Prefetcher::UnlockAndOfferWork(Lock& lock) {
+  Worker* worker = ChooseWorker();
+  lock.unlock();
+  if (worker != nullptr) {
+    worker->woken.notify_one();
   }
 }
 
@@ -196,8 +210,7 @@ void Prefetcher::Work(Worker& worker) {
 template <typename Action>
 std::exception_ptr Prefetcher::RunUnlocked(Lock& lock, WorkerStats& stats, const Action& action) {
   ++busy_workers_;
-  OfferWork();
-  lock.unlock();
+  UnlockAndOfferWork(lock);
   const uint64_t start = NowNanoseconds();
   const uint64_t storage_start = ThreadStorageNanoseconds();
   std::exception_ptr error;
@@ -306,7 +319,9 @@ void Prefetcher::Finish(JobQueue& queue, BatchJob& job, Lock& lock, WorkerStats&
   }
   job.done = true;
   if (for_consumer) {
+    lock.unlock();
     progressed_.notify_all();
+    lock.lock();
     return;
   }
   while (queue.Ready() != nullptr && !queue.Ready()->error) {

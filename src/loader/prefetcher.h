@@ -56,7 +56,11 @@ class Prefetcher {
   bool CanDecodeAhead();
   bool NextIsReady();
   void AskForNext();
+  /// A sleeping worker that there is work for, which the caller must wake. Null if there is none.
+  Worker* ChooseWorker();
   void OfferWork();
+  /// A thread that is woken under the lock may take this core, only to wait for the lock.
+  void UnlockAndOfferWork(Lock& lock);
 
   void StartWorkers();
   void JoinWorkers();

@@ -213,8 +213,7 @@ void ChunkReader::RequireHeader(PagePlace& place) {
   }
 }
 
-std::shared_ptr<LoadedPage> ChunkReader::Open(PagePlace& place, bool whole,
-                                              const ColumnWriter* out) {
+std::shared_ptr<LoadedPage> ChunkReader::Open(PagePlace& place, bool whole) {
   RequireHeader(place);
   std::shared_ptr<LoadedPage> page = loader_.LoadData(place, whole);
   const PageRows& rows = page->data.rows;
@@ -223,10 +222,6 @@ std::shared_ptr<LoadedPage> ChunkReader::Open(PagePlace& place, bool whole,
     Corrupt("the page holds ", rows.rows, " rows where ", place.end_row - place.first_row,
             " are expected");
   }
-  if (out != nullptr && loader_.Expands()) {
-    PageValues values(context_.source, place, *page);
-    loader_.Expand(*page, ToCopy(place, *page, values), *out);
-  }
   if (place.unconfirmed) {
     const auto lock = LockTable();
     shared_.table.Confirm(place.number);
@@ -234,16 +229,15 @@ std::shared_ptr<LoadedPage> ChunkReader::Open(PagePlace& place, bool whole,
   return page;
 }
 
-std::shared_ptr<LoadedPage> ChunkReader::Load(PagePlace& place, bool whole,
-                                              const ColumnWriter* out) {
+std::shared_ptr<LoadedPage> ChunkReader::Load(PagePlace& place, bool whole) {
   page_offset_ = place.range.begin;
   const uint64_t key = *key_ + 1 + place.number;
   if (whole && context_.access == Access::kSequential && !scan_.keeps_pages) {
     // Nobody else will want it.
     std::shared_ptr<LoadedPage> known = scan_.pages.Find(key);
-    return known ? known : Open(place, true, out);
+    return known ? known : Open(place, true);
   }
-  return Cached(key, [&] { return Open(place, false, out); });
+  return Cached(key, [&] { return Open(place, false); });
 }
 
 void ChunkReader::RequireDictionary(const LoadedPage& page, bool only_user) {
@@ -291,7 +285,7 @@ void ChunkReader::DecodeAhead() {
       for (std::optional place = PageOf(0); place && !shared_.begun;
            place = PageAfter(*place, rows)) {
         ThrowIfCancelled();
-        RequireDictionary(*Load(*place, false, nullptr), false);
+        RequireDictionary(*Load(*place, false), false);
       }
     });
     context_.source.file().CheckUnchanged();
@@ -331,58 +325,116 @@ void ChunkReader::AwaitDecodeAhead() {
                                        shared_.ahead_storage_share));
 }
 
+std::shared_ptr<LoadedPage> ChunkReader::KnownExpanded() {
+  if (!loader_.MayExpand()) {
+    return nullptr;
+  }
+  const auto lock = LockTable();
+  return shared_.expanded.lock();
+}
+
+bool ChunkReader::IsDueToExpand() {
+  const auto lock = LockTable();
+  return loader_.MayExpand() &&
+         shared_.scattered_runs + runs_.size() >= shared_.table.pages().size();
+}
+
+std::shared_ptr<LoadedPage> ChunkReader::Expand(const ColumnWriter& out) {
+  std::shared_ptr<LoadedPage> expanded =
+      loader_.NewExpanded(scan_.StripOf(runs_[0].group, tables_, field_));
+  for (std::optional place = PageOf(0); place; place = PageAfter(*place, loader_.group().rows)) {
+    ThrowIfCancelled();
+    page_offset_ = place->range.begin;
+    const uint64_t key = *key_ + 1 + place->number;
+    std::shared_ptr<LoadedPage> page = scan_.pages.Find(key);
+    page = page ? page : Open(*place, false);
+    PageValues values(context_.source, *place, *page);
+    loader_.AddToExpanded(*place, ToCopy(*place, *page, values), page->route, out, *expanded);
+    scan_.pages.Erase(key);
+  }
+  scan_.pages.Erase(*key_);
+  return expanded;
+}
+
+std::shared_ptr<LoadedPage> ChunkReader::Expanded(const ColumnWriter& out) {
+  if (!loader_.MayExpand()) {
+    return nullptr;
+  }
+  if (std::shared_ptr<LoadedPage> known = KnownExpanded()) {
+    scan_.pages.CountHit();
+    return known;
+  }
+  Locate(loader_.group().rows);
+  if (!IsDueToExpand()) {
+    shared_.scattered_runs += runs_.size();
+    return nullptr;
+  }
+  // Others are to wait for this, rather than load its pages a second time.
+  shared_.scattered_runs = kMaxPagesPerChunk;
+  std::shared_ptr<LoadedPage> expanded =
+      Cached(*key_ + kKeysPerChunk - 1, [&] { return Expand(out); });
+  const auto lock = LockTable();
+  shared_.expanded = expanded;
+  shared_.scattered_runs = 0;
+  return expanded;
+}
+
 void ChunkReader::Read(ColumnWriter& out, RouteTally& routes) {
   AwaitDecodeAhead();
   Explaining([&] {
-    std::optional<PagePlace> place;
-    std::shared_ptr<LoadedPage> page;
-    const auto move_to = [&](const PagePlace& next, const RowRun& run) {
-      ThrowIfCancelled();
-      page.reset();
-      place = next;
-      page = Load(*place, run.first <= next.first_row && next.end_row <= run.end(), &out);
-    };
-    for (auto run = runs_.begin(); run != runs_.end(); ++run) {
-      if (!place || run->first < place->first_row + (place->continues ? 1 : 0) ||
-          run->first >= place->end_row || page->rows_left <= 0) {
-        move_to(PageOf(run->first), *run);
-      }
-      while (true) {
-        const uint64_t begin = std::max(run->first, place->first_row);
-        const uint64_t end = std::min(run->end(), place->end_row);
-        const size_t batch_row = run->batch_row + (begin - run->first);
-        if (page->expanded) {
-          const RowRun part{run->group, begin, end - begin, batch_row};
-          std::span<const RowRun> within(&part, 1);
-          if (part.rows == run->rows) {
-            const auto stop = std::find_if(run, runs_.end(), [&](const RowRun& other) {
-              return other.first < place->first_row || other.end() > place->end_row;
-            });
-            within = {run, stop};
-            run = stop - 1;
-          }
-          routes.Add(page->route, GatherRows(page->body->bytes, page->data.rows.valid,
-                                             place->first_row, within, out));
-        } else if (begin < end) {
-          PageValues values(context_.source, *place, *page);
-          routes.Add(page->route,
-                     CopyRows(ToCopy(*place, *page, values),
-                              static_cast<uint32_t>(begin - place->first_row),
-                              static_cast<uint32_t>(end - place->first_row), batch_row, out));
-          const auto rows = static_cast<int64_t>(end - begin);
-          if (context_.access == Access::kSequential && !scan_.keeps_pages &&
-              page->rows_left.fetch_sub(rows) <= rows) {
-            scan_.pages.Erase(*key_ + 1 + place->number);
-          }
-        }
-        const std::optional<PagePlace> next = PageAfter(*place, run->end());
-        if (!next) {
-          break;
-        }
-        move_to(*next, *run);
-      }
+    const std::shared_ptr<LoadedPage> expanded = Expanded(out);
+    if (!expanded) {
+      return ReadPages(out, routes);
     }
+    auto begin = runs_.begin();
+    const auto gather = [&](auto end, Route route) {
+      routes.Add(route, GatherRows(expanded->body->bytes, expanded->stride,
+                                   expanded->data.rows.valid, {begin, end}, out));
+      begin = end;
+    };
+    for (const auto [end_row, route] : expanded->earlier_routes) {
+      gather(std::ranges::lower_bound(begin, runs_.end(), end_row, {}, &RowRun::first), route);
+    }
+    gather(runs_.end(), expanded->route);
   });
+}
+
+void ChunkReader::ReadPages(ColumnWriter& out, RouteTally& routes) {
+  std::optional<PagePlace> place;
+  std::shared_ptr<LoadedPage> page;
+  const auto move_to = [&](const PagePlace& next, const RowRun& run) {
+    ThrowIfCancelled();
+    page.reset();
+    place = next;
+    page = Load(*place, run.first <= next.first_row && next.end_row <= run.end());
+  };
+  for (const RowRun& run : runs_) {
+    if (!place || run.first < place->first_row + (place->continues ? 1 : 0) ||
+        run.first >= place->end_row || page->rows_left <= 0) {
+      move_to(PageOf(run.first), run);
+    }
+    while (true) {
+      const uint64_t begin = std::max(run.first, place->first_row);
+      const uint64_t end = std::min(run.end(), place->end_row);
+      if (begin < end) {
+        PageValues values(context_.source, *place, *page);
+        routes.Add(page->route, CopyRows(ToCopy(*place, *page, values),
+                                         static_cast<uint32_t>(begin - place->first_row),
+                                         static_cast<uint32_t>(end - place->first_row),
+                                         run.batch_row + (begin - run.first), out));
+        const auto rows = static_cast<int64_t>(end - begin);
+        if (context_.access == Access::kSequential && !scan_.keeps_pages &&
+            page->rows_left.fetch_sub(rows) <= rows) {
+          scan_.pages.Erase(*key_ + 1 + place->number);
+        }
+      }
+      const std::optional<PagePlace> next = PageAfter(*place, run.end());
+      if (!next) {
+        break;
+      }
+      move_to(*next, run);
+    }
+  }
 }
 
 bool ChunkReader::PreparePage(PagePlace& place, uint64_t begin, uint64_t end,
@@ -402,7 +454,7 @@ bool ChunkReader::PreparePage(PagePlace& place, uint64_t begin, uint64_t end,
     if (mostly_wanted || !loader_.ReadsInParts(*place.header)) {
       wanted.push_back(place.range);
     } else if (source.Has(start)) {
-      page = Load(place, false, nullptr);
+      page = Load(place, false);
     } else {
       wanted.push_back(start);
       return false;
@@ -414,8 +466,7 @@ bool ChunkReader::PreparePage(PagePlace& place, uint64_t begin, uint64_t end,
                                                   static_cast<uint32_t>(begin - place.first_row),
                                                   static_cast<uint32_t>(end - place.first_row))));
   }
-  if (place.header && place.header->uses_dictionary() && !(page && page->expanded) &&
-      !scan_.pages.Find(*key_)) {
+  if (place.header && place.header->uses_dictionary() && !scan_.pages.Find(*key_)) {
     wanted.push_back(dictionary_range());
   }
   return true;
@@ -423,12 +474,16 @@ bool ChunkReader::PreparePage(PagePlace& place, uint64_t begin, uint64_t end,
 
 bool ChunkReader::Prepare(std::vector<ByteRange>& wanted) {
   return Explaining([&] {
+    if (KnownExpanded()) {
+      return true;
+    }
     if (!Locate(loader_.group().rows, &wanted)) {
       return false;
     }
+    const RowRun all_rows{.group = runs_[0].group, .rows = loader_.group().rows};
     bool complete = true;
     uint64_t whole_until = 0;
-    for (const RowRun& run : runs_) {
+    for (const RowRun& run : IsDueToExpand() ? std::span(&all_rows, 1) : runs_) {
       if (run.end() < whole_until) {
         continue;
       }
@@ -448,7 +503,7 @@ void ChunkReader::Survey(const std::function<void(const PagePlace&, const Loaded
   Explaining([&] {
     const uint64_t rows = loader_.group().rows;
     for (std::optional place = PageOf(0); place; place = PageAfter(*place, rows)) {
-      const std::shared_ptr<LoadedPage> page = Open(*place, true, nullptr);
+      const std::shared_ptr<LoadedPage> page = Open(*place, true);
       visit(*place, *page);
     }
   });

@@ -60,10 +60,18 @@ class ChunkReader {
   void RequireHeader(PagePlace& place);
   template <typename Loading>
   std::shared_ptr<LoadedPage> Cached(uint64_t key, const Loading& load);
-  std::shared_ptr<LoadedPage> Load(PagePlace& place, bool whole, const ColumnWriter* out);
-  std::shared_ptr<LoadedPage> Open(PagePlace& place, bool whole, const ColumnWriter* out);
+  std::shared_ptr<LoadedPage> Load(PagePlace& place, bool whole);
+  std::shared_ptr<LoadedPage> Open(PagePlace& place, bool whole);
   void RequireDictionary(const LoadedPage& page, bool only_user);
   void AwaitDecodeAhead();
+  std::shared_ptr<LoadedPage> KnownExpanded();
+  /// Once it has been asked for as many runs as it has pages, expanding the chunk costs no more
+  /// than those may have. The pages must have been placed.
+  bool IsDueToExpand();
+  /// Null if the rows are to be read page by page.
+  std::shared_ptr<LoadedPage> Expanded(const ColumnWriter& out);
+  std::shared_ptr<LoadedPage> Expand(const ColumnWriter& out);
+  void ReadPages(ColumnWriter& out, RouteTally& routes);
   PageToCopy ToCopy(const PagePlace& place, const LoadedPage& page, PageValues& values);
 
   ScanState& scan_;

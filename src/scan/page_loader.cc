@@ -44,6 +44,7 @@ PageLoader::PageLoader(ScanState& scan, const ScanState::Limits& limits, ByteSou
       group_(scan.catalog.groups()[group]),
       field_(scan.catalog.fields()[field]),
       rules_(RulesOf(scan, chunk_, field_, scan.catalog.leaf(group_.file, field))),
+      strip_place_(scan.strip_places[field]),
       access_(access),
       runs_(runs),
       long_rows_(chunk_.uncompressed_bytes / kLongRow >= group_.rows) {}
@@ -96,7 +97,7 @@ bool PageLoader::RereadsDictionary(uint64_t bytes) const {
 }
 
 SharedBytes PageLoader::LoadBody(ByteRange range, const PageHeader& header, bool to_keep,
- LoadedPage& page) {
+                                 LoadedPage& page) {
   if (header.total_bytes() != range.size()) {
     Corrupt("damaged page header: it does not describe a page of ", range.size(), " bytes");
   }
@@ -168,15 +169,15 @@ std::shared_ptr<LoadedPage> PageLoader::LoadData(const PagePlace& place, bool re
     Corrupt("damaged page header: this is not a data page of ", place.range.size(), " bytes");
   }
   auto page = std::make_shared<LoadedPage>();
-  const SharedBytes body = ReadsInParts(header)
-                               ? LoadLevels(place.range, header)
-                               : LoadBody(place.range, header, KeepsForLong() && !Expands(), *page);
+  const SharedBytes body =
+      ReadsInParts(header) ? LoadLevels(place.range, header)
+                           : LoadBody(place.range, header, KeepsForLong() && !expanding_, *page);
   const uint64_t next_row = place.first_row + (place.continues ? 1 : 0);
   const PageStart start{place.carry, group_.first_row + next_row, place.end_row - next_row};
   // A .npy file is decoded on its own.
-  page->data = OpenDataPage(rules_, header, page->split ? page->split->levels : body.bytes, start,
-                            read_whole && !field_.npy, ChargeTo(*page, scan_.budget),
-                            page->split_values());
+  page->data =
+      OpenDataPage(rules_, header, page->split ? page->split->levels : body.bytes, start,
+                   read_whole && !field_.npy, ChargeTo(*page, scan_.budget), page->split_values());
   page->encoding = header.uses_dictionary() ? Encoding::kRleDictionary : header.encoding;
   if (!ReadsAgain(header)) {
     page->body = body;
@@ -208,17 +209,35 @@ std::shared_ptr<LoadedPage> PageLoader::LoadDictionary(ByteRange range) {
   return page;
 }
 
-bool PageLoader::Expands() const {
+bool PageLoader::MayExpand() const {
   return KeepsForLong() && limits_.everything_fits && rules_.nesting.depth() == 0 &&
-         field_.column.is_fixed() && field_.lengths.empty() && !field_.npy;
+         strip_place_.stride > 0;
 }
 
-void PageLoader::Expand(LoadedPage& page, const PageToCopy& from, const ColumnWriter& out) {
-  const auto numbers =
-      std::make_shared<BufferPool::Lease>(scan_.pool.Take(page.data.rows.rows * out.row_bytes()));
-  ExpandRows(from, out.null_value(), out.row_bytes(), numbers->span().data());
-  page.body = {numbers->span(), numbers};
-  page.expanded = true;
+std::shared_ptr<LoadedPage> PageLoader::NewExpanded(std::shared_ptr<BufferPool::Lease> strip) {
+  expanding_ = true;
+  auto expanded = std::make_shared<LoadedPage>();
+  expanded->body = {strip->span().subspan(strip_place_.offset), std::move(strip)};
+  expanded->stride = strip_place_.stride;
+  expanded->expanded_bytes = group_.rows * field_.column.row_bytes();
+  return expanded;
+}
+
+void PageLoader::AddToExpanded(const PagePlace& place, const PageToCopy& from, Route route,
+                               const ColumnWriter& out, LoadedPage& expanded) {
+  auto* const numbers = const_cast<std::byte*>(expanded.body->bytes.data());
+  ExpandRows(from, out, expanded.stride, numbers + place.first_row * expanded.stride);
+  if (std::vector<uint8_t>& valid = expanded.data.rows.valid; !from.page.rows.valid.empty()) {
+    if (valid.empty()) {
+      ChargeTo(expanded, scan_.budget)(group_.rows);
+      valid.assign(group_.rows, 1);
+    }
+    std::ranges::copy(from.page.rows.valid, &valid[place.first_row]);
+  }
+  if (place.first_row > 0 && expanded.route != route) {
+    expanded.earlier_routes.push_back({place.first_row, expanded.route});
+  }
+  expanded.route = route;
 }
 
 }  // namespace pqfeed

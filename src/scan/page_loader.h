@@ -37,9 +37,12 @@ class PageLoader {
   /// `place` has its header. With `read_whole`, all rows will be decoded at once.
   std::shared_ptr<LoadedPage> LoadData(const PagePlace& place, bool read_whole);
   std::shared_ptr<LoadedPage> LoadDictionary(ByteRange range);
-  /// Whether the page should be decoded whole now, for rows that will be picked from it later.
-  bool Expands() const;
-  void Expand(LoadedPage& page, const PageToCopy& from, const ColumnWriter& out);
+  /// Whether it pays to decode the chunk whole, for rows that will be picked from it later.
+  bool MayExpand() const;
+  /// An expanded chunk with room for all rows, which AddToExpanded fills page after page.
+  std::shared_ptr<LoadedPage> NewExpanded(std::shared_ptr<BufferPool::Lease> strip);
+  void AddToExpanded(const PagePlace& place, const PageToCopy& from, Route route,
+                     const ColumnWriter& out, LoadedPage& expanded);
 
  private:
   bool KeepsForLong() const { return access_ == Access::kRandom && !long_rows_; }
@@ -55,10 +58,13 @@ class PageLoader {
   const RowGroup& group_;
   const Field& field_;
   const PageRules rules_;
+  const StripPlace strip_place_;
   const Access access_;
   const size_t runs_;
   /// A row is worth a read of its own.
   const bool long_rows_;
+  /// Pages are loaded only to be expanded.
+  bool expanding_ = false;
 };
 
 }  // namespace pqfeed

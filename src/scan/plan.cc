@@ -1,6 +1,7 @@
 #include "scan/plan.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -27,6 +28,33 @@ std::vector<Slice> CutFields(std::span<const uint64_t> costs, uint64_t total, si
     }
   }
   return cuts;
+}
+
+/// By group, and then by row. A large shuffled batch is sorted a byte at a time, since comparing
+/// would mispredict every other branch.
+void SortByPlace(std::vector<RowRun>& runs) {
+  constexpr size_t kDigits = 256;
+  if (runs.size() < kDigits) {
+    std::ranges::sort(runs, {}, [](const RowRun& run) { return std::pair(run.group, run.first); });
+    return;
+  }
+  std::vector<RowRun> sorted(runs.size());
+  const auto sort_by = [&](auto RowRun::* key) {
+    const uint64_t highest = std::ranges::max(runs, {}, key).*key;
+    for (int shift = 0; shift < 64 && highest >> shift > 0; shift += 8) {
+      std::array<size_t, kDigits> starts{};
+      for (const RowRun& run : runs) {
+        ++starts[(run.*key >> shift) % kDigits];
+      }
+      std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+      for (const RowRun& run : runs) {
+        sorted[starts[(run.*key >> shift) % kDigits]++] = run;
+      }
+      runs.swap(sorted);
+    }
+  };
+  sort_by(&RowRun::first);
+  sort_by(&RowRun::group);
 }
 
 }  // namespace
@@ -95,7 +123,7 @@ BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const uint64_t> field_b
   const uint64_t rows = runs.back().batch_row + runs.back().rows;
   const bool random = access == Access::kRandom;
   if (random) {
-    std::ranges::sort(runs, {}, [](const RowRun& run) { return std::pair(run.group, run.first); });
+    SortByPlace(runs);
   }
   std::vector<uint64_t> field_costs(std::max<size_t>(field_bytes.size(), 1), 1);
   for (size_t field = 0; field < field_bytes.size(); ++field) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/checked.h"
+#include "base/units.h"
 #include "format/kernels.h"
 #include "format/shape_mismatch.h"
 #include "scan/with_width.h"
@@ -208,34 +210,48 @@ uint64_t CopyRows(const PageToCopy& from, uint32_t begin, uint32_t end, size_t b
   return 0;
 }
 
-void ExpandRows(const PageToCopy& from, const std::byte* null_value, size_t width, std::byte* out) {
-  CopyNumbers(from, {0, from.page.rows.rows}, null_value, width, out);
+void ExpandRows(const PageToCopy& from, const ColumnWriter& column, size_t stride, std::byte* out) {
+  const uint32_t rows = from.page.rows.rows;
+  // Less than CopyToBatch would take past the processor's cache.
+  const auto step = static_cast<uint32_t>(CeilDiv(8 * kKiB, column.row_bytes()));
+  std::vector<std::byte> block(step * column.row_bytes());
+  WithWidth(column.row_bytes(), [&](auto width) {
+    for (uint32_t begin = 0; begin < rows; begin += step) {
+      const Slots slots{begin, std::min(rows, begin + step)};
+      CopyNumbers(from, slots, column.null_value(), width, block.data());
+      const std::byte* const source = block.data();
+      std::byte* const target = out + begin * stride;
+      for (size_t row = 0, count = slots.size(), apart = stride; row < count; ++row) {
+        std::memcpy(target + row * apart, source + row * width, width);
+      }
+    }
+  });
 }
 
-uint64_t GatherRows(Bytes numbers, std::span<const uint8_t> valid, uint64_t first_row,
+uint64_t GatherRows(Bytes numbers, size_t stride, std::span<const uint8_t> valid,
                     std::span<const RowRun> runs, ColumnWriter& out) {
   uint64_t rows = 0;
-  WithWidth(out.row_bytes(), [&](auto width) {
-    std::byte* const column = out.Row(0);
-    uint64_t count = 0;
-    // Each is a miss in the processor's cache, so they are asked for side by side.
+  // Captured by value, since the compiler must assume that a store of bytes changes anything else.
+  WithWidth(out.row_bytes(), [=, &rows, column = out.Row(0)](auto width) {
+    // Many are a miss in the processor's cache, so they are asked for side by side.
     constexpr size_t kAhead = 24;
-    const auto ask = [&](const RowRun& run) {
-      __builtin_prefetch(numbers.data() + (run.first - first_row) * width);
+    const auto ask = [=](const RowRun& run) {
+      __builtin_prefetch(numbers.data() + run.first * stride);
+      __builtin_prefetch(column + run.batch_row * width);
       if (!valid.empty()) {
-        __builtin_prefetch(&valid[run.first - first_row]);
+        __builtin_prefetch(&valid[run.first]);
       }
     };
     std::ranges::for_each(runs.first(std::min(kAhead, runs.size())), ask);
-    for (const RowRun& run : runs) {
-      if (&runs.back() - &run >= ptrdiff_t{kAhead}) {
-        ask((&run)[kAhead]);
+    uint64_t count = 0;
+    for (size_t index = 0; index < runs.size(); ++index) {
+      if (index + kAhead < runs.size()) {
+        ask(runs[index + kAhead]);
       }
-      const std::byte* source = numbers.data() + (run.first - first_row) * width;
-      if (run.rows == 1) {
-        std::memcpy(column + run.batch_row * width, source, width);
-      } else {
-        std::memcpy(column + run.batch_row * width, source, run.rows * width);
+      const RowRun run = runs[index];
+      for (uint64_t row = 0; row < run.rows; ++row) {
+        std::memcpy(column + (run.batch_row + row) * width,
+                    numbers.data() + (run.first + row) * stride, width);
       }
       count += run.rows;
     }
@@ -245,7 +261,7 @@ uint64_t GatherRows(Bytes numbers, std::span<const uint8_t> valid, uint64_t firs
     return rows * out.row_bytes();
   }
   for (const RowRun& run : runs) {
-    const auto mask = valid.subspan(run.first - first_row, run.rows);
+    const auto mask = valid.subspan(run.first, run.rows);
     if (const size_t present = run.rows == 1 ? mask[0] : CountOnes(mask); present < run.rows) {
       out.MarkNullValues(run.batch_row, mask);
       rows -= run.rows - present;

@@ -46,11 +46,11 @@ ByteRange ValueRangeOfRows(const DataPage& page, const Field& field, uint64_t ca
 uint64_t CopyRows(const PageToCopy& from, uint32_t begin, uint32_t end, size_t batch_row,
                   ColumnWriter& out);
 
-/// Decodes a page of scalar numbers whole: a number for each row, `null_value` for a null.
-void ExpandRows(const PageToCopy& from, const std::byte* null_value, size_t width, std::byte* out);
+/// Decodes a page of scalar numbers whole, as `column` would get them, to `stride` bytes apart.
+void ExpandRows(const PageToCopy& from, const ColumnWriter& column, size_t stride, std::byte* out);
 
-/// Writes runs from such numbers, which begin at `first_row` of the group.
-uint64_t GatherRows(Bytes numbers, std::span<const uint8_t> valid, uint64_t first_row,
+/// Writes runs from such numbers for all rows of their group.
+uint64_t GatherRows(Bytes numbers, size_t stride, std::span<const uint8_t> valid,
                     std::span<const RowRun> runs, ColumnWriter& out);
 
 }  // namespace pqfeed

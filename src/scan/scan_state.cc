@@ -13,6 +13,7 @@ ScanState::ScanState(Catalog& catalog, std::shared_ptr<MemoryBudget> budget,
       budget(std::move(budget)),
       verify_checksums(options.verify_checksums),
       keeps_pages(options.cache_bytes > 0),
+      strip_places(PlanStrips(catalog.fields())),
       pool(this->budget),
       bytes(catalog.handles(), pool, catalog.store().costs().cached) {
   for (size_t field = 1; field < catalog.fields().size() && !catalog.groups().empty(); ++field) {
@@ -61,6 +62,20 @@ std::shared_ptr<GroupTables> ScanState::TablesOf(size_t group) {
     }
     return tables;
   });
+}
+
+std::shared_ptr<BufferPool::Lease> ScanState::StripOf(size_t group, GroupTables& tables,
+                                                      size_t field) {
+  const StripPlace place = strip_places[field];
+  const std::lock_guard lock(tables.charge_mutex);
+  tables.strips.resize(std::max<size_t>(tables.strips.size(), place.strip + 1));
+  std::shared_ptr<BufferPool::Lease> strip = tables.strips[place.strip].lock();
+  if (!strip) {
+    strip = std::make_shared<BufferPool::Lease>(
+        pool.Take(CheckedMul(catalog.groups()[group].rows, place.stride)));
+    tables.strips[place.strip] = strip;
+  }
+  return strip;
 }
 
 void ScanState::Retire(size_t group, GroupTables& tables) {

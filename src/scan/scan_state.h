@@ -15,10 +15,18 @@
 #include "scan/byte_cache.h"
 #include "scan/page_table.h"
 #include "scan/routes.h"
+#include "scan/strips.h"
 
 namespace pqfeed {
 
-/// A data page or a dictionary, ready to decode from. Immutable but for `rows_left`.
+/// The rows up to `end_row` came by this route.
+struct RoutedRows {
+  uint64_t end_row = 0;
+  Route route = Route::kInPlace;
+};
+
+/// A data page, a dictionary or an expanded chunk, ready to copy from. Immutable but for
+/// `rows_left`.
 struct LoadedPage {
   /// For the tables that were built from it.
   Reservation tables;
@@ -30,16 +38,24 @@ struct LoadedPage {
   DataPage data;
   /// Both names for dictionary indices stand here as kRleDictionary.
   Encoding encoding = Encoding::kPlain;
-  /// `body` holds a number for each row instead, as it is delivered.
-  bool expanded = false;
   Route route = Route::kInPlace;
+  /// An expanded chunk's `body` holds a number for each row as it is delivered, `stride` bytes
+  /// apart, and its nulls are in `data.rows.valid`.
+  uint32_t stride = 0;
+  uint64_t expanded_bytes = 0;
+  /// An expanded chunk's rows before those that came by `route`.
+  std::vector<RoutedRows> earlier_routes;
   /// Rows that have not been delivered since it was loaded.
   std::atomic<int64_t> rows_left = 0;
 
   const SplitBytes* split_values() const { return split ? &split->values : nullptr; }
   bool uses_dictionary() const { return encoding == Encoding::kRleDictionary && data.decoder; }
-  uint64_t cost() const { return 512 + tables.bytes() + (body ? body->bytes.size() : 0); }
+  uint64_t cost() const {
+    return 512 + tables.bytes() + (stride > 0 ? expanded_bytes : body ? body->bytes.size() : 0);
+  }
 };
+
+constexpr uint64_t kKeysPerChunk = kMaxPagesPerChunk + 2;
 
 /// What is known of where the pages of a row group lie.
 struct GroupTables {
@@ -48,10 +64,15 @@ struct GroupTables {
     explicit OfChunk(uint64_t first_key, const Arguments&... arguments)
         : table(arguments...), key(first_key) {}
 
-    /// Guards the table and its key.
+    /// Guards the table, its key and `expanded`.
     std::mutex mutex;
+    /// It is kept in ScanState::pages, but asked for too often to be looked up there.
+    std::weak_ptr<LoadedPage> expanded;
+    /// Runs of rows that were read page by page since the chunk was last expanded.
+    std::atomic<uint64_t> scattered_runs = 0;
     PageTable table;
-    /// Its dictionary's key in ScanState::pages; those of its data pages follow.
+    /// Its dictionary's key in ScanState::pages; those of its data pages follow, and the last
+    /// is that of the expanded chunk.
     uint64_t key;
     /// Pages that `charge` covers; guarded by `charge_mutex`.
     size_t charged_pages = 1;
@@ -72,6 +93,8 @@ struct GroupTables {
   std::atomic<int> scans = 0;
   std::mutex charge_mutex;
   Reservation charge;
+  /// Held by the expanded chunks in them; guarded by `charge_mutex`.
+  std::vector<std::weak_ptr<BufferPool::Lease>> strips;
   uint64_t expected_bytes = 0;
 
   uint64_t cost() const { return expected_bytes; }
@@ -108,8 +131,10 @@ class ScanState {
   uint64_t FileBytes(size_t file) const { return catalog.info().files[file].bytes; }
 
   std::shared_ptr<GroupTables> TablesOf(size_t group);
+  /// The group's strip that holds a field, made if there is none.
+  std::shared_ptr<BufferPool::Lease> StripOf(size_t group, GroupTables& tables, size_t field);
   /// Room for the keys of one chunk's pages.
-  uint64_t NewKeys() { return next_keys_ += uint64_t{1} << 24; }
+  uint64_t NewKeys() { return next_keys_ += kKeysPerChunk; }
   /// Lets go of a row group that has been read to its end.
   void Retire(size_t group, GroupTables& tables);
   /// Whether the system has cached the bytes around a row, as far as one cheap look tells.
@@ -121,6 +146,7 @@ class ScanState {
   const bool verify_checksums;
   /// The user asked for a cache, so pages stay after their last row.
   const bool keeps_pages;
+  const std::vector<StripPlace> strip_places;
   BufferPool pool;
   ByteCache bytes;
   LoadOnceCache<LoadedPage> pages;

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "catalog/records.h"
+
+/// Under a shuffle, scalar columns are kept decoded in strips: a strip holds the values of some
+/// neighbouring columns row by row, so that one miss in the processor's cache fetches them all.
+namespace pqfeed {
+
+/// Where a field's values lie. A row's is at `offset + row * stride` in its group's strip.
+struct StripPlace {
+  uint32_t strip = 0;
+  uint32_t offset = 0;
+  /// 0 for a field that is not a scalar.
+  uint32_t stride = 0;
+};
+
+/// By field.
+std::vector<StripPlace> PlanStrips(std::span<const Field> fields);
+
+}  // namespace pqfeed
