@@ -157,7 +157,7 @@ class FakeStore : public Store, public std::enable_shared_from_this<FakeStore> {
       } catch (const Error&) {
         error = std::current_exception();
       }
-      return store_->reads_.Submit([error] {
+      return store_->reads_.Submit(0, [error] {
         if (error) {
           std::rethrow_exception(error);
         }

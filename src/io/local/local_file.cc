@@ -43,7 +43,7 @@ class LocalFile final : public WatchedFile {
   }
 
   std::unique_ptr<PendingRead> StartRead(uint64_t offset, std::span<std::byte> out) override {
-    return context_->reads.Submit([=, this] { ReadAt(offset, out); });
+    return context_->reads.Submit(out.size(), [=, this] { ReadAt(offset, out); });
   }
 
   bool SeemsCached(uint64_t offset) override {
@@ -64,7 +64,7 @@ class LocalFile final : public WatchedFile {
     if (context_->direct || (Mapped() && Mapped()->IsCached(offset, size))) {
       return nullptr;
     }
-    return context_->reads.Submit(
+    return context_->reads.Submit(size,
         [=, this] { LoadIntoPageCache(fd_.get(), offset, size, Mapped() != nullptr); });
   }
 

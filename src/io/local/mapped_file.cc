@@ -22,7 +22,7 @@ constexpr uint64_t kSmallestViewToCheck = 256 * kKiB;
 /// Mapping small pages costs more than `pread`'s slower copy, so after this many regions of them,
 /// one view is mapped for each kBytesPerRetry that are read, to notice a change.
 constexpr size_t kMostSmallRegions = 8;
-constexpr uint64_t kBytesPerRetry = 24 * kMiB;
+constexpr uint64_t kBytesPerRetry = 64 * kMiB;
 /// Among huge pages, looking at every region would cost 2% of the copy.
 constexpr size_t kViewsPerLook = 8;
 

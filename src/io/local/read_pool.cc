@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <list>
 #include <mutex>
@@ -17,6 +18,7 @@ namespace pqfeed {
 struct ReadPool::Job {
   enum class State { kQueued, kRunning, kDone };
 
+  uint64_t bytes = 0;
   std::function<void()> read;
   State state = State::kQueued;
   std::list<Job*>::iterator place;
@@ -26,12 +28,39 @@ struct ReadPool::Job {
   std::shared_ptr<void> held;
 };
 
-struct ReadPool::Queue {
+struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
   using Lock = std::unique_lock<std::mutex>;
 
-  void Run(Job& job, Lock& lock) {
+  bool CanStartOne() const {
+    return !jobs.empty() && running_bytes < std::max(kLeastInFlight, queued_bytes);
+  }
+
+  void Offer() {
+    if (!CanStartOne()) {
+      return;
+    }
+    if (idle == 0 && threads < most_threads) {
+      try {
+        std::thread([self = shared_from_this()] { self->Serve(); }).detach();
+        ++threads;
+        ++idle;
+      } catch (const std::system_error&) {
+        most_threads = threads;  // Wait makes the reads that no thread does
+      }
+    }
+    offered.notify_one();
+  }
+
+  void Remove(const Job& job) {
     jobs.erase(job.place);
+    queued_bytes -= job.bytes;
+  }
+
+  void Run(Job& job, Lock& lock) {
+    Remove(job);
+    running_bytes += job.bytes;
     job.state = Job::State::kRunning;
+    Offer();
     lock.unlock();
     try {
       const CancelScope scope(&job.cancelled);
@@ -40,6 +69,7 @@ struct ReadPool::Queue {
       job.error = std::current_exception();
     }
     lock.lock();
+    running_bytes -= job.bytes;
     job.state = Job::State::kDone;
     job.held.reset();
     job.done.notify_all();
@@ -48,7 +78,7 @@ struct ReadPool::Queue {
   void Serve() {
     Lock lock(mutex);
     while (offered.wait_for(lock, std::chrono::seconds(2), [&] {
-      return closed || !jobs.empty();
+      return closed || CanStartOne();
     }) && !closed) {
       --idle;
       Run(*jobs.front(), lock);
@@ -64,6 +94,8 @@ struct ReadPool::Queue {
   std::mutex mutex;
   std::condition_variable offered;
   std::list<Job*> jobs;
+  uint64_t queued_bytes = 0;
+  uint64_t running_bytes = 0;
   size_t threads = 0;
   size_t idle = 0;
   bool closed = false;
@@ -71,26 +103,19 @@ struct ReadPool::Queue {
 
 class ReadPool::Ticket final : public PendingRead {
  public:
-  Ticket(std::shared_ptr<Queue> queue, std::function<void()> read) : queue_(std::move(queue)) {
+  Ticket(std::shared_ptr<Queue> queue, uint64_t bytes, std::function<void()> read) : queue_(std::move(queue)) {
+    job_.bytes = bytes;
     job_.read = std::move(read);
     const Queue::Lock lock(queue_->mutex);
     job_.place = queue_->jobs.insert(queue_->jobs.end(), &job_);
-    if (queue_->jobs.size() > queue_->idle && queue_->threads < queue_->most_threads) {
-      try {
-        std::thread([queue = queue_] { queue->Serve(); }).detach();
-        ++queue_->threads;
-        ++queue_->idle;
-      } catch (const std::system_error&) {
-        queue_->most_threads = queue_->threads;  // Wait makes the reads that no thread does
-      }
-    }
-    queue_->offered.notify_one();
+    queue_->queued_bytes += bytes;
+    queue_->Offer();
   }
 
   ~Ticket() override {
     Queue::Lock lock(queue_->mutex);
     if (job_.state == Job::State::kQueued) {
-      queue_->jobs.erase(job_.place);
+      queue_->Remove(job_);
       return;
     }
     job_.cancelled = true;
@@ -104,6 +129,7 @@ class ReadPool::Ticket final : public PendingRead {
       const ThreadStorageWait waiting;
       if (job_.state == Job::State::kQueued) {
         queue_->Run(job_, lock);
+        queue_->Offer();
       }
       while (job_.state != Job::State::kDone) {
         WaitOrCancel(job_.done, lock);
@@ -138,10 +164,10 @@ ReadPool::~ReadPool() {
   }
 }
 
-std::unique_ptr<PendingRead> ReadPool::Submit(std::function<void()> read) {
+std::unique_ptr<PendingRead> ReadPool::Submit(uint64_t bytes, std::function<void()> read) {
   // A queue without threads has its reads made by those who wait.
   return std::make_unique<Ticket>(queue_->owner == getpid() ? queue_ : std::make_shared<Queue>(),
-                                  std::move(read));
+bytes, std::move(read));
 }
 
 }  // namespace pqfeed
