@@ -22,18 +22,22 @@ class WorkGate {
     Pass& operator=(const Pass&) = delete;
 
    private:
+    friend class WorkGate;
     WorkGate& gate_;
+    std::condition_variable may_enter_;
   };
 
   void SetPlaces(size_t places);
 
  private:
+  /// Waking all who wait would, with hundreds of workers, take longer than their work.
+  void WakeFirst();
+
   std::mutex mutex_;
-  std::condition_variable changed_;
   size_t places_ = 1;
   size_t inside_ = 0;
   bool taken_alone_ = false;
-  std::list<const Pass*> queue_;
+  std::list<Pass*> queue_;
 };
 
 }  // namespace pqfeed

@@ -11,6 +11,11 @@ ByteCache::Block::~Block() {
     cache_.blocks_.erase(found);
     cache_.empty_ = cache_.blocks_.empty();
   }
+  // Another block may have been started in this one's place.
+  if (const auto started = cache_.started_.find({file_, range_.begin});
+      started != cache_.started_.end() && started->second.expired()) {
+    cache_.started_.erase(started);
+  }
 }
 
 std::shared_ptr<ByteCache::Block::Read> ByteCache::Block::Started() {
@@ -23,7 +28,7 @@ std::shared_ptr<ByteCache::Block::Read> ByteCache::Block::Started() {
     read->buffer = cache_.pool_.Take(range_.size());
   }
   std::shared_ptr<File> file = cache_.handles_.Get(file_);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!read_) {
     read->pending = cache_.cached_by_system_ ? file->Prefetch(range_.begin, range_.size())
                                              : file->StartRead(range_.begin, read->buffer.span());
@@ -32,7 +37,13 @@ std::shared_ptr<ByteCache::Block::Read> ByteCache::Block::Started() {
     }
     read_ = std::move(read);
   }
-  return read_;
+  std::shared_ptr<Read> started = read_;
+  lock.unlock();
+  if (!cache_.cached_by_system_) {
+    const std::lock_guard cache_lock(cache_.mutex_);
+    cache_.started_[{file_, range_.begin}] = weak_from_this();
+  }
+  return started;
 }
 
 SharedBytes ByteCache::Block::Wait() {
@@ -94,11 +105,13 @@ bool ByteCache::EvictOne() {
   Blocks seen;  // these die after the lock is released
   std::shared_ptr<Block::Read> victim;
   const std::lock_guard lock(mutex_);
-  for (auto entry = blocks_.rbegin(); entry != blocks_.rend() && !victim && !cached_by_system_;
-       ++entry) {
-    if (const auto& block = seen.emplace_back(entry->second.block.lock())) {
+  for (auto entry = started_.end(); entry != started_.begin() && !victim;) {
+    if (const auto& block = seen.emplace_back((--entry)->second.lock())) {
       const std::lock_guard block_lock(block->mutex_);
-      victim = block->read_.use_count() == 1 ? std::move(block->read_) : nullptr;
+      if (block->read_.use_count() <= 1) {
+        victim = std::move(block->read_);
+        entry = started_.erase(entry);
+      }
     }
   }
   return victim != nullptr;

@@ -17,7 +17,7 @@ namespace pqfeed {
 /// Where the system caches files, a block has no bytes, and stands for their way into that cache.
 class ByteCache {
  public:
-  class Block {
+  class Block : public std::enable_shared_from_this<Block> {
    public:
     Block(ByteCache& cache, size_t file, ByteRange range)
         : cache_(cache), file_(file), range_(range) {}
@@ -72,6 +72,8 @@ class ByteCache {
   std::mutex mutex_;
   /// By file and offset. They do not overlap.
   std::map<Key, Entry> blocks_;
+  /// Those that may hold bytes. Far more can be planned, which EvictOne need not look through.
+  std::map<Key, std::weak_ptr<Block>> started_;
   std::atomic<bool> empty_ = true;
 };
 

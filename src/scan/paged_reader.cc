@@ -143,7 +143,7 @@ class PagedReader final : public ReaderBase {
     scan_.SetLimits(limits);
     const StorageCosts costs = scan_.Costs();
     scan_.pool.SetIdleLimit(estimate_.current_pages + load.workers * estimate_.loading + ahead / 2 +
-                            (costs.cached ? 0 : 16 * costs.request_bytes));
+                            (costs.cached ? 0 : (8 + 8 * load.streams) * costs.request_bytes));
   }
 
   void AddStats(ReaderStats& stats) const override {
