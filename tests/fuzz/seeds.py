@@ -75,6 +75,10 @@ def codecs():
     yield "codecs", b"\5" + start + struct.pack(">2I", len(text), len(stored)) + stored
 
 
+def snappy_blocks():
+    yield "snappy_blocks", b"\3\20" + b"\14abcd" * 3 + b"\4ab\6\2\0"
+
+
 def footers():
     rows = [{"a": [{"b": 1.5, "c": "x"}], "d": decimal.Decimal("1.5")}] * 2
     columns = {
@@ -96,7 +100,9 @@ def arrays():
 
 
 if __name__ == "__main__":
-    for number, (target, seed) in enumerate([*pages(), *codecs(), *footers(), *arrays()]):
+    for number, (target, seed) in enumerate(
+        [*pages(), *codecs(), *snappy_blocks(), *footers(), *arrays()]
+    ):
         folder = Path(sys.argv[1], f"{target}-corpus")
         folder.mkdir(exist_ok=True)
         (folder / f"seed-{number}").write_bytes(seed)

@@ -88,7 +88,7 @@ TEST_F(MappedReadTest, PagesStayMappedOnlyWhileHeldOrKept) {
 }
 
 TEST_F(MappedReadTest, SmallPagesAreSoonReadInsteadUnlessKept) {
-  constexpr uint64_t kRegions = 24;
+  constexpr uint64_t kRegions = 48;
   const std::string large = folder.Write("large", std::string(kRegions * kHugePage, 'x'));
   const Descriptor large_fd(open(large.c_str(), O_RDONLY));
   std::vector<std::byte> out(kHugePage);

@@ -4,6 +4,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <random>
+
 #include "base/units.h"
 #include "scan/page_table.h"
 #include "support/files.h"
@@ -55,6 +58,19 @@ TEST(Tasks, ReadForwardsUnderAShuffle) {
   EXPECT_EQ(
       PlanByCost({{1, 5, 1, 0}, {0, 9, 1, 1}, {1, 2, 1, 2}}, fields, Access::kRandom, 1, {}).runs,
       (std::vector<RowRun>{{0, 9, 1, 1}, {1, 2, 1, 2}, {1, 5, 1, 0}}));
+}
+
+TEST(Tasks, ReadForwardsInALargeShuffledBatch) {
+  std::mt19937_64 random(1);
+  std::vector<RowRun> runs(3000);
+  for (size_t row = 0; row < runs.size(); ++row) {
+    runs[row] = {random() % 700, random() >> (row % 2 == 0 ? 30 : 62), 1, row};
+  }
+  const std::vector<uint64_t> fields = {8};
+  const BatchPlan plan = PlanByCost(runs, fields, Access::kRandom, 1, {});
+  std::ranges::stable_sort(runs, {},
+                           [](const RowRun& run) { return std::pair(run.group, run.first); });
+  EXPECT_EQ(plan.runs, runs);
 }
 
 /// A dictionary of 50 bytes, and four pages of 100 bytes and ten entries.

@@ -1,0 +1,56 @@
+"""Scalar columns under a shuffle, which are decoded by the chunk and kept side by side."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from formats.compare import arrow_rows, our_rows
+
+import pqfeed
+
+ROWS = 6000
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(4)
+    columns = {"id": np.arange(ROWS), "flag": random.random(ROWS) < 0.5}
+    for index, dtype in enumerate(["i1", "f8", "u2", "f4", "i8"] * 5):
+        # Some have nulls everywhere, some in one page only, and some none.
+        nulls = [random.random(ROWS) < 0.2, np.arange(ROWS) == 2500, None][index % 3]
+        values = random.integers(0, 10 ** (1 + index % 4), ROWS).astype(dtype)
+        columns[f"c{index}"] = pa.array(values, mask=nulls)
+    return pa.table(columns)
+
+
+def save(table, path, **options):
+    small = {"data_page_size": 1, "write_batch_size": 250, "dictionary_pagesize_limit": 2000}
+    pq.write_table(table, path, row_group_size=3000, **small, **options)
+    return path
+
+
+@pytest.mark.parametrize("batch_size", [5, 1000])
+@pytest.mark.parametrize("page_index", [False, True])
+def test_every_value_is_right_and_later_epochs_read_nothing(
+    table, tmp_path, batch_size, page_index
+):
+    dataset = pqfeed.Dataset(save(table, tmp_path / "data.parquet", write_page_index=page_index))
+    expected = {name: arrow_rows(table[name]) for name in table.column_names}
+    loader = pqfeed.Loader(dataset, batch_size=batch_size, shuffle=True, threads=3)
+    reads = []
+    for _ in range(2):
+        for batch in loader:
+            for name, rows in expected.items():
+                assert our_rows(batch[name]) == [rows[i] for i in batch["id"]], name
+        reads.append(dataset.stats()["io"]["reads"])
+    assert reads[0] == reads[1] > 0
+
+
+def test_one_row_does_not_cost_its_whole_chunk(tmp_path):
+    values = np.random.default_rng(5).integers(0, 1000, 1_000_000)
+    path = tmp_path / "data.parquet"
+    pq.write_table(pa.table({"x": values}), path, use_dictionary=False)
+    dataset = pqfeed.Dataset(path)
+    ids = [900_000, 5, 400_000]
+    assert dataset.take(ids)["x"].tolist() == values[ids].tolist()
+    assert dataset.stats()["io"]["bytes"] < path.stat().st_size / 4
