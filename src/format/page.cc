@@ -88,8 +88,8 @@ std::optional<SplitBody> SplitStoredBody(const PageRules& rules, const PageHeade
     return std::nullopt;
   }
   Bytes levels = stored.first(header.repetition_bytes + header.definition_bytes);
-  std::optional<SplitBytes> values = SplitSnappy(
-      stored.subspan(levels.size()), header.uncompressed_bytes - levels.size(), charge);
+  std::optional<SplitBytes> values =
+      SplitSnappy(stored.subspan(levels.size()), header.uncompressed_bytes - levels.size(), charge);
   if (!values) {
     return std::nullopt;
   }
@@ -111,7 +111,7 @@ uint32_t FindValues(const Nesting& nesting, const PageHeader& header, Bytes star
 
 DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes body,
                       const PageStart& start, bool read_whole, const Charge& charge,
- const SplitBytes* split) {
+                      const SplitBytes* split) {
   const LevelSections sections = FindLevels(rules.nesting, header, body);
   // Mapped levels can differ from what they were when the values were found behind them.
   if (sections.end > body.size() || (split != nullptr && sections.end != body.size())) {
@@ -134,8 +134,12 @@ DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes bo
   if (page.rows.values > 0) {
     // Null tensors part the others into runs.
     const bool one_run = read_whole && (rules.lengths.empty() || page.rows.lists.empty());
-    const ValueSection section{header.encoding, page.rows.values, page.values.size(),
-                               body.subspan(sections.end), one_run, split};
+    const ValueSection section{header.encoding,
+                               page.rows.values,
+                               page.values.size(),
+                               body.subspan(sections.end),
+                               one_run,
+                               split};
     page.decoder = MakeValueDecoder(rules.type, rules.delivered, section, charge);
   }
   return page;

@@ -71,9 +71,10 @@ struct DataPage {
   std::unique_ptr<ValueDecoder> decoder;
 };
 
-/// `body` is uncompressed. With PageRules::HasPlainNumbers or `split` values, it need only reach to the values.
+/// `body` is uncompressed. With PageRules::HasPlainNumbers or `split` values, it need only reach to
+/// the values.
 DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes body,
                       const PageStart& start, bool read_whole, const Charge& charge,
- const SplitBytes* split = nullptr);
+                      const SplitBytes* split = nullptr);
 
 }  // namespace pqfeed

@@ -8,6 +8,13 @@
 #include "base/wait_times.h"
 
 namespace pqfeed {
+namespace {
+
+bool BlamesTheFile(const Error& error) {
+  return error.kind() == ErrorKind::kCorrupt || error.kind() == ErrorKind::kUnsupported;
+}
+
+}  // namespace
 
 /// A page's values, from its body if that was kept, and otherwise from the file.
 class ChunkReader::PageValues final : public ValueBytes {
@@ -66,7 +73,7 @@ auto ChunkReader::Explaining(const Work& work) {
     } catch (const Error& error) {
       // If it is the page that is at fault, walking the chunk finds that again.
       const std::lock_guard lock(shared_.mutex);
-      if ((error.kind() != ErrorKind::kCorrupt && error.kind() != ErrorKind::kUnsupported) ||
+      if (!BlamesTheFile(error) ||
           (key_.value_or(shared_.key) == shared_.key && !shared_.table.indexed())) {
         throw;
       }
@@ -335,8 +342,23 @@ std::shared_ptr<LoadedPage> ChunkReader::KnownExpanded() {
 
 bool ChunkReader::IsDueToExpand() {
   const auto lock = LockTable();
-  return loader_.MayExpand() &&
-         shared_.scattered_runs + runs_.size() >= shared_.table.pages().size();
+  if (!loader_.MayExpand() || shared_.unexpandable) {
+    return false;
+  }
+  if (!shared_.expanded.expired()) {
+    return true;
+  }
+  shared_.wanted_pages.resize(shared_.table.pages().size());
+  const PagePlace* page = nullptr;
+  for (const RowRun& run : runs_) {
+    if (page == nullptr || run.first >= page->end_row) {
+      page = shared_.table.Find(run.first);
+      shared_.wanted_rows +=
+          shared_.wanted_pages[page->number] ? 0 : page->end_row - page->first_row;
+      shared_.wanted_pages[page->number] = true;
+    }
+  }
+  return 2 * shared_.wanted_rows >= loader_.group().rows;
 }
 
 std::shared_ptr<LoadedPage> ChunkReader::Expand(const ColumnWriter& out) {
@@ -347,7 +369,7 @@ std::shared_ptr<LoadedPage> ChunkReader::Expand(const ColumnWriter& out) {
     page_offset_ = place->range.begin;
     const uint64_t key = *key_ + 1 + place->number;
     std::shared_ptr<LoadedPage> page = scan_.pages.Find(key);
-    page = page ? page : Open(*place, false);
+    page = page && page->body ? page : Open(*place, false);
     PageValues values(context_.source, *place, *page);
     loader_.AddToExpanded(*place, ToCopy(*place, *page, values), page->route, out, *expanded);
     scan_.pages.Erase(key);
@@ -366,16 +388,24 @@ std::shared_ptr<LoadedPage> ChunkReader::Expanded(const ColumnWriter& out) {
   }
   Locate(loader_.group().rows);
   if (!IsDueToExpand()) {
-    shared_.scattered_runs += runs_.size();
     return nullptr;
   }
-  // Others are to wait for this, rather than load its pages a second time.
-  shared_.scattered_runs = kMaxPagesPerChunk;
-  std::shared_ptr<LoadedPage> expanded =
-      Cached(*key_ + kKeysPerChunk - 1, [&] { return Expand(out); });
+  std::shared_ptr<LoadedPage> expanded;
+  try {
+    expanded = Cached(*key_ + kKeysPerChunk - 1, [&] { return Expand(out); });
+  } catch (const Error& error) {
+    // The fault may be the index's. If it is a page's, it is for that page's rows to meet.
+    const auto lock = LockTable();
+    if (!BlamesTheFile(error) || shared_.table.indexed()) {
+      throw;
+    }
+    shared_.unexpandable = true;
+    return nullptr;
+  }
   const auto lock = LockTable();
   shared_.expanded = expanded;
-  shared_.scattered_runs = 0;
+  shared_.wanted_pages.clear();
+  shared_.wanted_rows = 0;
   return expanded;
 }
 

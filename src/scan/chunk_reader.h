@@ -65,8 +65,8 @@ class ChunkReader {
   void RequireDictionary(const LoadedPage& page, bool only_user);
   void AwaitDecodeAhead();
   std::shared_ptr<LoadedPage> KnownExpanded();
-  /// Once it has been asked for as many runs as it has pages, expanding the chunk costs no more
-  /// than those may have. The pages must have been placed.
+  /// Notes which pages the runs begin in; they must have been placed. Once those hold half of the
+  /// chunk's rows, expanding it at most doubles what is read.
   bool IsDueToExpand();
   /// Null if the rows are to be read page by page.
   std::shared_ptr<LoadedPage> Expanded(const ColumnWriter& out);

@@ -13,7 +13,7 @@ ScanState::ScanState(Catalog& catalog, std::shared_ptr<MemoryBudget> budget,
       budget(std::move(budget)),
       verify_checksums(options.verify_checksums),
       keeps_pages(options.cache_bytes > 0),
-      strip_places(PlanStrips(catalog.fields())),
+      strip_places(PlanStrips(catalog)),
       pool(this->budget),
       bytes(catalog.handles(), pool, catalog.store().costs().cached) {
   for (size_t field = 1; field < catalog.fields().size() && !catalog.groups().empty(); ++field) {

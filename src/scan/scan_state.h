@@ -64,12 +64,15 @@ struct GroupTables {
     explicit OfChunk(uint64_t first_key, const Arguments&... arguments)
         : table(arguments...), key(first_key) {}
 
-    /// Guards the table, its key and `expanded`.
+    /// Guards the table, its key and what is known of expanding the chunk.
     std::mutex mutex;
     /// It is kept in ScanState::pages, but asked for too often to be looked up there.
     std::weak_ptr<LoadedPage> expanded;
-    /// Runs of rows that were read page by page since the chunk was last expanded.
-    std::atomic<uint64_t> scattered_runs = 0;
+    /// The pages that have been asked for since it was last expanded, and the rows in them.
+    std::vector<bool> wanted_pages;
+    uint64_t wanted_rows = 0;
+    /// One of its pages is damaged, or holds a value that cannot be delivered.
+    bool unexpandable = false;
     PageTable table;
     /// Its dictionary's key in ScanState::pages; those of its data pages follow, and the last
     /// is that of the expanded chunk.

@@ -1,17 +1,17 @@
 #include "scan/strips.h"
 
-#include <algorithm>
-
 namespace pqfeed {
 
-std::vector<StripPlace> PlanStrips(std::span<const Field> fields) {
+std::vector<StripPlace> PlanStrips(const Catalog& catalog) {
   // Each column is written by a pass over all of its strip, so wider ones take longer to fill.
   constexpr uint32_t kWidestStrip = 64;
+  const std::span<const Field> fields = catalog.fields();
   std::vector<StripPlace> places(fields.size());
   std::vector<uint32_t> strides;
   for (size_t index = 0; index < fields.size(); ++index) {
     const Field& field = fields[index];
-    if (!field.column.is_fixed() || !field.lengths.empty() || field.npy) {
+    if (!field.column.is_fixed() || !field.lengths.empty() || field.npy ||
+        catalog.leaf(0, index).is_partition()) {
       continue;
     }
     const auto width = static_cast<uint32_t>(field.column.row_bytes());

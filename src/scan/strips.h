@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
-#include "catalog/records.h"
+#include "catalog/catalog.h"
 
 /// Under a shuffle, scalar columns are kept decoded in strips: a strip holds the values of some
 /// neighbouring columns row by row, so that one miss in the processor's cache fetches them all.
@@ -14,11 +13,11 @@ namespace pqfeed {
 struct StripPlace {
   uint32_t strip = 0;
   uint32_t offset = 0;
-  /// 0 for a field that is not a scalar.
+  /// 0 for a field that is not a stored scalar.
   uint32_t stride = 0;
 };
 
 /// By field.
-std::vector<StripPlace> PlanStrips(std::span<const Field> fields);
+std::vector<StripPlace> PlanStrips(const Catalog& catalog);
 
 }  // namespace pqfeed

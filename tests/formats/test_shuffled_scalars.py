@@ -46,11 +46,36 @@ def test_every_value_is_right_and_later_epochs_read_nothing(
     assert reads[0] == reads[1] > 0
 
 
-def test_one_row_does_not_cost_its_whole_chunk(tmp_path):
-    values = np.random.default_rng(5).integers(0, 1000, 1_000_000)
+def test_rows_of_a_few_pages_do_not_cost_their_whole_chunk(tmp_path):
+    random = np.random.default_rng(5)
+    values = random.integers(0, 1000, 1_000_000)
     path = tmp_path / "data.parquet"
     pq.write_table(pa.table({"x": values}), path, use_dictionary=False)
     dataset = pqfeed.Dataset(path)
-    ids = [900_000, 5, 400_000]
-    assert dataset.take(ids)["x"].tolist() == values[ids].tolist()
+    for ids in ([900_000, 5, 400_000], random.permutation(1000)) * 20:
+        assert dataset.take(ids)["x"].tolist() == values[ids].tolist()
     assert dataset.stats()["io"]["bytes"] < path.stat().st_size / 4
+
+
+@pytest.mark.parametrize("page_index", [False, True])
+def test_a_bad_value_fails_only_the_rows_that_need_it(tmp_path, page_index):
+    values = np.arange(ROWS) % 100
+    values[-1] = 300
+    table, path = pa.table({"x": values}), tmp_path / "data.parquet"
+    save(table, path, use_dictionary=False, write_page_index=page_index)
+    dataset = pqfeed.Dataset(path, cast={"x": "int8"})
+    ids = np.random.default_rng(6).permutation(ROWS - 500)
+    for _ in range(2):
+        assert dataset.take(ids)["x"].tolist() == values[ids].tolist()
+        with pytest.raises(pqfeed.Error, match="300 does not fit int8"):
+            dataset.take([ROWS - 1, 0])
+
+
+def test_partitions_take_no_room_among_the_stored_columns(tmp_path):
+    folder = tmp_path / "p=1/q=2/r=3/s=4"
+    folder.mkdir(parents=True)
+    pq.write_table(pa.table({"x": np.ones(2_000_000, "i1")}), folder / "data.parquet")
+    dataset = pqfeed.Dataset(tmp_path, partitions=True)
+    batch = next(iter(pqfeed.Loader(dataset, batch_size=1024, shuffle=True)))
+    assert (batch["x"] + batch["s"]).tolist() == [5] * 1024
+    assert dataset.stats()["memory"]["peak_charged_bytes"] < 8_000_000

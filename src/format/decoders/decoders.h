@@ -56,7 +56,7 @@ class BooleanTable {
 /// Where each of `count` length-prefixed values begins, and where the last ends.
 std::vector<uint32_t> FindByteArrays(Bytes values, uint32_t count, const Charge& charge);
 std::vector<uint32_t> FindByteArrays(const SplitBytes& values, uint32_t count,
- const Charge& charge);
+                                     const Charge& charge);
 
 /// Decodes the `count` DELTA_BINARY_PACKED lengths at the front of `bytes`, and moves past them.
 /// The result has a spare entry at its end.

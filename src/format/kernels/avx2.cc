@@ -127,7 +127,8 @@ class GroupGatherer {
       --groups;
     }
     // Writers number values as they first meet them, so where few repeat, this is the rule.
-    if (groups > 1 && (AreConsecutive(unpack_(packed)) || AreConsecutive(unpack_(packed + bits_)))) {
+    if (groups > 1 &&
+        (AreConsecutive(unpack_(packed)) || AreConsecutive(unpack_(packed + bits_)))) {
       return WriteMostlyConsecutive(packed, groups, out);
     }
     return WriteScattered(packed, groups, out);

@@ -64,8 +64,8 @@ class LocalFile final : public WatchedFile {
     if (context_->direct || (Mapped() && Mapped()->IsCached(offset, size))) {
       return nullptr;
     }
-    return context_->reads.Submit(size,
-        [=, this] { LoadIntoPageCache(fd_.get(), offset, size, Mapped() != nullptr); });
+    return context_->reads.Submit(
+        size, [=, this] { LoadIntoPageCache(fd_.get(), offset, size, Mapped() != nullptr); });
   }
 
   bool MayMap() override {

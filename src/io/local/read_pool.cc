@@ -103,7 +103,8 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
 
 class ReadPool::Ticket final : public PendingRead {
  public:
-  Ticket(std::shared_ptr<Queue> queue, uint64_t bytes, std::function<void()> read) : queue_(std::move(queue)) {
+  Ticket(std::shared_ptr<Queue> queue, uint64_t bytes, std::function<void()> read)
+      : queue_(std::move(queue)) {
     job_.bytes = bytes;
     job_.read = std::move(read);
     const Queue::Lock lock(queue_->mutex);
@@ -167,7 +168,7 @@ ReadPool::~ReadPool() {
 std::unique_ptr<PendingRead> ReadPool::Submit(uint64_t bytes, std::function<void()> read) {
   // A queue without threads has its reads made by those who wait.
   return std::make_unique<Ticket>(queue_->owner == getpid() ? queue_ : std::make_shared<Queue>(),
-bytes, std::move(read));
+                                  bytes, std::move(read));
 }
 
 }  // namespace pqfeed
