@@ -5,6 +5,7 @@
 
 #include "base/cancel.h"
 #include "base/checked.h"
+#include "base/search.h"
 #include "base/units.h"
 #include "catalog/error_place.h"
 #include "catalog/join.h"
@@ -166,12 +167,8 @@ void Catalog::AddUp() {
 }
 
 size_t Catalog::GroupOf(uint64_t id) const {
-  // Without branches, which random ids would mispredict.
-  size_t group = 0;
-  for (size_t size = tables_.groups.size(); size > 1; size -= size / 2) {
-    group += tables_.groups[group + size / 2].first_id <= id ? size / 2 : 0;
-  }
-  return group;
+  return static_cast<size_t>(LastStartingBy(tables_.groups, &RowGroup::first_id, id) -
+                             tables_.groups.data());
 }
 
 Chunk Catalog::chunk(size_t group, size_t field) const {

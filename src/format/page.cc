@@ -95,7 +95,7 @@ std::optional<SplitBody> SplitStoredBody(const PageRules& rules, const PageHeade
   }
   if (header.type == PageType::kData) {
     levels = values->StartOf({0, values->size()});
-    const uint64_t end = FindLevels(rules.nesting, header, levels).end;
+    const uint64_t end = FindValues(rules.nesting, header, levels);
     if (end > levels.size()) {
       return std::nullopt;
     }

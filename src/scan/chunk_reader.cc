@@ -418,7 +418,7 @@ void ChunkReader::Read(ColumnWriter& out, RouteTally& routes) {
     }
     auto begin = runs_.begin();
     const auto gather = [&](auto end, Route route) {
-      routes.Add(route, GatherRows(expanded->body->bytes, expanded->stride,
+      routes.Add(route, GatherRows(expanded->body->bytes, scan_.strip_places[field_].stride,
                                    expanded->data.rows.valid, {begin, end}, out));
       begin = end;
     };

@@ -218,7 +218,6 @@ std::shared_ptr<LoadedPage> PageLoader::NewExpanded(std::shared_ptr<BufferPool::
   expanding_ = true;
   auto expanded = std::make_shared<LoadedPage>();
   expanded->body = {strip->span().subspan(strip_place_.offset), std::move(strip)};
-  expanded->stride = strip_place_.stride;
   expanded->expanded_bytes = group_.rows * field_.column.row_bytes();
   return expanded;
 }
@@ -226,7 +225,7 @@ std::shared_ptr<LoadedPage> PageLoader::NewExpanded(std::shared_ptr<BufferPool::
 void PageLoader::AddToExpanded(const PagePlace& place, const PageToCopy& from, Route route,
                                const ColumnWriter& out, LoadedPage& expanded) {
   auto* const numbers = const_cast<std::byte*>(expanded.body->bytes.data());
-  ExpandRows(from, out, expanded.stride, numbers + place.first_row * expanded.stride);
+  ExpandRows(from, out, strip_place_.stride, numbers + place.first_row * strip_place_.stride);
   if (std::vector<uint8_t>& valid = expanded.data.rows.valid; !from.page.rows.valid.empty()) {
     if (valid.empty()) {
       ChargeTo(expanded, scan_.budget)(group_.rows);

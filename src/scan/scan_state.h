@@ -39,9 +39,8 @@ struct LoadedPage {
   /// Both names for dictionary indices stand here as kRleDictionary.
   Encoding encoding = Encoding::kPlain;
   Route route = Route::kInPlace;
-  /// An expanded chunk's `body` holds a number for each row as it is delivered, `stride` bytes
-  /// apart, and its nulls are in `data.rows.valid`.
-  uint32_t stride = 0;
+  /// Set for an expanded chunk, whose `body` is a strip from its field's StripPlace on, and whose
+  /// nulls are in `data.rows.valid`. It is the chunk's share of that strip.
   uint64_t expanded_bytes = 0;
   /// An expanded chunk's rows before those that came by `route`.
   std::vector<RoutedRows> earlier_routes;
@@ -51,7 +50,8 @@ struct LoadedPage {
   const SplitBytes* split_values() const { return split ? &split->values : nullptr; }
   bool uses_dictionary() const { return encoding == Encoding::kRleDictionary && data.decoder; }
   uint64_t cost() const {
-    return 512 + tables.bytes() + (stride > 0 ? expanded_bytes : body ? body->bytes.size() : 0);
+    return 512 + tables.bytes() +
+           (body && expanded_bytes == 0 ? body->bytes.size() : expanded_bytes);
   }
 };
 

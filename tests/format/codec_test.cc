@@ -3,6 +3,7 @@
 #include <arrow/util/compression.h>
 
 #include "base/fail.h"
+#include "support/compressed.h"
 #include "support/fenced_bytes.h"
 #include "support/files.h"
 
@@ -17,16 +18,6 @@ constexpr std::array<std::pair<Codec, arrow::Compression::type>, 7> kWritten = {
     {Codec::kLz4Hadoop, arrow::Compression::LZ4_HADOOP},
     {Codec::kLz4Hadoop, arrow::Compression::LZ4},
 }};
-
-std::string Compressed(arrow::Compression::type type, const std::string& text,
-                       const arrow::util::CodecOptions& options = arrow::util::CodecOptions()) {
-  const auto codec = arrow::util::Codec::Create(type, options).ValueOrDie();
-  const auto* input = reinterpret_cast<const uint8_t*>(text.data());
-  std::string stored(codec->MaxCompressedLen(std::ssize(text), input), '\0');
-  stored.resize(*codec->Compress(std::ssize(text), input, std::ssize(stored),
-                                 reinterpret_cast<uint8_t*>(stored.data())));
-  return stored;
-}
 
 std::string Decompressed(Codec codec, const std::string& stored, size_t size) {
   const FencedBytes input(stored);

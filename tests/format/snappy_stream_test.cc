@@ -4,19 +4,11 @@
 
 #include <random>
 
+#include "support/compressed.h"
 #include "support/fenced_bytes.h"
 #include "support/files.h"
 
 namespace pqfeed::snappy_stream_test {
-
-std::string Compressed(const std::string& text) {
-  const auto codec = arrow::util::Codec::Create(arrow::Compression::SNAPPY).ValueOrDie();
-  const auto* input = reinterpret_cast<const uint8_t*>(text.data());
-  std::string stored(codec->MaxCompressedLen(std::ssize(text), input), '\0');
-  stored.resize(*codec->Compress(std::ssize(text), input, std::ssize(stored),
-                                 reinterpret_cast<uint8_t*>(stored.data())));
-  return stored;
-}
 
 std::string Part(const SplitBytes& split, ByteRange range) {
   const FencedBytes out(range.size());
@@ -35,7 +27,7 @@ TEST(SplitSnappy, DecompressesOnlyTheBlocksThatShrank) {
     std::mt19937 random(seed);
     std::string text = RandomBytes(8 * kSnappyBlockBytes + seed % 2 * (random() % 60'000), seed);
     text.replace(random() % 8 * kSnappyBlockBytes, 300, 300, 'a');
-    const FencedBytes stored(Compressed(text));
+    const FencedBytes stored(Compressed(arrow::Compression::SNAPPY, text));
     uint64_t charged = 0;
     const auto split =
         SplitSnappy(stored.span(), text.size(), [&](uint64_t bytes) { charged += bytes; });
@@ -50,7 +42,8 @@ TEST(SplitSnappy, DecompressesOnlyTheBlocksThatShrank) {
 
 TEST(SplitSnappy, LeavesWhatCompressesToTheLibrary) {
   const std::string text = RandomBytes(4 * kSnappyBlockBytes) + std::string(50'000, 'a');
-  EXPECT_EQ(Whole(Compressed(text), text.size(), kSnappyBlockBytes), std::nullopt);
+  EXPECT_EQ(Whole(Compressed(arrow::Compression::SNAPPY, text), text.size(), kSnappyBlockBytes),
+            std::nullopt);
 }
 
 TEST(SplitSnappy, LeavesOtherBlocksAndDamageToTheLibrary) {

@@ -1,6 +1,7 @@
 #include "format/decoders/run_index.h"
 
 #include "base/checked.h"
+#include "base/search.h"
 #include "format/decoders/decoders.h"
 
 namespace pqfeed {
@@ -25,12 +26,7 @@ RunIndex::RunIndex(const ValueSection& section, ByteRange runs, int bit_width, c
 }
 
 const RunIndex::Mark* RunIndex::MarkBefore(uint32_t value) const {
-  // Without branches, which random values would mispredict.
-  const Mark* mark = marks_.data();
-  for (size_t size = marks_.size(); size > 1; size -= size / 2) {
-    mark += mark[size / 2].value <= value ? size / 2 : 0;
-  }
-  return mark;
+  return LastStartingBy(marks_, &Mark::value, value);
 }
 
 RunIndex::Mark RunIndex::Approach(Mark mark, uint32_t value) const {
