@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "base/units.h"
 #include "format/kernels/intrinsics.h"
 #include "format/kernels/kernel_set.h"
 
@@ -223,6 +224,16 @@ class GroupGatherer {
     }
     if (!AreBelow(highest, table.count)) {
       return 0;
+    }
+    // A prefetch does not hold up the instructions behind it, so more misses overlap than with
+    // loads alone. For a table that stays in the second-level cache it is only more work.
+    if (table.count * sizeof(Number) > 256 * kKiB) {
+      for (size_t group = 0; group < groups; ++group) {
+#pragma GCC unroll 8
+        for (size_t lane = 0; lane < 8; ++lane) {
+          __builtin_prefetch(table.values + size_t{indices[8 * group + lane]} * sizeof(Number));
+        }
+      }
     }
     for (size_t group = 0; group < groups; ++group, out += kGroupBytes) {
       PrefetchAhead(out);
