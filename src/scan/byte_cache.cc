@@ -18,6 +18,11 @@ ByteCache::Block::~Block() {
   }
 }
 
+bool ByteCache::Block::has_started() {
+  const std::lock_guard lock(mutex_);
+  return read_ != nullptr;
+}
+
 std::shared_ptr<ByteCache::Block::Read> ByteCache::Block::Started() {
   if (const std::lock_guard lock(mutex_); read_) {
     return read_;

@@ -24,6 +24,7 @@ class ByteCache {
     ~Block();
 
     ByteRange range() const { return range_; }
+    bool has_started();
     /// Does nothing if it has started. The thread must hold no other file's handle.
     void Start() { Started(); }
     /// Starts it if need be, and returns all of its bytes.

@@ -4,9 +4,16 @@
 
 #include "base/checked.h"
 #include "base/streaming_copy.h"
+#include "base/units.h"
 #include "scan/plan.h"
 
 namespace pqfeed {
+namespace {
+
+/// A page header's range, aligned.
+constexpr uint64_t kLargestEarlyRead = 8 * kKiB;
+
+}  // namespace
 
 void ByteSource::Use(size_t file) {
   if (file != index_) {
@@ -35,20 +42,34 @@ SharedBytes ByteSource::AtHand(uint64_t offset) const {
   return best ? best->bytes.Part(offset - best->offset, end(*best) - offset) : SharedBytes{};
 }
 
-bool ByteSource::Has(ByteRange range) {
-  if (costs_.cached || AtHand(range.begin).bytes.size() >= range.size()) {
-    return true;
-  }
+ByteCache::Blocks ByteSource::Holding(ByteCache& cache, ByteRange range) const {
   ByteCache::Blocks blocks;
-  scan_.bytes.Find(index_, range, blocks);
+  cache.Find(index_, range, blocks);
   for (const auto& block : blocks) {
     range.begin = block->range().begin <= range.begin ? block->range().end : range.begin;
   }
-  return range.begin >= range.end;
+  return range.begin >= range.end ? blocks : ByteCache::Blocks{};
+}
+
+bool ByteSource::Has(ByteRange range) {
+  return costs_.cached || AtHand(range.begin).bytes.size() >= range.size() ||
+         !Holding(scan_.bytes, range).empty();
+}
+
+bool ByteSource::IsOnlyPlanned(ByteRange range) const {
+  return !costs_.cached &&
+         !std::ranges::all_of(Holding(scan_.bytes, range), &ByteCache::Block::has_started);
+}
+
+bool ByteSource::IsUnderWay(ByteRange range) {
+  return (Has(range) && !IsOnlyPlanned(range)) || !Holding(scan_.early_headers, range).empty();
 }
 
 ByteCache::Blocks ByteSource::Fetch(ByteRange range) {
-  ByteCache::Blocks blocks;
+  ByteCache::Blocks blocks = Holding(scan_.early_headers, range);
+  if (!blocks.empty()) {
+    return blocks;
+  }
   for (const ByteRange& request : PlanRequests({range}, costs_, scan_.FileBytes(index_))) {
     scan_.bytes.Cover(index_, request, blocks);
   }
@@ -160,7 +181,8 @@ void ByteSource::Start(std::vector<ByteRange> ranges, uint64_t most_bytes, ByteC
       return;
     }
     const size_t first = held.size();
-    scan_.bytes.Cover(index_, request, held);
+    const bool early = request.size() <= kLargestEarlyRead && IsOnlyPlanned(request);
+    (early ? scan_.early_headers : scan_.bytes).Cover(index_, request, held);
     for (const auto& block : std::span(held).subspan(first)) {
       block->Start();
     }

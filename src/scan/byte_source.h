@@ -20,8 +20,10 @@ class ByteSource {
   void Use(size_t file);
   File& file();
 
-  /// Whether View could do without starting a slow read.
+  /// Whether View could do without a slow read that nobody has planned.
   bool Has(ByteRange range);
+  /// Whether it could also do without starting a planned one.
+  bool IsUnderWay(ByteRange range);
   /// Bytes for reading now. They are at hand until Forget.
   SharedBytes View(ByteRange range);
   /// The same, for bytes that will not be asked for again.
@@ -44,8 +46,12 @@ class ByteSource {
     SharedBytes bytes;
   };
 
-  /// The blocks that hold a range, all started.
+  /// The blocks that hold all of a range. Empty if they leave a gap.
+  ByteCache::Blocks Holding(ByteCache& cache, ByteRange range) const;
+  /// The same, but new ones fill the gaps, and all are started.
   ByteCache::Blocks Fetch(ByteRange range);
+  /// The range lies in blocks of which one has not been started.
+  bool IsOnlyPlanned(ByteRange range) const;
   void AwaitPrefetch(ByteRange range);
   std::optional<SharedBytes> Map(ByteRange range);
   SharedBytes Load(ByteRange range);

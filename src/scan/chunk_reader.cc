@@ -139,9 +139,30 @@ bool ChunkReader::Locate(uint64_t end_row, std::vector<ByteRange>* wanted) {
   }
 }
 
+bool ChunkReader::WantsHeaders(ByteRange within, std::vector<ByteRange>& wanted) {
+  ByteSource& source = context_.source;
+  const ByteRange header = loader_.HeaderRange(within);
+  if (source.IsUnderWay(header)) {
+    return false;
+  }
+  auto lock = LockTable();
+  const std::vector<uint64_t> guesses = shared_.table.GuessHeaders(4 * source.costs().depth);
+  const bool passes_pages = !in_order_ && !shared_.table.counts_levels();
+  lock.unlock();
+  // Passing over pages must not fetch, one after another, what is planned for much later.
+  if (source.Has(header) && (guesses.empty() || !passes_pages)) {
+    return false;
+  }
+  wanted.push_back(header);
+  const uint64_t end = loader_.chunk().end();
+  for (const uint64_t offset : guesses) {
+    wanted.push_back(loader_.HeaderRange({std::min(offset, end), end}));
+  }
+  return true;
+}
+
 bool ChunkReader::Satisfy(const PageTable::Need& need, std::vector<ByteRange>* wanted) {
   ByteSource& source = context_.source;
-  const uint64_t chunk_end = loader_.chunk().end();
   const auto lacks = [&](ByteRange range) {
     if (wanted == nullptr || source.Has(range)) {
       return false;
@@ -160,11 +181,7 @@ bool ChunkReader::Satisfy(const PageTable::Need& need, std::vector<ByteRange>* w
   }
   page_offset_ = need.range.begin;
   if (need.kind == PageTable::Need::Kind::kHeader) {
-    if (lacks(loader_.HeaderRange(need.range))) {
-      const auto lock = LockTable();
-      for (const uint64_t offset : shared_.table.GuessHeaders(4 * source.costs().depth)) {
-        wanted->push_back(loader_.HeaderRange({std::min(offset, chunk_end), chunk_end}));
-      }
+    if (wanted != nullptr && WantsHeaders(need.range, *wanted)) {
       return false;
     }
     const PageHeader header = loader_.ReadHeader(need.range);
@@ -174,7 +191,7 @@ bool ChunkReader::Satisfy(const PageTable::Need& need, std::vector<ByteRange>* w
   }
   if (!loader_.ReadsInParts(*need.page.header) && lacks(need.range)) {
     if (loader_.chunk().compressed()) {
-      wanted->back().end = chunk_end;  // the later pages must be counted too
+      wanted->back().end = loader_.chunk().end();  // the later pages must be counted too
     }
     return false;
   }

@@ -152,6 +152,8 @@ class ScanState {
   const std::vector<StripPlace> strip_places;
   BufferPool pool;
   ByteCache bytes;
+  /// Page headers that are wanted long before the block of `bytes` in which they lie.
+  ByteCache early_headers;
   LoadOnceCache<LoadedPage> pages;
 
  private:

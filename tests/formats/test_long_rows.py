@@ -113,6 +113,24 @@ def test_direct_reads_of_a_chunk_whose_rows_are_not_where_expected(tmp_path):
         assert read_in_order(direct(path), values, 8, workers) < 2.1
 
 
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_rank_that_shares_a_row_group_does_not_read_all_its_part_first(tmp_path, rank, threads):
+    values = np.tile(tensors(140_000), (12, 1))
+    column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    layout = {"compression": "none", "use_dictionary": False, "data_page_size": 500_000}
+    pq.write_table(pa.table({"x": column}), tmp_path / "x.parquet", **layout)
+    dataset = direct(tmp_path / "x.parquet")
+    loader = pqfeed.Loader(dataset, batch_size=2, rank=rank, world_size=2, threads=threads)
+    batches = iter(loader)
+    rows = [next(batches)["x"].copy()]
+    # Its part is 81 MB, and it reads 32 MiB ahead.
+    assert dataset.stats()["io"]["bytes"] < 56e6
+    rows += [batch["x"].copy() for batch in batches]
+    assert np.array_equal(np.concatenate(rows), np.split(values, 2)[rank])
+    assert dataset.stats()["io"]["bytes"] < 1.1 * values.nbytes / 2
+
+
 @pytest.mark.parametrize("lead", [0, 1, 1023])
 def test_direct_reads_stay_inside_the_callers_rows(tmp_path, lead):
     values = tensors(140_001)
