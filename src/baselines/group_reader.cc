@@ -33,7 +33,7 @@ class GroupReader final : public ReaderBase {
         needs_ = {.per_worker = cost.peak, .largest_group = group};
       }
     }
-    needs_.per_worker += footers_.peak_bytes();
+    needs_.per_worker += footers_.peak_bytes() + catalog_->store().costs().bounce_bytes;
     needs_.shared = keeps_groups_ ? std::min(options.cache_bytes, decoded_bytes) : 0;
     budget_->SetReclaimer(
         [this] { return mappings_.FreeOne() || cache_.EvictOne() || footers_.EvictOne(); });
@@ -137,6 +137,7 @@ class GroupReader final : public ReaderBase {
       small_buffers_.load()->ReleaseUnused();
     }
 
+    const Reservation bounce(budget_, catalog_->store().costs().bounce_bytes);
     const uint64_t start = NowNanoseconds();
     HandlePool& handles = catalog_->handles();
     auto file = keeps_handles_ ? handles.Get(place.file) : handles.OpenUnshared(place.file);

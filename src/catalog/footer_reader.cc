@@ -87,7 +87,7 @@ void FooterReader::StartMore() {
   for (; next_ < end_ && queue_.size() < std::max<size_t>(costs_.depth, 1); ++next_) {
     const uint64_t size = handles_.files()[next_].size;
     const uint64_t bytes = std::min({size, first_read_, std::max(kFirstRead, Window())});
-    if (!queue_.empty() && queued_bytes_ + bytes > Window()) {
+    if (!queue_.empty() && queued_bytes_ + queue_.size() * costs_.bounce_bytes + bytes > Window()) {
       return;
     }
     std::shared_ptr<File> file = queue_.empty() ? handles_.Get(next_) : handles_.TryGet(next_);

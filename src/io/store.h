@@ -117,6 +117,8 @@ class NewFile {
 struct StorageCosts {
   /// Offsets, sizes and addresses that are multiples of this need no extra copy.
   uint64_t alignment = 1;
+  /// The most memory that this copy takes, for each read that is under way.
+  uint64_t bounce_bytes = 0;
   /// The size of request that gives the best throughput.
   uint64_t request_bytes = 1 << 20;
   /// Reading this many unwanted bytes costs about as much as another request.

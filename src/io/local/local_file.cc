@@ -262,8 +262,11 @@ Buffer BouncePool::Take() {
 }
 
 void BouncePool::GiveBack(Buffer buffer) {
+  constexpr size_t kMostIdle = 8;  // no budget sees these
   const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(buffer));
+  if (idle_.size() < kMostIdle) {
+    idle_.push_back(std::move(buffer));
+  }
 }
 
 std::shared_ptr<File> OpenLocalFile(std::shared_ptr<LocalContext> context, const FileInfo& info) {

@@ -22,7 +22,7 @@ constexpr size_t kLocalDepth = 32;
 /// A little over one huge page, so that a FLUX sample is one request wherever it starts.
 constexpr uint64_t kBounceBytes = 2 * kMiB + 256 * kKiB;
 
-/// Aligned buffers for direct reads, as many as were ever in flight at once. Thread-safe.
+/// Aligned buffers for direct reads, of which a few are kept for reuse. Thread-safe.
 class BouncePool {
  public:
   Buffer Take();

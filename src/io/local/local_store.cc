@@ -57,6 +57,7 @@ class LocalStore final : public Store {
   StorageCosts costs() const override {
     if (context_->direct) {
       return {.alignment = kDirectAlignment,
+              .bounce_bytes = kBounceBytes,
               .request_bytes = 4 * kMiB,
               .gap_bytes = 32 * kKiB,
               .depth = kLocalDepth,
