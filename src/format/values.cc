@@ -105,11 +105,11 @@ void ValueDecoder::DecodeBytes(const ValueRun& /*run*/, std::span<std::byte> /*o
   Fail(ErrorKind::kUnsupported, "the page does not hold strings or binary");
 }
 
-Bytes ValueDecoder::ViewBytes(const ValueRun& run, std::vector<std::byte>& scratch) const {
+Bytes ValueDecoder::ViewBytes(const ValueRun& run, const Scratch& scratch) const {
   int64_t length = 0;
-  scratch.resize(DecodeLengths(run, &length));
-  DecodeBytes(run, scratch);
-  return scratch;
+  const std::span<std::byte> value = scratch(DecodeLengths(run, &length));
+  DecodeBytes(run, value);
+  return value;
 }
 
 std::unique_ptr<ValueDecoder> MakeValueDecoder(const ValueType& type, DType delivered,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -65,6 +66,9 @@ struct ValueRun {
   const SplitBytes* split = nullptr;
 };
 
+/// Gives room for so many bytes.
+using Scratch = std::function<std::span<std::byte>(size_t)>;
+
 /// Decodes any run of one page's values. Immutable, and it keeps no reference to the page's bytes,
 /// so that they can be dropped and a part of them fetched again. Throws kCorrupt, and
 /// kUnsupported for a value that does not fit the delivered type.
@@ -83,7 +87,7 @@ class ValueDecoder {
   virtual uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const;
   virtual void DecodeBytes(const ValueRun& run, std::span<std::byte> out) const;
   /// The run's only value: where it lies, if that is in one piece, and otherwise in `scratch`.
-  virtual Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& scratch) const;
+  virtual Bytes ViewBytes(const ValueRun& run, const Scratch& scratch) const;
 };
 
 struct ValueSection {

@@ -16,6 +16,7 @@ class ByteSource {
   explicit ByteSource(ScanState& scan) : scan_(scan), costs_(scan.Costs()) {}
 
   const StorageCosts& costs() const { return costs_; }
+  BufferPool& pool() const { return scan_.pool; }
   /// The file that later calls are about.
   void Use(size_t file);
   File& file();

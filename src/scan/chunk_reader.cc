@@ -40,6 +40,11 @@ class ChunkReader::PageValues final : public ValueBytes {
     }
   }
 
+  std::span<std::byte> Scratch(size_t size) override {
+    scratch_.reset();
+    return scratch_.emplace(source_.pool().Take(size)).span();
+  }
+
   ByteRange InFile(ByteRange range) const { return {offset_ + range.begin, offset_ + range.end}; }
 
  private:
@@ -47,6 +52,7 @@ class ChunkReader::PageValues final : public ValueBytes {
   const LoadedPage& page_;
   const uint64_t offset_;
   SharedBytes fetched_;
+  std::optional<BufferPool::Lease> scratch_;
 };
 
 ChunkReader::ChunkReader(const Context& context, GroupTables& tables, size_t field,
@@ -349,14 +355,6 @@ void ChunkReader::AwaitDecodeAhead() {
                                        shared_.ahead_storage_share));
 }
 
-std::shared_ptr<LoadedPage> ChunkReader::KnownExpanded() {
-  if (!loader_.MayExpand()) {
-    return nullptr;
-  }
-  const auto lock = LockTable();
-  return shared_.expanded.lock();
-}
-
 bool ChunkReader::IsDueToExpand() {
   const auto lock = LockTable();
   if (!loader_.MayExpand() || shared_.unexpandable) {
@@ -379,8 +377,11 @@ bool ChunkReader::IsDueToExpand() {
 }
 
 std::shared_ptr<LoadedPage> ChunkReader::Expand(const ColumnWriter& out) {
-  std::shared_ptr<LoadedPage> expanded =
-      loader_.NewExpanded(scan_.StripOf(runs_[0].group, tables_, field_));
+  auto whole = std::make_shared<LoadedPage>();
+  whole->expanded = std::make_unique<ExpandedChunk>(
+      scan_.StripOf(runs_[0].group, tables_, field_), scan_.strip_places[field_],
+      loader_.group().rows, out.row_bytes(), scan_.budget);
+  loader_.BeginExpanding();
   for (std::optional place = PageOf(0); place; place = PageAfter(*place, loader_.group().rows)) {
     ThrowIfCancelled();
     page_offset_ = place->range.begin;
@@ -388,28 +389,24 @@ std::shared_ptr<LoadedPage> ChunkReader::Expand(const ColumnWriter& out) {
     std::shared_ptr<LoadedPage> page = scan_.pages.Find(key);
     page = page && page->body ? page : Open(*place, false);
     PageValues values(context_.source, *place, *page);
-    loader_.AddToExpanded(*place, ToCopy(*place, *page, values), page->route, out, *expanded);
+    whole->expanded->Add(ToCopy(*place, *page, values), page->route, out);
     scan_.pages.Erase(key);
   }
   scan_.pages.Erase(*key_);
-  return expanded;
+  return whole;
 }
 
-std::shared_ptr<LoadedPage> ChunkReader::Expanded(const ColumnWriter& out) {
+std::shared_ptr<const ExpandedChunk> ChunkReader::Expanded(const ColumnWriter& out) {
   if (!loader_.MayExpand()) {
     return nullptr;
-  }
-  if (std::shared_ptr<LoadedPage> known = KnownExpanded()) {
-    scan_.pages.CountHit();
-    return known;
   }
   Locate(loader_.group().rows);
   if (!IsDueToExpand()) {
     return nullptr;
   }
-  std::shared_ptr<LoadedPage> expanded;
+  std::shared_ptr<LoadedPage> whole;
   try {
-    expanded = Cached(*key_ + kKeysPerChunk - 1, [&] { return Expand(out); });
+    whole = Cached(*key_ + kKeysPerChunk - 1, [&] { return Expand(out); });
   } catch (const Error& error) {
     // The fault may be the index's. If it is a page's, it is for that page's rows to meet.
     const auto lock = LockTable();
@@ -419,6 +416,7 @@ std::shared_ptr<LoadedPage> ChunkReader::Expanded(const ColumnWriter& out) {
     shared_.unexpandable = true;
     return nullptr;
   }
+  std::shared_ptr<const ExpandedChunk> expanded(whole, whole->expanded.get());
   const auto lock = LockTable();
   shared_.expanded = expanded;
   shared_.wanted_pages.clear();
@@ -429,20 +427,11 @@ std::shared_ptr<LoadedPage> ChunkReader::Expanded(const ColumnWriter& out) {
 void ChunkReader::Read(ColumnWriter& out, RouteTally& routes) {
   AwaitDecodeAhead();
   Explaining([&] {
-    const std::shared_ptr<LoadedPage> expanded = Expanded(out);
-    if (!expanded) {
-      return ReadPages(out, routes);
+    if (const auto expanded = Expanded(out)) {
+      expanded->Gather(runs_, out, routes);
+    } else {
+      ReadPages(out, routes);
     }
-    auto begin = runs_.begin();
-    const auto gather = [&](auto end, Route route) {
-      routes.Add(route, GatherRows(expanded->body->bytes, scan_.strip_places[field_].stride,
-                                   expanded->data.rows.valid, {begin, end}, out));
-      begin = end;
-    };
-    for (const auto [end_row, route] : expanded->earlier_routes) {
-      gather(std::ranges::lower_bound(begin, runs_.end(), end_row, {}, &RowRun::first), route);
-    }
-    gather(runs_.end(), expanded->route);
   });
 }
 
@@ -521,9 +510,6 @@ bool ChunkReader::PreparePage(PagePlace& place, uint64_t begin, uint64_t end,
 
 bool ChunkReader::Prepare(std::vector<ByteRange>& wanted) {
   return Explaining([&] {
-    if (KnownExpanded()) {
-      return true;
-    }
     if (!Locate(loader_.group().rows, &wanted)) {
       return false;
     }

@@ -66,12 +66,11 @@ class ChunkReader {
   std::shared_ptr<LoadedPage> Open(PagePlace& place, bool whole);
   void RequireDictionary(const LoadedPage& page, bool only_user);
   void AwaitDecodeAhead();
-  std::shared_ptr<LoadedPage> KnownExpanded();
   /// Notes which pages the runs begin in; they must have been placed. Once those hold half of the
   /// chunk's rows, expanding it at most doubles what is read.
   bool IsDueToExpand();
   /// Null if the rows are to be read page by page.
-  std::shared_ptr<LoadedPage> Expanded(const ColumnWriter& out);
+  std::shared_ptr<const ExpandedChunk> Expanded(const ColumnWriter& out);
   std::shared_ptr<LoadedPage> Expand(const ColumnWriter& out);
   void ReadPages(ColumnWriter& out, RouteTally& routes);
   PageToCopy ToCopy(const PagePlace& place, const LoadedPage& page, PageValues& values);

@@ -44,7 +44,7 @@ PageLoader::PageLoader(ScanState& scan, const ScanState::Limits& limits, ByteSou
       group_(scan.catalog.groups()[group]),
       field_(scan.catalog.fields()[field]),
       rules_(RulesOf(scan, chunk_, field_, scan.catalog.leaf(group_.file, field))),
-      strip_place_(scan.strip_places[field]),
+      has_strip_(scan.strip_places[field].stride > 0),
       access_(access),
       runs_(runs),
       long_rows_(chunk_.uncompressed_bytes / kLongRow >= group_.rows) {}
@@ -210,33 +210,7 @@ std::shared_ptr<LoadedPage> PageLoader::LoadDictionary(ByteRange range) {
 }
 
 bool PageLoader::MayExpand() const {
-  return KeepsForLong() && limits_.everything_fits && rules_.nesting.depth() == 0 &&
-         strip_place_.stride > 0;
-}
-
-std::shared_ptr<LoadedPage> PageLoader::NewExpanded(std::shared_ptr<BufferPool::Lease> strip) {
-  expanding_ = true;
-  auto expanded = std::make_shared<LoadedPage>();
-  expanded->body = {strip->span().subspan(strip_place_.offset), std::move(strip)};
-  expanded->expanded_bytes = group_.rows * field_.column.row_bytes();
-  return expanded;
-}
-
-void PageLoader::AddToExpanded(const PagePlace& place, const PageToCopy& from, Route route,
-                               const ColumnWriter& out, LoadedPage& expanded) {
-  auto* const numbers = const_cast<std::byte*>(expanded.body->bytes.data());
-  ExpandRows(from, out, strip_place_.stride, numbers + place.first_row * strip_place_.stride);
-  if (std::vector<uint8_t>& valid = expanded.data.rows.valid; !from.page.rows.valid.empty()) {
-    if (valid.empty()) {
-      ChargeTo(expanded, scan_.budget)(group_.rows);
-      valid.assign(group_.rows, 1);
-    }
-    std::ranges::copy(from.page.rows.valid, &valid[place.first_row]);
-  }
-  if (place.first_row > 0 && expanded.route != route) {
-    expanded.earlier_routes.push_back({place.first_row, expanded.route});
-  }
-  expanded.route = route;
+  return KeepsForLong() && limits_.everything_fits && rules_.nesting.depth() == 0 && has_strip_;
 }
 
 }  // namespace pqfeed

@@ -5,8 +5,6 @@
 #include <span>
 
 #include "scan/byte_source.h"
-#include "scan/column_writer.h"
-#include "scan/row_copy.h"
 #include "scan/scan_state.h"
 
 namespace pqfeed {
@@ -39,10 +37,8 @@ class PageLoader {
   std::shared_ptr<LoadedPage> LoadDictionary(ByteRange range);
   /// Whether it pays to decode the chunk whole, for rows that will be picked from it later.
   bool MayExpand() const;
-  /// An expanded chunk with room for all rows, which AddToExpanded fills page after page.
-  std::shared_ptr<LoadedPage> NewExpanded(std::shared_ptr<BufferPool::Lease> strip);
-  void AddToExpanded(const PagePlace& place, const PageToCopy& from, Route route,
-                     const ColumnWriter& out, LoadedPage& expanded);
+  /// From now on, pages are loaded only to be expanded.
+  void BeginExpanding() { expanding_ = true; }
 
  private:
   bool KeepsForLong() const { return access_ == Access::kRandom && !long_rows_; }
@@ -58,12 +54,11 @@ class PageLoader {
   const RowGroup& group_;
   const Field& field_;
   const PageRules rules_;
-  const StripPlace strip_place_;
+  const bool has_strip_;
   const Access access_;
   const size_t runs_;
   /// A row is worth a read of its own.
   const bool long_rows_;
-  /// Pages are loaded only to be expanded.
   bool expanding_ = false;
 };
 

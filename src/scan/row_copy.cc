@@ -3,11 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/checked.h"
-#include "base/units.h"
 #include "format/kernels.h"
 #include "format/shape_mismatch.h"
-#include "scan/with_width.h"
 
 namespace pqfeed {
 namespace {
@@ -111,7 +108,7 @@ void RequireNoValues(const PageToCopy& from, Slots slots) {
 
 uint64_t CopyNpyFiles(const PageToCopy& from, Slots rows, size_t batch_row, ColumnWriter& out) {
   uint64_t bytes = 0;
-  std::vector<std::byte> scratch;
+  const Scratch scratch = [&](size_t size) { return from.bytes.Scratch(size); };
   for (uint32_t row = rows.begin; row < rows.end; ++row, ++batch_row) {
     ValueRun run = ValuesIn(from, {row, row + 1});
     if (run.count == 0) {
@@ -210,64 +207,9 @@ uint64_t CopyRows(const PageToCopy& from, uint32_t begin, uint32_t end, size_t b
   return 0;
 }
 
-void ExpandRows(const PageToCopy& from, const ColumnWriter& column, size_t stride, std::byte* out) {
-  const uint32_t rows = from.page.rows.rows;
-  // Less than CopyToBatch would take past the processor's cache.
-  const auto step = static_cast<uint32_t>(CeilDiv(8 * kKiB, column.row_bytes()));
-  std::vector<std::byte> block(step * column.row_bytes());
-  WithWidth(column.row_bytes(), [&](auto width) {
-    for (uint32_t begin = 0; begin < rows; begin += step) {
-      const Slots slots{begin, std::min(rows, begin + step)};
-      CopyNumbers(from, slots, column.null_value(), width, block.data());
-      const std::byte* const source = block.data();
-      std::byte* const target = out + begin * stride;
-      for (size_t row = 0, count = slots.size(), apart = stride; row < count; ++row) {
-        std::memcpy(target + row * apart, source + row * width, width);
-      }
-    }
-  });
-}
-
-uint64_t GatherRows(Bytes numbers, size_t stride, std::span<const uint8_t> valid,
-                    std::span<const RowRun> runs, ColumnWriter& out) {
-  uint64_t rows = 0;
-  // Captured by value, since the compiler must assume that a store of bytes changes anything else.
-  WithWidth(out.row_bytes(), [=, &rows, column = out.Row(0)](auto width) {
-    // Many are a miss in the processor's cache, so they are asked for side by side.
-    constexpr size_t kAhead = 24;
-    const auto ask = [=](const RowRun& run) {
-      __builtin_prefetch(numbers.data() + run.first * stride);
-      __builtin_prefetch(column + run.batch_row * width);
-      if (!valid.empty()) {
-        __builtin_prefetch(&valid[run.first]);
-      }
-    };
-    std::ranges::for_each(runs.first(std::min(kAhead, runs.size())), ask);
-    uint64_t count = 0;
-    for (size_t index = 0; index < runs.size(); ++index) {
-      if (index + kAhead < runs.size()) {
-        ask(runs[index + kAhead]);
-      }
-      const RowRun run = runs[index];
-      for (uint64_t row = 0; row < run.rows; ++row) {
-        std::memcpy(column + (run.batch_row + row) * width,
-                    numbers.data() + (run.first + row) * stride, width);
-      }
-      count += run.rows;
-    }
-    rows = count;
-  });
-  if (valid.empty() || out.field().fill) {
-    return rows * out.row_bytes();
-  }
-  for (const RowRun& run : runs) {
-    const auto mask = valid.subspan(run.first, run.rows);
-    if (const size_t present = run.rows == 1 ? mask[0] : CountOnes(mask); present < run.rows) {
-      out.MarkNullValues(run.batch_row, mask);
-      rows -= run.rows - present;
-    }
-  }
-  return rows * out.row_bytes();
+void DecodeScalars(const PageToCopy& from, uint32_t begin, uint32_t end, const ColumnWriter& column,
+                   std::byte* out) {
+  CopyNumbers(from, {begin, end}, column.null_value(), column.row_bytes(), out);
 }
 
 }  // namespace pqfeed

@@ -16,6 +16,8 @@ class ValueBytes {
   /// Valid until the next call.
   virtual Bytes View(ByteRange range) = 0;
   virtual void Copy(ByteRange range, std::byte* out) = 0;
+  /// Room for putting a value together. Valid until the next call of this.
+  virtual std::span<std::byte> Scratch(size_t size) = 0;
 
  protected:
   ~ValueBytes() = default;
@@ -46,11 +48,8 @@ ByteRange ValueRangeOfRows(const DataPage& page, const Field& field, uint64_t ca
 uint64_t CopyRows(const PageToCopy& from, uint32_t begin, uint32_t end, size_t batch_row,
                   ColumnWriter& out);
 
-/// Decodes a page of scalar numbers whole, as `column` would get them, to `stride` bytes apart.
-void ExpandRows(const PageToCopy& from, const ColumnWriter& column, size_t stride, std::byte* out);
-
-/// Writes runs from such numbers for all rows of their group.
-uint64_t GatherRows(Bytes numbers, size_t stride, std::span<const uint8_t> valid,
-                    std::span<const RowRun> runs, ColumnWriter& out);
+/// Decodes rows [begin, end) of a page of scalar numbers, as `column` would get them, into `out`.
+void DecodeScalars(const PageToCopy& from, uint32_t begin, uint32_t end, const ColumnWriter& column,
+                   std::byte* out);
 
 }  // namespace pqfeed

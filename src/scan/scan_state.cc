@@ -23,7 +23,8 @@ ScanState::ScanState(Catalog& catalog, std::shared_ptr<MemoryBudget> budget,
     }
   }
   this->budget->SetReclaimer([this] {
-    return pool.FreeOne() || bytes.EvictOne() || early_headers.EvictOne() || pages.EvictOne() || tables_.EvictOne();
+    return pool.FreeOne() || bytes.EvictOne() || early_headers.EvictOne() || pages.EvictOne() ||
+           tables_.EvictOne();
   });
 }
 

@@ -13,17 +13,12 @@
 #include "catalog/catalog.h"
 #include "format/page.h"
 #include "scan/byte_cache.h"
+#include "scan/expanded_chunk.h"
 #include "scan/page_table.h"
 #include "scan/routes.h"
 #include "scan/strips.h"
 
 namespace pqfeed {
-
-/// The rows up to `end_row` came by this route.
-struct RoutedRows {
-  uint64_t end_row = 0;
-  Route route = Route::kInPlace;
-};
 
 /// A data page, a dictionary or an expanded chunk, ready to copy from. Immutable but for
 /// `rows_left`.
@@ -35,23 +30,19 @@ struct LoadedPage {
   /// Where this is set, `body` is still compressed, and the values are taken from here.
   std::optional<SplitBody> split;
   std::unique_ptr<Dictionary> dictionary;
+  std::unique_ptr<ExpandedChunk> expanded;
   DataPage data;
   /// Both names for dictionary indices stand here as kRleDictionary.
   Encoding encoding = Encoding::kPlain;
   Route route = Route::kInPlace;
-  /// Set for an expanded chunk, whose `body` is a strip from its field's StripPlace on, and whose
-  /// nulls are in `data.rows.valid`. It is the chunk's share of that strip.
-  uint64_t expanded_bytes = 0;
-  /// An expanded chunk's rows before those that came by `route`.
-  std::vector<RoutedRows> earlier_routes;
   /// Rows that have not been delivered since it was loaded.
   std::atomic<int64_t> rows_left = 0;
 
   const SplitBytes* split_values() const { return split ? &split->values : nullptr; }
   bool uses_dictionary() const { return encoding == Encoding::kRleDictionary && data.decoder; }
   uint64_t cost() const {
-    return 512 + tables.bytes() +
-           (body && expanded_bytes == 0 ? body->bytes.size() : expanded_bytes);
+    return 512 + tables.bytes() + (body ? body->bytes.size() : 0) +
+           (expanded ? expanded->bytes() : 0);
   }
 };
 
@@ -64,10 +55,16 @@ struct GroupTables {
     explicit OfChunk(uint64_t first_key, const Arguments&... arguments)
         : table(arguments...), key(first_key) {}
 
+    /// Null unless it is there.
+    std::shared_ptr<const ExpandedChunk> Expanded() {
+      const std::lock_guard lock(mutex);
+      return expanded.lock();
+    }
+
     /// Guards the table, its key and what is known of expanding the chunk.
     std::mutex mutex;
     /// It is kept in ScanState::pages, but asked for too often to be looked up there.
-    std::weak_ptr<LoadedPage> expanded;
+    std::weak_ptr<const ExpandedChunk> expanded;
     /// The pages that have been asked for since it was last expanded, and the rows in them.
     std::vector<bool> wanted_pages;
     uint64_t wanted_rows = 0;

@@ -50,8 +50,13 @@ class TaskReader {
         }
         unchecked_file_ = file;
         last_tables_ = visit.tables;
-        ChunkReader(context_, *visit.tables, fields_[visit.writer], visit.runs)
-            .Read(writers_[visit.writer], routes);
+        if (const auto expanded = ExpandedOf(visit)) {
+          scan_.pages.CountHit();
+          expanded->Gather(visit.runs, writers_[visit.writer], routes);
+        } else {
+          ChunkReader(context_, *visit.tables, fields_[visit.writer], visit.runs)
+              .Read(writers_[visit.writer], routes);
+        }
       }
       wave = std::move(next);
     }
@@ -81,6 +86,12 @@ class TaskReader {
 
   size_t FileOf(const Visit& visit) const {
     return scan_.catalog.groups()[visit.runs[0].group].file;
+  }
+
+  std::shared_ptr<const ExpandedChunk> ExpandedOf(const Visit& visit) const {
+    return context_.access == Access::kRandom
+               ? visit.tables->chunks[fields_[visit.writer]].Expanded()
+               : nullptr;
   }
 
   void CheckFile() {
@@ -128,7 +139,7 @@ class TaskReader {
     for (bool started = true; started;) {
       std::map<size_t, std::vector<ByteRange>> wanted;
       for (Visit& visit : wave.visits) {
-        if (!visit.prepared) {
+        if (!visit.prepared && !ExpandedOf(visit)) {
           last_tables_ = visit.tables;
           visit.prepared = ChunkReader(context_, *visit.tables, fields_[visit.writer], visit.runs)
                                .Prepare(wanted[FileOf(visit)]);

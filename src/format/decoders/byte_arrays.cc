@@ -43,7 +43,7 @@ class ByteArrayDecoder final : public ValueDecoder {
     }
   }
 
-  Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& scratch) const override {
+  Bytes ViewBytes(const ValueRun& run, const Scratch& scratch) const override {
     return run.split != nullptr ? ValueDecoder::ViewBytes(run, scratch) : Value(run, 0);
   }
 

@@ -46,7 +46,7 @@ class DictionaryDecoder final : public ValueDecoder {
     ForEachValue(run, [&](ByteRange value) { AppendValue(value, body, out); });
   }
 
-  Bytes ViewBytes(const ValueRun& run, std::vector<std::byte>& scratch) const override {
+  Bytes ViewBytes(const ValueRun& run, const Scratch& scratch) const override {
     if (DictionaryOf(run).split() != nullptr) {
       return ValueDecoder::ViewBytes(run, scratch);
     }
