@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
         default=4,
         help="stop repeating a slow contender after this",
     )
-    add("--timeout", type=positive, default=60, help="seconds for one run (default 60)")
+    add("--timeout", type=positive, default=60, help="seconds for one pass (default 60)")
     add("--dlio-generate", type=positive, metavar="MB/S", help="DLIO's generator on one core")
     add(
         "--release-build",

@@ -1,5 +1,6 @@
 """What every measurement is given, and what it returns."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 
 from suite.data import Store
@@ -7,6 +8,8 @@ from suite.s3 import Loopback
 from suite.tools import Tools
 
 Figures = dict[str, float]
+# A run that pauses before each timed pass, and yields the seconds that have been timed so far.
+Run = Generator[float, None, Figures]
 
 
 @dataclass(frozen=True)

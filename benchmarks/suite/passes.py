@@ -2,13 +2,14 @@
 
 import math
 import tempfile
+from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
 
 from suite import session
 from suite.cases import Case
 from suite.contenders import CONTENDERS, STREAMING, Contender
-from suite.context import Context, Figures, rates
+from suite.context import Context, Run, rates
 from suite.page_cache import data_files
 from suite.tools import NoResultError, pinned
 
@@ -84,12 +85,13 @@ def _warm_up(
 
 
 def timed_passes(
-    context: Context, case: Case, folder: Path, process: session.Session, rows: int
-) -> list[session.Pass]:
+    context: Context, case: Case, folder: Path, process: session.Session, rows: int, seconds: float
+) -> Generator[float, None, list[session.Pass]]:
     """Some kernels reclaim idle pages, so a warm pass that went to storage is taken again."""
     passes: list[session.Pass] = []
     retries = 3
-    while sum(each.wall_s for each in passes) < context.timed_s:
+    while (timed_s := sum(each.wall_s for each in passes)) < seconds:
+        yield timed_s
         if case.cache == "cold":
             context.store.cache.cool(folder)
         done = process.request("read", rows)
@@ -100,7 +102,9 @@ def timed_passes(
     return passes
 
 
-def measure(context: Context, case: Case, contender: Contender, variant: str) -> Figures:
+def measure(
+    context: Context, case: Case, contender: Contender, variant: str, seconds: float
+) -> Run:
     dataset, store = case.dataset, context.store
     streaming = variant.endswith(STREAMING)
     words, env = contender.command(context.tools, streaming)
@@ -120,7 +124,7 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
         with session.start(command, env, context.timeout_s) as process:
             idle_bytes = process.counter("status", "VmRSS") * 1024
             rows, first_batch_s = _warm_up(process, rows, len(order), expected, context.timed_s)
-            passes = timed_passes(context, case, folder, process, rows)
+            passes = yield from timed_passes(context, case, folder, process, rows, seconds)
             peak_bytes = process.counter("status", "VmHWM") * 1024
             # The timed passes used what the first had learnt, such as page maps.
             if not contender.slow:

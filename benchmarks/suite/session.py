@@ -17,6 +17,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from suite.tools import NoResultError, last_line
 
@@ -33,11 +34,32 @@ class Pass:
 
 
 class Session:
-    def __init__(self, process: "subprocess.Popen[str]") -> None:
+    """The greeting and each request may take `timeout` seconds."""
+
+    def __init__(self, process: "subprocess.Popen[str]", errors: IO[str], timeout: float) -> None:
         assert process.stdin and process.stdout
+        self._process, self._errors, self._timeout = process, errors, timeout
         self._pid, self._requests, self._replies = process.pid, process.stdin, process.stdout
-        if self._line() != "ready":
-            raise NoResultError("failed", "it did not greet")
+        with self._watched():
+            if self._line() != "ready":
+                raise NoResultError("failed", "it did not greet")
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        deadline = time.monotonic() + self._timeout
+        alarm = threading.Timer(self._timeout, self._process.kill)
+        alarm.start()
+        try:
+            yield
+        except (EOFError, OSError):
+            if time.monotonic() >= deadline:
+                raise NoResultError("timed out", f"after {self._timeout:g} s") from None
+            status = self._process.wait()
+            self._errors.seek(0)
+            reason = f"exit {status}: {last_line(self._errors.read())}"
+            raise NoResultError("failed", reason) from None
+        finally:
+            alarm.cancel()
 
     def _line(self) -> str:
         line = self._replies.readline()
@@ -56,6 +78,10 @@ class Session:
         return time.clock_gettime(cpu_clock), asked, fetched
 
     def request(self, verb: str, rows: int) -> Pass:
+        with self._watched():
+            return self._timed(verb, rows)
+
+    def _timed(self, verb: str, rows: int) -> Pass:
         result, lines = Pass(), []
         cpu, asked, fetched = self._totals()
         start = time.perf_counter()
@@ -82,18 +108,8 @@ def start(words: list[str], env: dict[str, str], timeout: float) -> Iterator[Ses
         process = subprocess.Popen(
             words, stdin=pipe, stdout=pipe, stderr=errors, text=True, env=env
         )
-        deadline = time.monotonic() + timeout
-        alarm = threading.Timer(timeout, process.kill)
-        alarm.start()
         try:
-            yield Session(process)
-        except (EOFError, OSError):
-            if time.monotonic() >= deadline:
-                raise NoResultError("timed out", f"after {timeout:g} s") from None
-            status = process.wait()
-            errors.seek(0)
-            raise NoResultError("failed", f"exit {status}: {last_line(errors.read())}") from None
+            yield Session(process, errors, timeout)
         finally:
-            alarm.cancel()
             process.kill()
             process.communicate()

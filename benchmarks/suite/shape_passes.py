@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from suite import session
 from suite.cases import Case
 from suite.contenders import CONTENDERS, Contender
-from suite.context import Context, Figures, rates
+from suite.context import Context, Run, rates
 from suite.pages import stored_ranges
 from suite.passes import DEFAULT_THREADS, timed_passes
 from suite.shapes import Table
@@ -75,7 +75,9 @@ def check(report: Path, rows: int, total: int, digests: NDArray[np.uint64], mixe
         raise NoResultError("failed", "it delivered the samples in a wrong order")
 
 
-def measure(context: Context, case: Case, contender: Contender, variant: str) -> Figures:
+def measure(
+    context: Context, case: Case, contender: Contender, variant: str, seconds: float
+) -> Run:
     table = case.dataset
     assert isinstance(table, Table)
     words, env = contender.command(context.tools, shapes=True)
@@ -96,7 +98,7 @@ def measure(context: Context, case: Case, contender: Contender, variant: str) ->
             if contender.reports != "nothing":
                 mixed = case.shuffled or variant == "blocks"
                 check(Path(scratch, "report"), rows, table.rows, digests, mixed)
-            passes = timed_passes(context, case, folder, process, rows)
+            passes = yield from timed_passes(context, case, folder, process, rows, seconds)
             peak_bytes = process.counter("status", "VmHWM") * 1024
     timed_rows, cpu_s = rows * len(passes), sum(each.cpu_s for each in passes)
     figures = {
