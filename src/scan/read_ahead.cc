@@ -196,8 +196,9 @@ class Scan final : public ReadAhead {
       rows->tables = scan_.TablesOf(rows->group);
       // A few rows are better read by their task, which knows their pages.
       if ((rows->whole || rows->bytes >= costs.request_bytes) &&
-          !(costs.cached && scan_.LooksCached(*catalog_.handles().Get(*file), rows->group,
-                                              (rows->first + rows->end) / 2))) {
+          !(costs.cached && rows->group != begun_group_ &&
+            scan_.LooksCached(*catalog_.handles().Get(*file), rows->group,
+                              (rows->first + rows->end) / 2))) {
         AddPieces(*rows, pieces);
       }
       if (rows->whole) {
@@ -217,10 +218,38 @@ class Scan final : public ReadAhead {
     return file.has_value();
   }
 
+  /// Fills up the last request from the stretch's next groups. Were a huge page of the system's
+  /// cache loaded in two parts, it would be left as small pages.
+  void AddStartOfNextGroups(size_t file, ByteRange rest, std::vector<ByteRange>& ranges) {
+    const auto groups = catalog_.groups();
+    for (size_t next = planned_.back().group + 1;
+         next < groups.size() && groups[next].file == file &&
+         groups[next].first_id >= stretch_.begin &&
+         groups[next].first_id + groups[next].rows <= stretch_.end;
+         ++next) {
+      const size_t before = ranges.size();
+      for (const ByteRange& chunk : ChunkRanges(catalog_, next)) {
+        if (chunk.begin >= rest.begin && chunk.begin < rest.end) {
+          ranges.push_back({chunk.begin, std::min(chunk.end, rest.end)});
+        }
+      }
+      if (ranges.size() == before) {
+        return;
+      }
+      begun_group_ = next;
+    }
+  }
+
   void AddRequests(size_t file, std::vector<Piece>& pieces, const StorageCosts& costs) {
     std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.range.begin; });
     std::vector<ByteRange> ranges(pieces.size());
     std::ranges::transform(pieces, ranges.begin(), &Piece::range);
+    if (costs.cached) {
+      const uint64_t end = std::ranges::max(pieces, {}, [](auto& it) {
+                             return it.field ? it.range.end : 0;
+                           }).range.end;
+      AddStartOfNextGroups(file, {end, RoundUp(end, costs.request_bytes)}, ranges);
+    }
     ByteCache::Blocks blocks;
     for (const ByteRange& range : PlanRequests(std::move(ranges), costs, scan_.FileBytes(file))) {
       scan_.bytes.Cover(file, range, blocks);
@@ -261,6 +290,8 @@ class Scan final : public ReadAhead {
   std::function<std::optional<IdRange>()> next_;
   /// What is left to plan of the latest.
   IdRange stretch_;
+  /// Its start has been asked for, so it may look cached when it is not.
+  std::optional<size_t> begun_group_;
   uint64_t position_ = 0;
   std::deque<Rows> planned_;
   uint64_t planned_end_ = 0;

@@ -182,5 +182,25 @@ INSTANTIATE_TEST_SUITE_P(Loader, RealReaders,
                                          ReaderKind::kPersistent, ReaderKind::kPaged),
                          [](const auto& test) { return std::string(Name(test.param)); });
 
+TEST(ColdScan, LoadsThePageCacheInWholeRequestsAcrossRowGroups) {
+  constexpr uint64_t kRequest = 4096;
+  for (const int group_rows : {3, 20, 50}) {
+    const auto store = std::make_shared<FakeStore>(
+        StorageCosts{.request_bytes = kRequest, .read_ahead_bytes = 8 * kRequest});
+    store->cold = true;
+    store->Put("data/a.parquet", ParquetFile(0, 600, group_rows));
+    Loader loader(OpenReader(store, {"data"}, {}), {.batch_size = 4, .workers = 1});
+    loader.StartEpoch(1);
+    while (const auto batch = loader.Next()) {
+      CheckContent(*batch);
+    }
+    const auto requests = store->log(FakeStore::Op::kPrefetch);
+    ASSERT_GT(requests.size(), 600 * kWidth * sizeof(int32_t) / kRequest);
+    for (const FakeStore::Request& request : std::span(requests).first(requests.size() - 1)) {
+      EXPECT_EQ((request.offset + request.size) % kRequest, 0) << "in groups of " << group_rows;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace pqfeed

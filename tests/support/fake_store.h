@@ -22,7 +22,18 @@ namespace pqfeed {
 /// Make it with std::make_shared. A folder exists while a file is below it.
 class FakeStore : public Store, public std::enable_shared_from_this<FakeStore> {
  public:
-  enum class Op { kStat, kList, kOpen, kRead, kCheck, kCreate, kAppend, kCommit, kRemove };
+  enum class Op {
+    kStat,
+    kList,
+    kOpen,
+    kRead,
+    kCheck,
+    kCreate,
+    kAppend,
+    kCommit,
+    kRemove,
+    kPrefetch
+  };
 
   struct Request {
     Op op;
@@ -52,9 +63,11 @@ class FakeStore : public Store, public std::enable_shared_from_this<FakeStore> {
   uint64_t faults_injected() const { return Locked(faults_injected_); }
 
   /// Called before each operation, with no lock held: to block, throw or change a file.
-  /// Set it, and `free_bytes`, before other threads use the store.
+  /// Set it, and the next two, before other threads use the store.
   std::function<void(const Request&)> before;
   std::optional<uint64_t> free_bytes;
+  /// Nothing seems to be in the system's cache.
+  bool cold = false;
 
   std::vector<Request> log() const { return Locked(log_); }
   std::vector<Request> log(Op op) const {
@@ -162,6 +175,15 @@ class FakeStore : public Store, public std::enable_shared_from_this<FakeStore> {
           std::rethrow_exception(error);
         }
       });
+    }
+
+    bool SeemsCached(uint64_t /*offset*/) override { return !store_->cold; }
+
+    std::unique_ptr<PendingRead> Prefetch(uint64_t offset, uint64_t size) override {
+      if (store_->cold) {
+        store_->Begin({Op::kPrefetch, info().path, offset, size});
+      }
+      return nullptr;
     }
 
     void RequireAsListed() {
