@@ -55,16 +55,16 @@ Order::Order(const DatasetInfo& dataset, const LoaderOptions& options)
       rows_(samples_.size()) {
   CheckOptions(rows_, options);
   if (options.shuffle == Shuffle::kFiles) {
-    deal_.emplace(dataset.files.size(), options.world_size, options.seed,
-                  options.seed_change_epoch);
-    if (deal_->files_per_rank() > 0 && FilesAreEqual(dataset) && !options.subset) {
-      dealt_rows_ = deal_->files_per_rank() * dataset.files[0].rows;
+    file_shuffle_.emplace(dataset.files.size(), options.world_size, options.seed,
+                          options.seed_change_epoch);
+    if (file_shuffle_->files_per_rank() > 0 && FilesAreEqual(dataset) && !options.subset) {
+      assigned_rows_ = file_shuffle_->files_per_rank() * dataset.files[0].rows;
     }
   } else if (options.shuffle == Shuffle::kBlocks) {
     block_sizes_ = ChooseBlockSizes(dataset, rows_, options);
     blocks_ = CutIntoBlocks(dataset, samples_, block_sizes_.block_rows);
   }
-  const uint64_t rank_rows = dealt_rows_ > 0 ? dealt_rows_ : rows_ / options.world_size;
+  const uint64_t rank_rows = assigned_rows_ > 0 ? assigned_rows_ : rows_ / options.world_size;
   full_steps_ = rank_rows / options.batch_size;
   wraps_ = options.wrap_around && options.max_steps > full_steps_;
   share_ = ShareOf(options.rank);
@@ -100,8 +100,8 @@ Order::RankShare Order::ShareOf(uint64_t rank) const {
   } else if (!options_.drop_last && !options_.wrap_around) {
     share.end = options_.shuffle == Shuffle::kSamples ? rows_ : Share(rows_, rank + 1, ranks);
   } else {
-    if (dealt_rows_ > 0) {
-      share.first = rank * dealt_rows_;
+    if (assigned_rows_ > 0) {
+      share.first = rank * assigned_rows_;
     } else if (options_.shuffle != Shuffle::kSamples) {
       // DLIO rounds the stretch up, even where that leaves the last rank a batch short.
       const uint64_t rounded_up = CeilDiv(rows_, ranks);
@@ -149,7 +149,7 @@ void Order::SetEpoch(uint64_t epoch) {
   }
   // Not seed + epoch: seed 1 would then repeat seed 0 an epoch later.
   key_ = MixBits(MixBits(options_.seed) ^ (options_.seed_change_epoch ? epoch : 1));
-  const auto files = deal_ ? deal_->Files(epoch) : std::span<const size_t>();
+  const auto files = file_shuffle_ ? file_shuffle_->Files(epoch) : std::span<const size_t>();
   segments_.clear();
   switch (options_.shuffle) {
     case Shuffle::kNone:

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "loader/block_sizes.h"
-#include "loader/file_deal.h"
+#include "loader/file_shuffle.h"
 #include "loader/permutation.h"
 #include "loader/samples.h"
 #include "pqfeed/loader.h"
@@ -25,7 +25,8 @@ struct Places {
 ///
 /// An epoch lines all samples up, and each rank takes places in that line:
 /// - kNone: the line is the dataset, and each rank has a stretch of it.
-/// - kFiles: the line is the ranks' files as DLIO deals them, and each rank has its own. DLIO knows
+/// - kFiles: the line is the ranks' files as DLIO assigns them, and each rank has its own. DLIO
+/// knows
 ///   only files of one length, at least one per rank, and drops the tail; in any other case the
 ///   line is cut into even stretches as for kNone, so that few samples are lost.
 /// - kSamples: the line is a permutation, and step s of rank r starts at (s * ranks + r) * batch.
@@ -92,8 +93,8 @@ class Order {
   LoaderOptions options_;
   Samples samples_;
   uint64_t rows_ = 0;
-  /// Rows in each rank's own files where DLIO's deal applies, else 0.
-  uint64_t dealt_rows_ = 0;
+  /// Rows in each rank's own files where DLIO's assignment applies, else 0.
+  uint64_t assigned_rows_ = 0;
   /// Steps in which every rank has a full batch of samples that are new in the epoch.
   uint64_t full_steps_ = 0;
   bool wraps_ = false;
@@ -107,7 +108,7 @@ class Order {
   uint64_t epoch_ = 0;
   uint64_t key_ = 0;
   Permutation permutation_;
-  std::optional<FileDeal> deal_;
+  std::optional<FileShuffle> file_shuffle_;
   std::vector<Segment> segments_;
 };
 

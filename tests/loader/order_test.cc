@@ -39,7 +39,7 @@ TEST(Order, ShufflesLikeNumpy) {
   EXPECT_EQ(items, (std::vector<size_t>{4, 0, 7, 5, 8, 3, 1, 6, 9, 2}));
 }
 
-TEST(Order, DealsFilesAsDlioDoesInAnyEpoch) {
+TEST(Order, AssignsFilesAsDlioDoesInAnyEpoch) {
   const DatasetInfo dataset = DatasetOfFiles(Ids(16, 1));
   Order first(dataset, {.shuffle = Shuffle::kFiles, .rank = 0, .world_size = 2});
   Order second(dataset, {.shuffle = Shuffle::kFiles, .rank = 1, .world_size = 2});
@@ -53,7 +53,7 @@ TEST(Order, DealsFilesAsDlioDoesInAnyEpoch) {
   EXPECT_EQ(AllIds(second), (Ids{1, 12, 5, 2, 9, 14, 10, 7}));
 }
 
-TEST(Order, LeavesOutTheFilesThatDlioDoesNotDeal) {
+TEST(Order, LeavesOutTheFilesThatDlioDoesNotAssign) {
   const DatasetInfo dataset = DatasetOfFiles(Ids(5, 4));
   const Order order(dataset, {.batch_size = 2, .shuffle = Shuffle::kFiles, .world_size = 2});
   EXPECT_EQ(order.steps(), 4);

@@ -1,4 +1,4 @@
-#include "loader/file_deal.h"
+#include "loader/file_shuffle.h"
 
 #include <algorithm>
 #include <bit>
@@ -30,12 +30,12 @@ void ShuffleLikeNumpy(std::span<size_t> items, uint64_t seed) {
   }
 }
 
-FileDeal::FileDeal(size_t files, size_t ranks, uint64_t seed, bool seed_change_epoch)
+FileShuffle::FileShuffle(size_t files, size_t ranks, uint64_t seed, bool seed_change_epoch)
     : ranks_(ranks), seed_(seed), seed_change_epoch_(seed_change_epoch), files_(files) {
   Reset();
 }
 
-std::span<const size_t> FileDeal::Files(uint64_t epoch) {
+std::span<const size_t> FileShuffle::Files(uint64_t epoch) {
   if (epoch > kLastEpoch) {
     Fail(ErrorKind::kUsage, "the file shuffle has at most ", kLastEpoch, " epochs");
   }
@@ -43,44 +43,44 @@ std::span<const size_t> FileDeal::Files(uint64_t epoch) {
     Reset();
   }
   while (epoch_ < epoch) {
-    Redeal();
+    Reshuffle();
   }
   return files_;
 }
 
-void FileDeal::Reset() {
+void FileShuffle::Reset() {
   epoch_ = 0;
   std::iota(files_.begin(), files_.end(), size_t{0});
-  const size_t hand = files_per_rank();
-  for (size_t place = 0; place < hand * ranks_; ++place) {
-    files_[place] = place / hand + place % hand * ranks_;
+  const size_t per_rank = files_per_rank();
+  for (size_t place = 0; place < per_rank * ranks_; ++place) {
+    files_[place] = place / per_rank + place % per_rank * ranks_;
   }
 }
 
-void FileDeal::Redeal() {
+void FileShuffle::Reshuffle() {
   ++epoch_;
-  const size_t hand = files_per_rank();
+  const size_t per_rank = files_per_rank();
   const uint64_t epoch_seed = seed_ + epoch_;
   const uint64_t first_seed = seed_change_epoch_ ? epoch_seed : seed_;
-  ShuffleLikeNumpy(std::span(files_).subspan(hand * ranks_), first_seed);
-  if (hand == 0) {
+  ShuffleLikeNumpy(std::span(files_).subspan(per_rank * ranks_), first_seed);
+  if (per_rank == 0) {
     return;
   }
   // Every rank first shuffles with the same seed, so one permutation serves them all.
-  std::vector<size_t> picks(hand);
+  std::vector<size_t> picks(per_rank);
   std::iota(picks.begin(), picks.end(), size_t{0});
   ShuffleLikeNumpy(picks, first_seed);
 
   const std::vector<size_t> before = files_;
   std::vector<size_t> received(ranks_);
   for (size_t sender = 0; sender < ranks_; ++sender) {
-    for (size_t i = 0; i < hand; ++i) {
+    for (size_t i = 0; i < per_rank; ++i) {
       const size_t receiver = (i + sender) % ranks_;
-      files_[receiver * hand + received[receiver]++] = before[sender * hand + picks[i]];
+      files_[receiver * per_rank + received[receiver]++] = before[sender * per_rank + picks[i]];
     }
   }
   for (size_t rank = 0; rank < ranks_; ++rank) {
-    ShuffleLikeNumpy(std::span(files_).subspan(rank * hand, hand),
+    ShuffleLikeNumpy(std::span(files_).subspan(rank * per_rank, per_rank),
                      epoch_seed + kRankSeedStep * rank);
   }
 }
