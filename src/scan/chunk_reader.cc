@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "base/cancel.h"
+#include "base/checked.h"
 #include "base/clock.h"
 #include "base/streaming_copy.h"
 #include "base/wait_times.h"
 
 namespace pqfeed {
 namespace {
+
+/// So many are worth waiting for, one after another, to spare each rank reading the whole chunk.
+constexpr uint64_t kMostHeadersInTurn = 256;
 
 bool BlamesTheFile(const Error& error) {
   return error.kind() == ErrorKind::kCorrupt || error.kind() == ErrorKind::kUnsupported;
@@ -145,6 +149,21 @@ bool ChunkReader::Locate(uint64_t end_row, std::vector<ByteRange>* wanted) {
   }
 }
 
+std::optional<ByteRange> ChunkReader::SmallPagesFrom(ByteRange within) {
+  const StorageCosts& costs = context_.source.costs();
+  const auto lock = LockTable();
+  const std::vector<PagePlace>& pages = shared_.table.pages();
+  if (costs.cached || shared_.table.indexed() || pages.empty()) {
+    return std::nullopt;
+  }
+  const uint64_t mean_page = (pages.back().range.end - pages.front().range.begin) / pages.size();
+  if (mean_page > costs.gap_bytes || loader_.chunk().bytes <= kMostHeadersInTurn * mean_page) {
+    return std::nullopt;
+  }
+  const uint64_t end = RoundUp(loader_.HeaderRange(within).end, costs.request_bytes);
+  return ByteRange{within.begin, std::min(within.end, end)};
+}
+
 bool ChunkReader::WantsHeaders(ByteRange within, std::vector<ByteRange>& wanted) {
   ByteSource& source = context_.source;
   const ByteRange header = loader_.HeaderRange(within);
@@ -159,7 +178,7 @@ bool ChunkReader::WantsHeaders(ByteRange within, std::vector<ByteRange>& wanted)
   if (source.Has(header) && (guesses.empty() || !passes_pages)) {
     return false;
   }
-  wanted.push_back(header);
+  wanted.push_back(SmallPagesFrom(within).value_or(header));
   const uint64_t end = loader_.chunk().end();
   for (const uint64_t offset : guesses) {
     wanted.push_back(loader_.HeaderRange({std::min(offset, end), end}));
@@ -189,6 +208,11 @@ bool ChunkReader::Satisfy(const PageTable::Need& need, std::vector<ByteRange>* w
   if (need.kind == PageTable::Need::Kind::kHeader) {
     if (wanted != nullptr && WantsHeaders(need.range, *wanted)) {
       return false;
+    }
+    if (!source.Has(loader_.HeaderRange(need.range))) {
+      if (const auto pages = SmallPagesFrom(need.range)) {
+        source.View(*pages);
+      }
     }
     const PageHeader header = loader_.ReadHeader(need.range);
     const auto lock = LockTable();

@@ -49,6 +49,8 @@ class ChunkReader {
   /// start a read.
   bool Locate(uint64_t end_row, std::vector<ByteRange>* wanted = nullptr);
   bool Satisfy(const PageTable::Need& need, std::vector<ByteRange>* wanted);
+  /// Up to a request's end, if the pages are too many and too small for a request per header.
+  std::optional<ByteRange> SmallPagesFrom(ByteRange within);
   /// If the header that begins `within` is not on its way, adds it and those that probably follow.
   bool WantsHeaders(ByteRange within, std::vector<ByteRange>& wanted);
   void ChargeTable(size_t pages);

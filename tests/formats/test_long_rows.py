@@ -41,9 +41,9 @@ def save(path, values, mask=None, **options):
     return path
 
 
-def direct(path):
+def direct(path, **options):
     try:
-        return pqfeed.Dataset(path, direct_io=True)
+        return pqfeed.Dataset(path, direct_io=True, **options)
     except pqfeed.Error as error:
         if "direct I/O is not available" in str(error):
             pytest.skip("no direct I/O here")
@@ -129,6 +129,19 @@ def test_a_rank_that_shares_a_row_group_does_not_read_all_its_part_first(tmp_pat
     rows += [batch["x"].copy() for batch in batches]
     assert np.array_equal(np.concatenate(rows), np.split(values, 2)[rank])
     assert dataset.stats()["io"]["bytes"] < 1.1 * values.nbytes / 2
+
+
+@pytest.mark.parametrize("codec", ["none", "zstd"])
+@pytest.mark.parametrize("memory", ["1GiB", "12MiB"])
+def test_thousands_of_small_pages_are_found_without_a_request_each(tmp_path, codec, memory):
+    values = np.random.default_rng(0).random((8000, 512), np.float32)
+    column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    layout = {"compression": codec, "use_dictionary": False, "data_page_size": 8000}
+    pq.write_table(pa.table({"x": column}), tmp_path / "x.parquet", **layout)
+    dataset = direct(tmp_path / "x.parquet", memory=memory)
+    loader = pqfeed.Loader(dataset, batch_size=250, rank=7, world_size=8, threads=1)
+    assert np.array_equal(np.concatenate([batch["x"].copy() for batch in loader]), values[7000:])
+    assert dataset.stats()["io"]["reads"] < 100  # there are 2,000 pages
 
 
 @pytest.mark.parametrize("lead", [0, 1, 1023])
