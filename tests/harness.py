@@ -99,6 +99,12 @@ def wait_for_digests(folder, least_bytes=1):
         time.sleep(0.02)
 
 
+def is_tmpfs(path):
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    covering = [mount for mount in mounts if Path(path).is_relative_to(mount[1])]
+    return covering[-1][2] == "tmpfs"
+
+
 def sanitized():
     """Whether the command was built with the address sanitizer."""
     return b"__asan_init" in Path(shutil.which("pqfeed")).read_bytes()

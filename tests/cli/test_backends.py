@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import write_dataset
+from harness import is_tmpfs, write_dataset
 from oracle import expected_digests, read_digests
 from support.s3 import free_ports, s3_environment
 
@@ -41,12 +41,6 @@ def traced(folder):
     """The calls on data files that STRACE saw."""
     lines = [line for path in folder.glob("trace.*") for line in path.read_text().splitlines()]
     return [line for line in lines if ".parquet>" in line]
-
-
-def is_tmpfs(path):
-    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-    covering = [mount for mount in mounts if Path(path).is_relative_to(mount[1])]
-    return covering[-1][2] == "tmpfs"
 
 
 def test_tmpfs_is_read_but_cannot_be_bypassed(cli, delivers, dataset):
