@@ -168,6 +168,10 @@ class Reader {
     return nullptr;
   }
 
+  /// DatasetInfo::sample_bytes, or more where the first rows show that the footers understate it.
+  /// It may read those rows.
+  virtual uint64_t MeasureSampleBytes() const { return dataset().sample_bytes; }
+
   /// The smallest `memory_bytes` that serves this demand beside those already admitted.
   virtual uint64_t MemoryNeeded(const Demand& demand) const = 0;
   /// Sets the demand's batches aside in the budget, and sizes the caches for its workers, until

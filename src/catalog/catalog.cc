@@ -31,6 +31,11 @@ uint64_t PartitionBytes(const std::vector<Candidate>& candidates) {
   return bytes;
 }
 
+uint64_t DecodedBytes(const Chunk& chunk, const Field& field) {
+  return field.column.is_bytes() || field.npy ? chunk.decoded_text_bytes
+                                              : chunk.entries * ByteWidth(field.column.dtype);
+}
+
 }  // namespace
 
 Catalog::Catalog(const std::shared_ptr<Store>& store, const std::vector<std::string>& paths,
@@ -134,7 +139,6 @@ void Catalog::AddUp() {
         continue;
       }
       const Chunk source = chunk(index, field);
-      const Column& column = fields_[field].column;
       codecs |= 1U << static_cast<int>(source.codec);
       group.stored_bytes += source.bytes;
       // Where the footer does not count the pages, they are taken to have the usual 1 MiB.
@@ -142,9 +146,7 @@ void Catalog::AddUp() {
           source.data_pages > 0 ? source.data_pages : source.uncompressed_bytes / kMiB + 1;
       info_.page_bytes += (source.bytes - std::min(source.bytes, source.dictionary_bytes)) / pages;
       info_.dictionary_bytes += source.dictionary_bytes;
-      decoded_bytes[field] += column.is_bytes() || fields_[field].npy
-                                  ? source.decoded_text_bytes
-                                  : source.entries * ByteWidth(column.dtype);
+      decoded_bytes[field] += DecodedBytes(source, fields_[field]);
     }
     info_.max_group_rows = std::max(info_.max_group_rows, group.rows);
     info_.stored_bytes += group.stored_bytes;
@@ -164,6 +166,22 @@ void Catalog::AddUp() {
                               ? column.row_bytes()
                               : CeilDiv(decoded_bytes[field], std::max<uint64_t>(info_.rows, 1));
   }
+}
+
+uint64_t Catalog::MostSampleBytes(size_t batch_rows) const {
+  uint64_t most = 0;
+  for (size_t group = 0; group < groups().size(); ++group) {
+    // A group that is smaller than a batch fills only its part of one.
+    const uint64_t rows = std::max<uint64_t>(groups()[group].rows, batch_rows);
+    uint64_t bytes = 0;
+    for (size_t index = 0; index < fields_.size(); ++index) {
+      const Field& field = fields_[index];
+      bytes += field.column.is_fixed() ? field.column.row_bytes()
+                                       : CeilDiv(DecodedBytes(chunk(group, index), field), rows);
+    }
+    most = std::max(most, bytes);
+  }
+  return most;
 }
 
 size_t Catalog::GroupOf(uint64_t id) const {

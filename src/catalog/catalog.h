@@ -39,6 +39,8 @@ class Catalog {
   size_t GroupOf(uint64_t id) const;
   Chunk chunk(size_t group, size_t field) const;
   const Leaf& leaf(size_t file, size_t field) const;
+  /// DatasetInfo::sample_bytes for a batch from the row group with the largest rows.
+  uint64_t MostSampleBytes(size_t batch_rows) const;
   const std::vector<Refusal>& refused() const { return refused_; }
 
   Store& store() const { return *store_; }

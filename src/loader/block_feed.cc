@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <utility>
 
@@ -101,7 +103,8 @@ size_t WantedWindows(const Windows& windows, const LoaderOptions& options) {
 class BlockFeed final : public Feed, private BatchSource {
  public:
   BlockFeed(Reader& reader, const Order& order, const LoaderOptions& options)
-      : order_(order),
+      : reader_(reader),
+        order_(order),
         options_(options),
         windows_(reader.dataset(), order, options),
         format_(std::make_shared<MixedFormat>(
@@ -144,8 +147,12 @@ class BlockFeed final : public Feed, private BatchSource {
                      feed.options_.workers / feed.windows_.pieces_in_flight()),
           feed_(feed) {}
 
+    void Fetch(Batch& batch, size_t slice) override {
+      feed_.NamingTheWindow([&] { LineReader::Fetch(batch, slice); });
+    }
+
     void Finish(uint64_t index, std::unique_ptr<Batch>& batch) override {
-      LineReader::Finish(index, batch);
+      feed_.NamingTheWindow([&] { LineReader::Finish(index, batch); });
       const uint64_t pieces = feed_.windows_.pieces();
       feed_.Held(feed_.first_window_ + index / pieces).Store(index % pieces, batch);
     }
@@ -165,17 +172,30 @@ class BlockFeed final : public Feed, private BatchSource {
     if (reader.MemoryNeeded(demand(held)) + room_to_read > reader.stats().memory_limit_bytes) {
       held = 1;
     }
+    NamingTheWindow([&] { admission_ = reader.Admit(demand(held)); });
+    return held;
+  }
+
+  /// If `work` lacks memory, says how much of it the window really takes.
+  void NamingTheWindow(const std::function<void()>& work) {
     try {
-      admission_ = reader.Admit(demand(held));
+      work();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kMemory) {
         throw;
       }
+      std::call_once(measured_, [&] {
+        hidden_row_bytes_ = reader_.MeasureSampleBytes() - reader_.dataset().sample_bytes;
+      });
+      const uint64_t stated = WindowRowBytes(reader_.dataset());
+      const uint64_t real = stated + hidden_row_bytes_;
       Fail(ErrorKind::kMemory, error.what(), "; the batches include the shuffle window of ",
-           FormatBytes(windows_.most_rows() * WindowRowBytes(reader.dataset())),
-           ", which can be made smaller");
+           FormatBytes(windows_.most_rows() * real), ", which can be made smaller",
+           real < 2 * stated ? ""
+                             : Cat(" (rows are ", real / stated,
+                                   " times as large as the footers show, so a window takes that "
+                                   "many times the size that is asked for)"));
     }
-    return held;
   }
 
   uint64_t StepOf(uint64_t batch) const { return first_step_ + batch * options_.stride; }
@@ -209,11 +229,14 @@ class BlockFeed final : public Feed, private BatchSource {
     static_cast<MixedBatch&>(*batch).Finish();
   }
 
+  const Reader& reader_;
   const Order& order_;
   const LoaderOptions& options_;
   const Windows windows_;
   const std::shared_ptr<const MixedFormat> format_;
   std::shared_ptr<void> admission_;
+  std::once_flag measured_;
+  uint64_t hidden_row_bytes_ = 0;
   std::vector<Window> held_;
   PieceReader pieces_;
 

@@ -78,11 +78,12 @@ class PagedReader final : public ReaderBase {
   /// None says how many offsets lie inside a row.
   uint64_t MeasureSampleBytes() const override {
     constexpr uint64_t kRows = 16;
+    const uint64_t stated = dataset().sample_bytes;
     const auto may_be_larger = [](const Column& column) {
       return column.is_bytes() || column.offset_levels() > 1;
     };
     if (dataset().rows == 0 || std::ranges::none_of(dataset().columns, may_be_larger)) {
-      return 0;
+      return stated;
     }
     // Apart from the budget that is too small, and within what a process may take beside that.
     auto format = std::make_shared<BatchFormat>(*format_);
@@ -100,9 +101,9 @@ class PagedReader final : public ReaderBase {
         }
       }
       batch.Seal();
-      return (batch.payload_bytes() + InnerBytes(batch)) / ids.size();
+      return std::max(stated, (batch.payload_bytes() + InnerBytes(batch)) / ids.size());
     } catch (const Error&) {
-      return 0;  // the footers' word must do
+      return stated;  // the footers' word must do
     }
   }
 

@@ -187,7 +187,8 @@ void ReaderBase::Require(const Demand& demand) const {
   if (NeededWith(batch_bytes) > budget_->limit()) {
     if (demand.batches > 0) {
       BatchFormat measured = *format_;
-      measured.sample_bytes = std::max(measured.sample_bytes, MeasureSampleBytes());
+      measured.sample_bytes =
+          std::max(MeasureSampleBytes(), catalog_->MostSampleBytes(demand.batch_rows));
       batch_bytes += demand.streams * demand.batches *
                      (measured.BytesFor(demand.batch_rows) - format_->BytesFor(demand.batch_rows));
     }

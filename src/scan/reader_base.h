@@ -63,9 +63,6 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
   /// changed. After kMemory it may be called for the same task again.
   virtual void Run(BatchBuffers& batch, const Task& task, RouteTally& routes) = 0;
   virtual uint64_t BatchBytes(size_t rows) const { return format_->BytesFor(rows); }
-  /// What a sample really takes, where footers may understate that. It may read, and is asked only
-  /// so that a refusal names enough.
-  virtual uint64_t MeasureSampleBytes() const { return 0; }
   virtual void Adapt(const Load& /*load*/) {}
   virtual void AddStats(ReaderStats& /*stats*/) const {}
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -57,6 +58,28 @@ def test_strings_that_repeat_are_put_together_only_as_they_are_needed(tmp_path):
     needed = amount_named(path, loader)
     assert needed < 64
     assert read_apart(path, needed, loader)["payload_bytes"] == 10**9
+
+
+def test_the_amount_named_is_enough_where_the_last_row_group_has_the_longest_rows(tmp_path):
+    path = tmp_path / "a.parquet"
+    text = pa.chunked_array([["y"] * 50_000, ["x" * 100_000] * 1000])
+    pq.write_table(pa.table({"text": text}), path, row_group_size=1000)
+    loader = {"batch_size": 250}
+    assert read_apart(path, amount_named(path, loader), loader)["payload_bytes"] == 10**8 + 50_000
+
+
+@pytest.mark.parametrize("memory_mib", [1, 128])
+def test_a_window_of_strings_that_repeat_is_refused_with_its_real_size(tmp_path, memory_mib):
+    path = tmp_path / "a.parquet"
+    texts = pl.Series([f"{index:04}" * 1000 for index in range(100)])
+    frame = pl.DataFrame({"text": texts.gather(np.arange(50_000) % 100)})
+    frame.write_parquet(path, row_group_size=10_000)
+    loader = {"batch_size": 50, "shuffle": "blocks", "window": "32MiB"}
+    error = read_apart(path, memory_mib, loader)["error"]
+    assert re.search(r"the shuffle window of 20\d MB", error)
+    times = int(re.search(r"rows are (\d+) times as large as the footers show", error)[1])
+    loader["window"] = 8 * MIB // times
+    assert read_apart(path, 128, loader)["payload_bytes"] == 50_000 * 4000
 
 
 @pytest.fixture(scope="module")
