@@ -9,7 +9,7 @@ from suite.contenders import CONTENDERS, STREAMING
 from suite.context import Context, Figures, Run
 from suite.results import Entry
 from suite.tools import ROOT, NoResultError
-from suite.turns import Outcome, take_turns
+from suite.turns import Outcome, as_outcome, take_turns
 
 # Contenders that take turns by the pass are timed this many times as long, for more turns.
 LONGER = 3
@@ -43,8 +43,7 @@ def _measure(context: Context, case: Case, settings: list[Setting]) -> dict[Sett
     try:
         cache = _warm(context, case, settings[0][0])
     except (NoResultError, OSError) as error:
-        failure = error if isinstance(error, NoResultError) else NoResultError("failed", str(error))
-        return dict.fromkeys(settings, failure)
+        return dict.fromkeys(settings, as_outcome(error))
     seconds = context.timed_s * (LONGER if len(settings) > 1 else 1)
     outcomes = take_turns({each: _run(context, case, *each, seconds) for each in settings})
     return {

@@ -10,6 +10,10 @@ Key = TypeVar("Key", bound=Hashable)
 Outcome = Figures | NoResultError
 
 
+def as_outcome(error: NoResultError | OSError) -> NoResultError:
+    return error if isinstance(error, NoResultError) else NoResultError("failed", str(error))
+
+
 def take_turns(runs: dict[Key, Run]) -> dict[Key, Outcome]:
     """Each is brought to its first timed pass. Then the one that has been timed least goes next."""
     outcomes: dict[Key, Outcome] = {}
@@ -22,10 +26,8 @@ def take_turns(runs: dict[Key, Run]) -> dict[Key, Outcome]:
                 continue
             except StopIteration as end:
                 outcomes[key] = end.value
-            except NoResultError as error:
-                outcomes[key] = error
-            except OSError as error:
-                outcomes[key] = NoResultError("failed", str(error))
+            except (NoResultError, OSError) as error:
+                outcomes[key] = as_outcome(error)
             del timed_s[key]
     finally:
         for run in runs.values():

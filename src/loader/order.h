@@ -26,9 +26,8 @@ struct Places {
 /// An epoch lines all samples up, and each rank takes places in that line:
 /// - kNone: the line is the dataset, and each rank has a stretch of it.
 /// - kFiles: the line is the ranks' files as DLIO assigns them, and each rank has its own. DLIO
-/// knows
-///   only files of one length, at least one per rank, and drops the tail; in any other case the
-///   line is cut into even stretches as for kNone, so that few samples are lost.
+///   knows only files of one length, at least one per rank, and drops the tail; in any other case
+///   the line is cut into even stretches as for kNone, so that few samples are lost.
 /// - kSamples: the line is a permutation, and step s of rank r starts at (s * ranks + r) * batch.
 ///   With `even_steps` each rank has a stretch of it instead.
 /// - kBlocks: the line is the blocks in a random order, and each rank has a stretch of it. That is

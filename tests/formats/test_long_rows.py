@@ -41,6 +41,13 @@ def save(path, values, mask=None, **options):
     return path
 
 
+def save_plain(path, values, codec, page_bytes):
+    column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    layout = {"compression": codec, "use_dictionary": False, "data_page_size": page_bytes}
+    pq.write_table(pa.table({"x": column}), path, **layout)
+    return path
+
+
 def direct(path, **options):
     try:
         return pqfeed.Dataset(path, direct_io=True, **options)
@@ -117,10 +124,7 @@ def test_direct_reads_of_a_chunk_whose_rows_are_not_where_expected(tmp_path):
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_rank_that_shares_a_row_group_does_not_read_all_its_part_first(tmp_path, rank, threads):
     values = np.tile(tensors(140_000), (12, 1))
-    column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-    layout = {"compression": "none", "use_dictionary": False, "data_page_size": 500_000}
-    pq.write_table(pa.table({"x": column}), tmp_path / "x.parquet", **layout)
-    dataset = direct(tmp_path / "x.parquet")
+    dataset = direct(save_plain(tmp_path / "x.parquet", values, "none", page_bytes=500_000))
     loader = pqfeed.Loader(dataset, batch_size=2, rank=rank, world_size=2, threads=threads)
     batches = iter(loader)
     rows = [next(batches)["x"].copy()]
@@ -135,10 +139,8 @@ def test_a_rank_that_shares_a_row_group_does_not_read_all_its_part_first(tmp_pat
 @pytest.mark.parametrize("memory", ["1GiB", "12MiB"])
 def test_thousands_of_small_pages_are_found_without_a_request_each(tmp_path, codec, memory):
     values = np.random.default_rng(0).random((8000, 512), np.float32)
-    column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-    layout = {"compression": codec, "use_dictionary": False, "data_page_size": 8000}
-    pq.write_table(pa.table({"x": column}), tmp_path / "x.parquet", **layout)
-    dataset = direct(tmp_path / "x.parquet", memory=memory)
+    path = save_plain(tmp_path / "x.parquet", values, codec, page_bytes=8000)
+    dataset = direct(path, memory=memory)
     loader = pqfeed.Loader(dataset, batch_size=250, rank=7, world_size=8, threads=1)
     assert np.array_equal(np.concatenate([batch["x"].copy() for batch in loader]), values[7000:])
     assert dataset.stats()["io"]["reads"] < 100  # there are 2,000 pages
