@@ -25,7 +25,7 @@ constexpr size_t kLineBytes = 64;
   _mm256_stream_si256(to + 1, high);
 }
 
-/// One stream does not keep the memory busy, so four are copied side by side.
+/// Where one stream does not keep the memory busy, four are copied side by side.
 constexpr size_t kStreams = 4;
 
 [[gnu::target("avx2")]] void StreamLinesAvx2(const std::byte* source, size_t lines,
@@ -43,8 +43,8 @@ constexpr size_t kStreams = 4;
         }
       }
     }
-  } else if (size >= 32 * kKiB) {
-    // AMD's need long streams and long turns, or they are slower than with one.
+  } else if (size >= 32 * kKiB && __builtin_cpu_is("amdfam19h")) {
+    // Zen 3 gains only with long streams and long turns. Zen 5 loses a third even then.
     constexpr size_t kTurn = 512;
     const size_t stream = size / kStreams / kTurn * kTurn;
     done = kStreams * stream;
