@@ -243,73 +243,18 @@ class SmallTableWriter : public TableWriter<uint32_t, Number> {
   __m512i low_, high_;
 };
 
-/// A table in memory.
-template <typename Number>
-class LargeTableWriter : public TableWriter<uint32_t, Number> {
- public:
-  using TableWriter<uint32_t, Number>::TableWriter;
-
-  [[PQFEED_AVX512]] void Write(__m512i indices, size_t count, std::byte* out) const {
-    this->Check(indices, count);
-    const std::byte* values = this->table_.values;
-    const auto lanes = static_cast<__mmask16>(First(count));
-    if constexpr (sizeof(Number) == 2) {
-      // Lanes load four bytes, so the last value must come from a register.
-      const __m512i last = Broadcast<uint32_t>(this->One(this->table_.count - 1));
-      const __mmask16 inner = _mm512_mask_cmplt_epu32_mask(lanes, indices, this->last_);
-      _mm256_mask_storeu_epi16(
-          out, lanes,
-          _mm512_cvtepi32_epi16(_mm512_mask_i32gather_epi32(last, inner, indices, values, 2)));
-    } else if (AreConsecutive(indices, lanes)) {
-      // Writers number values as they first meet them, so where few repeat, this is the rule.
-      const auto first = static_cast<uint32_t>(_mm_cvtsi128_si32(_mm512_castsi512_si128(indices)));
-      const std::byte* source = values + size_t{first} * sizeof(Number);
-      const size_t bytes = count * sizeof(Number);
-      PrefetchTable(source);
-      StoreBytes(out, bytes, LoadBytes(source, bytes));
-      if (bytes > 64) {
-        PrefetchTable(source + 64);
-        StoreBytes(out + 64, bytes - 64, LoadBytes(source + 64, bytes - 64));
-      }
-    } else if constexpr (sizeof(Number) == 4) {
-      StoreBytes(out, count * 4,
-                 _mm512_mask_i32gather_epi32(_mm512_setzero_si512(), lanes, indices, values, 4));
-    } else {
-      WriteEight(_mm512_castsi512_si256(indices), count, out);
-      if (count > 8) {
-        WriteEight(_mm512_extracti64x4_epi64(indices, 1), count - 8, out + 64);
-      }
-    }
-  }
-
- private:
-  [[PQFEED_AVX512]] static bool AreConsecutive(__m512i indices, __mmask16 lanes) {
-    const __m512i steps = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    const __m512i first = _mm512_broadcastd_epi32(_mm512_castsi512_si128(indices));
-    return _mm512_mask_cmpneq_epi32_mask(lanes, indices, _mm512_add_epi32(first, steps)) == 0;
-  }
-
-  [[PQFEED_AVX512]] void WriteEight(__m256i indices, size_t count, std::byte* out) const {
-    const auto lanes = static_cast<__mmask8>(First(count));
-    _mm512_mask_storeu_epi64(out, lanes,
-                             _mm512_mask_i32gather_epi64(_mm512_setzero_si512(), lanes, indices,
-                                                         this->table_.values, 8));
-  }
-};
-
+/// Only tables that fit in registers gain here. For the others, the gather instructions are
+/// slower than plain loads on AMD's processors.
 void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byte* out) {
   WithUnsigned(table.width, [&]<typename Number>(Number) {
     if constexpr (sizeof(Number) == 1) {
       if (table.count <= 256 && indices.bit_width() <= 8) {
-        DecodeRuns<uint8_t, Number, ByteTableWriter>(indices, count, table, out);
-      } else {
-        kAvx2Kernels.gather(indices, count, table, out);
+        return DecodeRuns<uint8_t, Number, ByteTableWriter>(indices, count, table, out);
       }
     } else if (table.count * sizeof(Number) <= 128) {
-      DecodeRuns<uint32_t, Number, SmallTableWriter<Number>>(indices, count, table, out);
-    } else {
-      DecodeRuns<uint32_t, Number, LargeTableWriter<Number>>(indices, count, table, out);
+      return DecodeRuns<uint32_t, Number, SmallTableWriter<Number>>(indices, count, table, out);
     }
+    kAvx2Kernels.gather(indices, count, table, out);
   });
 }
 
