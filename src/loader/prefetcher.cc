@@ -165,7 +165,7 @@ void Prefetcher::AskForNext() {
 
 // One worker is woken, and wakes the next if work is left, so small batches wake no crowd.
 Prefetcher::Worker* Prefetcher::ChooseWorker() {
-  if (waking_ != nullptr || sleeping_.empty() ||
+  if (waking_ != nullptr || handing_over_ > 0 || sleeping_.empty() ||
       (NextTask().queue == nullptr && !CanDecodeAhead())) {
     return nullptr;
   }
@@ -319,9 +319,11 @@ void Prefetcher::Finish(JobQueue& queue, BatchJob& job, Lock& lock, WorkerStats&
   }
   job.done = true;
   if (for_consumer) {
+    ++handing_over_;
     lock.unlock();
     progressed_.notify_all();
     lock.lock();
+    --handing_over_;
     return;
   }
   while (queue.Ready() != nullptr && !queue.Ready()->error) {

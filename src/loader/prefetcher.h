@@ -86,6 +86,9 @@ class Prefetcher {
   std::vector<Worker*> sleeping_;
   /// Has been woken, and has yet to look for work.
   Worker* waking_ = nullptr;
+  /// Workers that are waking the consumer, and will look for work next. The consumer often takes
+  /// their core for a moment. A sleeper woken in their place tends to land on a core that is busy.
+  size_t handing_over_ = 0;
   size_t busy_workers_ = 0;
   size_t decoding_ahead_ = 0;
   bool next_is_wanted_ = false;
