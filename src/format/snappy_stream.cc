@@ -164,6 +164,10 @@ std::optional<SplitBytes> SplitSnappy(Bytes stored, uint64_t yield, const Charge
   // Passing over an element costs about as much as decompressing it.
   uint64_t most_elements = 2 * count + yield / 256;
   uint64_t compressed_bytes = 0;
+  // Each block is found from the one before, but most lie a literal's header and a block apart.
+  for (size_t guess = 0; guess < stored.size(); guess += block_bytes + 3) {
+    __builtin_prefetch(&stored[guess]);
+  }
   SnappyElements elements(stored);
   std::vector<SnappyBlock> blocks;
   while (blocks.size() < count) {
