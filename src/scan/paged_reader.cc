@@ -48,7 +48,7 @@ class PagedReader final : public ReaderBase {
               .per_worker = estimate_.loading + requests,
               .largest_group = estimate_.largest_group};
     for (size_t field = 0; field < catalog_->fields().size(); ++field) {
-      field_bytes_.push_back(RowBytesOf(field));
+      field_costs_.push_back(CostOf(field));
       compressed_ |= !catalog_->groups().empty() && catalog_->chunk(0, field).compressed();
     }
   }
@@ -62,16 +62,19 @@ class PagedReader final : public ReaderBase {
 
  private:
   /// Judged by the first row group, which is enough for sharing out work.
-  uint64_t RowBytesOf(size_t field) const {
+  FieldCost CostOf(size_t field) const {
     const Column& column = catalog_->fields()[field].column;
     if (column.is_fixed() || catalog_->groups().empty()) {
-      return column.is_fixed() ? column.row_bytes() : 0;
+      return {column.is_fixed() ? column.row_bytes() : 0};
     }
     const Chunk chunk = catalog_->chunk(0, field);
     const uint64_t bytes = column.is_bytes()
                                ? std::max(chunk.decoded_text_bytes, chunk.uncompressed_bytes)
                                : chunk.entries * ByteWidth(column.dtype);
-    return bytes / catalog_->groups()[0].rows;
+    const uint64_t row_bytes = bytes / catalog_->groups()[0].rows;
+    const bool long_values = row_bytes >= kKiB && column.offset_levels() == 1;
+    return {.bytes = row_bytes,
+            .joining_doubles = long_values && chunk.bytes >= bytes - bytes / 32};
   }
 
   /// Strings that repeat take little room in a file, and not every footer gives their real size.
@@ -108,7 +111,7 @@ class PagedReader final : public ReaderBase {
   }
 
   BatchPlan Cut(std::vector<RowRun> runs, Access access, size_t workers) const override {
-    return PlanByCost(std::move(runs), field_bytes_, access, workers, scan_.Costs());
+    return PlanByCost(std::move(runs), field_costs_, access, workers, scan_.Costs());
   }
 
   void Run(BatchBuffers& batch, const Task& task, RouteTally& routes) override {
@@ -154,7 +157,7 @@ class PagedReader final : public ReaderBase {
 
   ScanState scan_;
   const ScanEstimate estimate_;
-  std::vector<uint64_t> field_bytes_;
+  std::vector<FieldCost> field_costs_;
   /// Judged by the first row group.
   bool compressed_ = false;
 };

@@ -115,7 +115,7 @@ BatchPlan PlanByRows(std::span<const RowRun> runs, std::vector<Slice> slices, si
   return plan;
 }
 
-BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const uint64_t> field_bytes, Access access,
+BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const FieldCost> fields, Access access,
                      size_t workers, const StorageCosts& costs) {
   if (runs.empty()) {
     return {};
@@ -125,9 +125,11 @@ BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const uint64_t> field_b
   if (random) {
     SortByPlace(runs);
   }
-  std::vector<uint64_t> field_costs(std::max<size_t>(field_bytes.size(), 1), 1);
-  for (size_t field = 0; field < field_bytes.size(); ++field) {
-    field_costs[field] += field_bytes[field] + (random ? kBytesPerSeek : 0);
+  std::vector<uint64_t> field_costs(std::max<size_t>(fields.size(), 1), 1);
+  uint64_t doubled_bytes = 0;
+  for (size_t field = 0; field < fields.size(); ++field) {
+    field_costs[field] += fields[field].bytes + (random ? kBytesPerSeek : 0);
+    doubled_bytes += fields[field].joining_doubles ? fields[field].bytes : 0;
   }
   const uint64_t row_cost = std::reduce(field_costs.begin(), field_costs.end());
   const uint64_t cost = CheckedMul(rows, row_cost);
@@ -137,10 +139,12 @@ BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const uint64_t> field_b
   if (!random && !costs.cached) {
     // Fetched bytes are let go of task by task, which makes room for reading further ahead.
     row_parts = std::max(row_parts, cost / costs.request_bytes);
+  } else if (!random && doubled_bytes > row_cost / 2) {
+    row_parts = 1;  // one worker would take as long to join the parts as to read them all
   }
   const uint64_t part_rows = std::max(CeilDiv(rows, row_parts), field_parts);
 
-  BatchPlan plan = PlanByRows(runs, CutEvery(rows, part_rows), field_bytes.size());
+  BatchPlan plan = PlanByRows(runs, CutEvery(rows, part_rows), fields.size());
   if (field_parts == 1) {
     return plan;
   }

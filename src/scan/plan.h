@@ -55,10 +55,17 @@ std::vector<Slice> CutEvery(size_t rows, size_t rows_per_slice);
 /// `runs` in their order, and a run is cut where one ends.
 BatchPlan PlanByRows(std::span<const RowRun> runs, std::vector<Slice> slices, size_t fields);
 
+/// What a row takes in one field.
+struct FieldCost {
+  uint64_t bytes = 0;
+  /// Its length varies, so a batch that is read in parts copies it again to join them; and reading
+  /// it is itself no more than a copy.
+  bool joining_doubles = false;
+};
+
 /// Enough tasks to keep `workers` busy. Work is divided by field before it is by row, so that tasks
 /// do not wait for each other's pages. Under random access each reads its files forwards.
-/// `field_bytes` is what a row takes in each field.
-BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const uint64_t> field_bytes, Access access,
+BatchPlan PlanByCost(std::vector<RowRun> runs, std::span<const FieldCost> fields, Access access,
                      size_t workers, const StorageCosts& costs);
 
 /// The chosen columns' chunks in a row group, in file order.

@@ -40,12 +40,12 @@ std::vector<std::array<size_t, 4>> Shape(const BatchPlan& plan) {
 }
 
 TEST(Tasks, DivideATableByFieldAndLongRowsByRow) {
-  const std::vector<uint64_t> table(8, 8);
+  const std::vector<FieldCost> table(8, {8});
   EXPECT_EQ(Shape(PlanByCost({{0, 0, 200'000, 0}}, table, Access::kSequential, 2, {})),
             (std::vector<std::array<size_t, 4>>{{0, 1, 0, 4}, {0, 1, 4, 8}}));
   EXPECT_EQ(PlanByCost({{0, 0, 1000, 0}}, table, Access::kSequential, 8, {}).tasks.size(), 1U);
 
-  const std::vector<uint64_t> flux = {2 * kMiB, 1636, 32'928};
+  const std::vector<FieldCost> flux = {{2 * kMiB}, {1636}, {32'928}};
   const std::vector<RowRun> runs = {{3, 44, 4, 0}, {4, 0, 2, 4}};
   EXPECT_EQ(PlanByCost(runs, flux, Access::kSequential, 2, {}).runs,
             (std::vector<RowRun>{{3, 44, 3, 0}, {3, 47, 1, 3}, {4, 0, 2, 4}}));
@@ -53,8 +53,21 @@ TEST(Tasks, DivideATableByFieldAndLongRowsByRow) {
   EXPECT_EQ(Shape(PlanByCost(runs, flux, Access::kSequential, 1, direct)).size(), 3U);
 }
 
+TEST(Tasks, LeaveRowsTogetherWhereJoiningThemWouldDoubleTheWork) {
+  const auto parts = [](const std::vector<FieldCost>& fields, Access access, bool cached = true) {
+    const StorageCosts costs{.request_bytes = 4 * kMiB, .cached = cached};
+    return PlanByCost({{0, 0, 128, 0}}, fields, access, 4, costs).tasks.back().part + 1;
+  };
+  const FieldCost image{.bytes = 128 * kKiB, .joining_doubles = true};
+  EXPECT_EQ(parts({image, {8}}, Access::kSequential), 1U);
+  EXPECT_EQ(parts({{image.bytes}, {8}}, Access::kSequential), 4U);
+  EXPECT_EQ(parts({image, {2 * kMiB}}, Access::kSequential), 4U);
+  EXPECT_EQ(parts({image, {8}}, Access::kRandom), 4U);
+  EXPECT_EQ(parts({image, {8}}, Access::kSequential, /*cached=*/false), 4U);
+}
+
 TEST(Tasks, ReadForwardsUnderAShuffle) {
-  const std::vector<uint64_t> fields = {8};
+  const std::vector<FieldCost> fields = {{8}};
   EXPECT_EQ(
       PlanByCost({{1, 5, 1, 0}, {0, 9, 1, 1}, {1, 2, 1, 2}}, fields, Access::kRandom, 1, {}).runs,
       (std::vector<RowRun>{{0, 9, 1, 1}, {1, 2, 1, 2}, {1, 5, 1, 0}}));
@@ -66,7 +79,7 @@ TEST(Tasks, ReadForwardsInALargeShuffledBatch) {
   for (size_t row = 0; row < runs.size(); ++row) {
     runs[row] = {random() % 700, random() >> (row % 2 == 0 ? 30 : 62), 1, row};
   }
-  const std::vector<uint64_t> fields = {8};
+  const std::vector<FieldCost> fields = {{8}};
   const BatchPlan plan = PlanByCost(runs, fields, Access::kRandom, 1, {});
   std::ranges::stable_sort(runs, {},
                            [](const RowRun& run) { return std::pair(run.group, run.first); });
