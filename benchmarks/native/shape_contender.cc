@@ -1,5 +1,5 @@
-// pqfeed on the tables of suite/shapes.py, through its public API. The variant is "paged" or
-// "blocks". suite/release.py compiles it against the last release too.
+// pqfeed on the tables of suite/shapes.py, through its public API. The variant is "paged",
+// "kept" or "blocks". suite/release.py compiles it against the last release too.
 
 #include <xxhash.h>
 
@@ -87,6 +87,7 @@ class ShapeContender {
     ReaderOptions options;
     std::istringstream columns(job_.Text("columns"));
     options.dataset.columns.assign(std::istream_iterator<std::string>(columns), {});
+    options.storage.keep_mapped_bytes = job_.Text("variant") == "kept" ? UINT64_MAX : 0;
     reader_ = Reader::Open(job_.Text("folder"), options);
   }
 

@@ -196,7 +196,7 @@ def _storage() -> list[Case]:
 
 
 def _shapes() -> list[Case]:
-    in_order, exact = (*OURS, BLOCKS, RELEASE, "floor", *PARQUET_PEERS), (*OURS, RELEASE)
+    in_order, exact = (*OURS, KEPT, BLOCKS, RELEASE, "floor", *PARQUET_PEERS), (*OURS, RELEASE)
     return [
         replace(case, after_own_epoch=True)
         for name, table in SHAPES.items()

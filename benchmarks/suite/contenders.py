@@ -65,7 +65,7 @@ CONTENDERS = {
     "pqfeed-blocks": Contender("loader", (), shapes=("blocks",)),
     "release": Contender("loader", ("paged",), shapes=("paged",), released=True),
     "pqfeed-unmapped": Contender("loader", ("paged unmapped",)),
-    "pqfeed-kept": Contender("loader", ("paged kept",)),
+    "pqfeed-kept": Contender("loader", ("paged kept",), shapes=("kept",)),
     "pqfeed-python": Contender("with_pqfeed", ("paged",)),
     "persistent": Contender("loader", ("persistent",), slow=True),
     "reopen": Contender("loader", ("reopen",), slow=True),
