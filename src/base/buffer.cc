@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
 
 #include "base/checked.h"
 #include "base/units.h"
@@ -15,6 +16,8 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr size_t kDiskBlock = 4 * kKiB;
 constexpr size_t kSmallestMapping = 64 * kKiB;
+
+size_t AlignmentOf(size_t size) { return size % kDiskBlock == 0 ? kDiskBlock : kCacheLine; }
 
 std::byte* Map(size_t size) {
   const size_t length = RoundUp(size, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
@@ -41,22 +44,27 @@ std::byte* Map(size_t size) {
 
 }  // namespace
 
+size_t Buffer::Footprint(size_t size) {
+  return size == 0 || size >= kSmallestMapping ? size : size + AlignmentOf(size);
+}
+
 Buffer::Buffer(size_t size) : size_(size) {
   if (size == 0) {
     return;
   }
-  const size_t alignment = size % kDiskBlock == 0 ? kDiskBlock : kCacheLine;
-  data_ = size < kSmallestMapping
-              ? static_cast<std::byte*>(std::aligned_alloc(alignment, RoundUp(size, alignment)))
-              : Map(size);
-  if (data_ == nullptr) {
+  // glibc's aligned_alloc cannot reuse the hole that an equal block left, so that a cache which
+  // keeps replacing small pages would come to take twice their size.
+  void* start = size < kSmallestMapping ? heap_block_ = std::malloc(Footprint(size)) : Map(size);
+  if (start == nullptr) {
     Fail(ErrorKind::kMemory, "the system refused ", FormatBytes(size), " of memory");
   }
+  size_t room = Footprint(size);
+  data_ = static_cast<std::byte*>(std::align(AlignmentOf(size), size, start, room));
 }
 
 Buffer::~Buffer() {
   if (size_ < kSmallestMapping) {
-    std::free(data_);
+    std::free(heap_block_);
   } else {
     munmap(data_, size_);
   }

@@ -22,16 +22,22 @@ class Buffer {
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     std::swap(data_, other.data_);
+    std::swap(heap_block_, other.heap_block_);
     std::swap(size_, other.size_);
     return *this;
   }
 
+  /// The memory that a buffer of this size takes, with the room for aligning it.
+  static size_t Footprint(size_t size);
+
   std::byte* data() const { return data_; }
+  bool is_on_heap() const { return heap_block_ != nullptr; }
   size_t size() const { return size_; }
   std::span<std::byte> span() const { return {data_, size_}; }
 
  private:
   std::byte* data_ = nullptr;
+  void* heap_block_ = nullptr;
   size_t size_ = 0;
 };
 

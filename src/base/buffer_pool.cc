@@ -1,5 +1,7 @@
 #include "base/buffer_pool.h"
 
+#include <malloc.h>
+
 #include <bit>
 #include <utility>
 
@@ -9,8 +11,14 @@
 namespace pqfeed {
 namespace {
 
-/// The heap recycles smaller blocks well enough.
-constexpr size_t kSmallestPooled = 64 * kKiB;
+/// The heap recycles smaller blocks well enough. Larger ones leave holes in it.
+constexpr size_t kSmallestPooled = 2 * kKiB;
+/// Take looks through them one by one.
+constexpr size_t kMostIdleBlocks = 1024;
+
+size_t CapacityFor(size_t size) {
+  return size < kSmallestPooled ? size : RoundUp(size, std::bit_floor(size) / 8);
+}
 
 }  // namespace
 
@@ -27,9 +35,7 @@ BufferPool::Lease& BufferPool::Lease::operator=(Lease&& other) noexcept {
   return *this;
 }
 
-size_t BufferPool::CapacityFor(size_t size) {
-  return size < kSmallestPooled ? size : RoundUp(size, std::bit_floor(size) / 8);
-}
+size_t BufferPool::ChargeFor(size_t size) { return Buffer::Footprint(CapacityFor(size)); }
 
 BufferPool::Lease BufferPool::Take(size_t size) {
   Lease lease;
@@ -48,7 +54,7 @@ BufferPool::Lease BufferPool::Take(size_t size) {
     }
   }
   if (lease.capacity() < size) {
-    lease.block_ = {Reservation(budget_, capacity), Buffer(capacity)};
+    lease.block_ = {Reservation(budget_, ChargeFor(size)), Buffer(capacity)};
   }
   lease.pool_ = this;
   return lease;
@@ -60,22 +66,38 @@ void BufferPool::SetIdleLimit(uint64_t bytes) {
 }
 
 bool BufferPool::FreeOne() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (idle_.empty()) {
     return false;
   }
-  idle_bytes_ -= idle_.front().buffer.size();
-  idle_.pop_front();
+  FreeOldest();
+  TrimHeapIfDue(std::move(lock));
   return true;
 }
 
 void BufferPool::Return(Block block) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   idle_bytes_ += block.buffer.size();
   idle_.push_back(std::move(block));
-  while (idle_bytes_ > idle_limit_) {
-    idle_bytes_ -= idle_.front().buffer.size();
-    idle_.pop_front();
+  while (idle_bytes_ > idle_limit_ || idle_.size() > kMostIdleBlocks) {
+    FreeOldest();
+  }
+  TrimHeapIfDue(std::move(lock));
+}
+
+void BufferPool::FreeOldest() {
+  const Buffer& buffer = idle_.front().buffer;
+  idle_bytes_ -= buffer.size();
+  freed_to_heap_ += buffer.is_on_heap() ? buffer.size() : 0;
+  idle_.pop_front();
+}
+
+// Holes in the heap stay resident, and no budget sees them.
+void BufferPool::TrimHeapIfDue(std::unique_lock<std::mutex> lock) {
+  if (freed_to_heap_ >= 16 * kMiB) {
+    freed_to_heap_ = 0;
+    lock.unlock();
+    malloc_trim(0);
   }
 }
 

@@ -43,7 +43,7 @@ class BufferPool {
   /// Throws kMemory.
   Lease Take(size_t size);
   /// What Take(size) charges.
-  static size_t CapacityFor(size_t size);
+  static size_t ChargeFor(size_t size);
 
   void SetIdleLimit(uint64_t bytes);
   /// Frees the buffer that has been idle longest; false if there is none.
@@ -51,12 +51,16 @@ class BufferPool {
 
  private:
   void Return(Block block);
+  /// Needs mutex_.
+  void FreeOldest();
+  void TrimHeapIfDue(std::unique_lock<std::mutex> lock);
 
   const std::shared_ptr<MemoryBudget> budget_;
   std::mutex mutex_;
   std::deque<Block> idle_;
   uint64_t idle_bytes_ = 0;
   uint64_t idle_limit_ = 0;
+  uint64_t freed_to_heap_ = 0;
 };
 
 }  // namespace pqfeed

@@ -21,7 +21,7 @@ class RawReader final : public ReaderBase {
         pool_(budget_) {
     if (!costs_.cached) {
       needs_.per_worker =
-          BufferPool::CapacityFor(std::max(costs_.request_bytes, kSmallestAlignedBuffer));
+          BufferPool::ChargeFor(std::max(costs_.request_bytes, kSmallestAlignedBuffer));
     }
     budget_->SetReclaimer([this] { return pool_.FreeOne(); });
   }

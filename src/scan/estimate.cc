@@ -14,7 +14,7 @@ constexpr uint64_t kLargestUsualPage = 104 * kMiB;
 /// A loaded page's own members, and its chunk's table.
 constexpr uint64_t kBytesPerPage = kKiB;
 
-uint64_t Pooled(uint64_t bytes) { return BufferPool::CapacityFor(bytes) * 5 / 4; }
+uint64_t Pooled(uint64_t bytes) { return BufferPool::ChargeFor(bytes) * 5 / 4; }
 
 void AddChunk(const Chunk& chunk, const Column& column, uint64_t rows, ScanEstimate& total) {
   if (chunk.bytes == 0) {

@@ -99,6 +99,16 @@ TEST(Pool, ReusesBuffersAndKeepsThemCharged) {
   EXPECT_EQ(budget->used(), 0U);
 }
 
+TEST(Pool, AlignsSmallBuffersAndChargesTheRoomForIt) {
+  const auto budget = std::make_shared<MemoryBudget>(kGiB);
+  BufferPool pool(budget);
+  for (const auto& [size, alignment] : {std::pair(100U, 64U), std::pair(8192U, 4096U)}) {
+    const BufferPool::Lease lease = pool.Take(size);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(lease.span().data()) % alignment, 0U);
+    EXPECT_EQ(budget->used(), size + alignment);
+  }
+}
+
 TEST(Pool, ThreadsShareItWithACacheInsideABudget) {
   struct Held {
     BufferPool::Lease lease;

@@ -15,17 +15,17 @@ MIB = 1 << 20
 
 # A process of its own, since the peak of resident memory never falls.
 READ = """
-import json, re, sys
+import itertools, json, re, sys
 import pqfeed
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
-dataset_options, loader_options = json.loads(sys.argv[1])
+dataset_options, loader_options, steps = json.loads(sys.argv[1])
 before = peak()
 try:
     dataset = pqfeed.Dataset(**dataset_options)
-    for batch in pqfeed.Loader(dataset, drop_last=False, **loader_options):
+    for batch in itertools.islice(pqfeed.Loader(dataset, drop_last=False, **loader_options), steps):
         pass
     result = dataset.stats()
 except pqfeed.Error as error:
@@ -34,8 +34,8 @@ print(json.dumps(result | {"grew": peak() - before}))
 """
 
 
-def read_apart(path, memory_mib, loader, **dataset):
-    options = [{"path": str(path), "memory": memory_mib * MIB, **dataset}, loader]
+def read_apart(path, memory_mib, loader, steps=None, **dataset):
+    options = [{"path": str(path), "memory": memory_mib * MIB, **dataset}, loader, steps]
     command = [sys.executable, "-c", READ, json.dumps(options)]
     result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     if "direct I/O is not available" in result.get("error", ""):
@@ -47,6 +47,19 @@ def read_apart(path, memory_mib, loader, **dataset):
 def amount_named(path, loader, **dataset):
     refusal = read_apart(path, 1, loader, **dataset)["error"]
     return int(re.search(r"needs (\d+)MiB", refusal)[1])
+
+
+@pytest.mark.parametrize("page_bytes", [1500, 12_000])
+def test_a_shuffle_that_keeps_replacing_small_pages(tmp_path, page_bytes):
+    values = np.random.default_rng(0).random(200_000)
+    table = pa.table({f"c{index}": values for index in range(20)})
+    options = {"data_page_size": page_bytes, "write_batch_size": 64, "use_dictionary": False}
+    pq.write_table(table, tmp_path / "0.parquet", row_group_size=50_000, **options)
+    for copy in range(1, 12):
+        (tmp_path / f"{copy}.parquet").hardlink_to(tmp_path / "0.parquet")
+    steps = 12 if page_bytes < 2000 else 25
+    result = read_apart(tmp_path, 300, {"batch_size": 2048, "shuffle": True}, steps)
+    assert result["io"]["bytes"] > 600 * MIB
 
 
 def test_strings_that_repeat_are_put_together_only_as_they_are_needed(tmp_path):
