@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._ahead import RunAhead
 from ._errors import ForkError
-from ._state import Position, Progress
+from ._state import Loop, Position, Progress
 from ._stream import Stream
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ class Pass(Iterator[Any]):
 
     After an exception, the next call tries the same batch again.
     """
+
+    # For __del__, should an interrupt cut __init__ short.
+    _outer: weakref.ref[Loop] | None = None
 
     def __init__(
         self, stream: Stream, progress: Progress, position: Position, delivery: Delivery

@@ -94,10 +94,6 @@ void CheckSameOrder(const LoaderState& saved, const LoaderState& own) {
   if (saved.even_steps != own.even_steps) {
     Refuse("was saved with the other value of even_steps");
   }
-  // Under the global shuffle, drop_last decides only whether there is a last, short step.
-  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
-    Refuse("was saved with the other value of drop_last");
-  }
   const bool same_split =
       own.shuffle == Shuffle::kSamples && !own.even_steps
           ? saved.batch_size * saved.world_size == own.batch_size * own.world_size
@@ -107,6 +103,11 @@ void CheckSameOrder(const LoaderState& saved, const LoaderState& own) {
            ", not ", own.batch_size, " and ", own.world_size,
            "; they may change only with the global shuffle, and their product never",
            own.even_steps ? " (with even_steps neither may)" : "");
+  }
+  // After the world size, which sets the default. Under the global shuffle, drop_last decides only
+  // whether there is a last, short step.
+  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
+    Refuse("was saved with the other value of drop_last");
   }
   if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
     Refuse("was saved with windows of ", saved.window_rows, " rows and blocks of ",
