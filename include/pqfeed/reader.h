@@ -172,6 +172,9 @@ class Reader {
   /// It may read those rows.
   virtual uint64_t MeasureSampleBytes() const { return dataset().sample_bytes; }
 
+  /// The memory, beyond MemoryNeeded, with which Access::kRandom decodes each page only once.
+  virtual uint64_t MemoryToKeepDecoded() const { return dataset().rows * dataset().sample_bytes; }
+
   /// The smallest `memory_bytes` that serves this demand beside those already admitted.
   virtual uint64_t MemoryNeeded(const Demand& demand) const = 0;
   /// Sets the demand's batches aside in the budget, and sizes the caches for its workers, until

@@ -11,7 +11,7 @@ namespace {
 constexpr double kMostDecodedPerDelivered = 10;
 constexpr uint64_t kFewBlocksPerWindow = 3;
 
-/// Bytes decoded for each byte delivered, when samples are read in a random order.
+/// The most bytes decoded for each byte delivered, when samples are read in a random order.
 double DecodedPerDelivered(const Reader& reader, const Order& order) {
   const DatasetInfo& dataset = reader.dataset();
   const bool rows_are_read_alone = dataset.dictionary_bytes == 0 &&
@@ -26,10 +26,13 @@ double DecodedPerDelivered(const Reader& reader, const Order& order) {
   const double rows_touched = std::min(real(dataset.rows), real(order.rows()) * page_rows);
   const uint64_t limit = reader.stats().memory_limit_bytes;
   const uint64_t spare = limit - std::min(limit, reader.MemoryNeeded({.batches = 0}));
-  const double cached =
-      real(spare) / (rows_touched * real(std::max<uint64_t>(dataset.sample_bytes, 1)));
+  // A part that fits is little help: large batches pass through the pages in turn, and so evict
+  // each just before it is wanted.
+  if (real(reader.MemoryToKeepDecoded()) * rows_touched <= real(spare) * real(dataset.rows)) {
+    return 1;
+  }
   // The samples of one batch share the pages that they need.
-  return std::max(1 - cached, 0.0) * std::min(page_rows, rows_touched / real(order.batch_rows()));
+  return std::min(page_rows, rows_touched / real(order.batch_rows()));
 }
 
 }  // namespace
@@ -39,11 +42,10 @@ std::vector<std::string> AdviceOn(const Reader& reader, const Order& order,
   std::vector<std::string> advice;
   if (options.shuffle == Shuffle::kSamples && DeliversSamples(reader.kind())) {
     if (const double ratio = DecodedPerDelivered(reader, order); ratio > kMostDecodedPerDelivered) {
-      advice.push_back(
-          Cat("shuffling single samples will decode about ", static_cast<uint64_t>(ratio),
-              " times the data that it delivers, because a page holds many rows and the dataset "
-              "does not "
-              "fit the memory budget; the \"blocks\" shuffle decodes each page about once"));
+      advice.push_back(Cat(
+          "shuffling single samples will decode up to ", static_cast<uint64_t>(ratio),
+          " times the data that it delivers, because a page holds many rows and the dataset "
+          "does not fit the memory budget; the \"blocks\" shuffle decodes each page about once"));
     }
   }
   if (options.shuffle != Shuffle::kBlocks) {

@@ -41,8 +41,10 @@ void AddChunk(const Chunk& chunk, const Column& column, uint64_t rows, ScanEstim
   total.current_pages += kept + 2 * kBytesPerPage;
   total.large_fields += chunk.bytes > 256 * kKiB ? 1 : 0;
   const bool scalar = column.is_fixed() && column.shape.empty();
-  total.everything += dictionary + (pages + 1) * kBytesPerPage +
-                      (scalar ? rows * (column.row_bytes() + 1) : data + chunk_tables);
+  // Scalars are kept expanded, in a buffer up to an eighth too large, and without their dictionary.
+  total.everything += (pages + 1) * kBytesPerPage +
+                      (scalar ? rows * column.row_bytes() / 8 * 9 + (column.nullable ? rows : 0)
+                              : dictionary + data + chunk_tables);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/machine.h"
 #include "scan/chunk_reader.h"
+#include "scan/estimate.h"
 
 namespace pqfeed {
 namespace {
@@ -106,7 +107,8 @@ DatasetLayout DescribeLayout(const std::string& path, const ReaderOptions& optio
   ScanState scan(catalog, budget, options);
   DatasetLayout layout{.info = catalog.info(),
                        .groups_sampled = std::min(max_groups, catalog.groups().size()),
-                       .memory_bytes = budget->limit()};
+                       .memory_bytes = budget->limit(),
+                       .decoded_bytes = EstimateScan(catalog).everything};
   for (size_t field = 0; field < catalog.fields().size(); ++field) {
     layout.columns.push_back(SurveyField(scan, field, layout.groups_sampled));
   }

@@ -39,6 +39,8 @@ struct DatasetLayout {
   uint64_t groups_sampled = 0;
   /// The budget that a reader with these options would have.
   uint64_t memory_bytes = 0;
+  /// What `paged` would take to keep all of the dataset decoded for a shuffle.
+  uint64_t decoded_bytes = 0;
 };
 
 /// Reads every footer, and the pages of up to `max_groups` row groups spread over the dataset.

@@ -58,6 +58,8 @@ class PagedReader final : public ReaderBase {
     return ReadAheadOf(scan_, gate_, next);
   }
 
+  uint64_t MemoryToKeepDecoded() const override { return estimate_.everything / 3 * 4; }
+
   void DropCachedData() override { scan_.DropData(); }
 
  private:
@@ -136,7 +138,7 @@ class PagedReader final : public ReaderBase {
     const ScanState::Limits limits{
         .sequential_pages = current + 2 * ahead * load.streams + options_.cache_bytes,
         .random_pages = std::max(load.spare_bytes / 4 * 3, options_.cache_bytes),
-        .everything_fits = estimate_.everything <= load.spare_bytes / 4 * 3,
+        .everything_fits = MemoryToKeepDecoded() <= load.spare_bytes,
         .tables = load.spare_bytes / 8,
         .fetched = free / 4 * 3,
         .largest_request = std::max(kSmallestRequest, std::bit_floor(free / holders)),

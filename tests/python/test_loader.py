@@ -3,9 +3,12 @@ import json
 import pickle
 import resource
 import shutil
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import write_dataset
 from oracle import dlio_file_lists
@@ -145,6 +148,31 @@ def test_the_global_shuffle_resumes_on_other_ranks(dataset):
     for part in parts:
         part.load_state_dict(whole.state_dict())
     assert ids(itertools.chain(*zip(*parts, strict=True))) == ids(batches)[:-4]
+
+
+@pytest.mark.parametrize("shuffle", [False, "files", "blocks"])
+def test_other_shuffles_name_the_world_size_that_changed(dataset, shuffle):
+    state = pqfeed.Loader(dataset, 5, shuffle=shuffle).state_dict()
+    with pytest.raises(pqfeed.UsageError, match="world size 1, not 5 and 2"):
+        pqfeed.Loader(dataset, 5, shuffle=shuffle, rank=0, world_size=2).load_state_dict(state)
+
+
+def test_the_global_shuffle_keeps_the_data_or_warns_whatever_the_budget(tmp_path):
+    random = np.random.default_rng(0)
+    table = pa.table({f"c{index}": random.random(400_000, "f4") for index in range(10)})
+    path = tmp_path / "a.parquet"
+    pq.write_table(table, path, row_group_size=8192, compression="none")
+    warned = []
+    for memory_mib in range(12, 48, 3):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            loader = pqfeed.Loader(path, 256, shuffle=True, memory=memory_mib << 20)
+            steps = sum(1 for _ in itertools.islice(loader, 20))
+        warned.append(any('"blocks"' in str(each.message) for each in caught))
+        assert steps == 20
+        assert warned[-1] or loader.stats()["io"]["bytes"] < 2 * path.stat().st_size
+    # The decoded values take 16 MB.
+    assert warned[0] and not any(warned[7:])
 
 
 def test_state_follows_a_moved_dataset_and_no_other(tmp_path):

@@ -114,8 +114,8 @@ std::vector<std::string> Advice(const std::string& data, const DatasetLayout& la
                    column.shuffled_bytes_per_row > kNoticeableAmplification * StoredPerRow(column);
           },
           ShuffledPerRow),
-      "a global shuffle reads whole pages or dictionaries for one row. Rewrite, or use the block "
-      "shuffle.");
+      "a global shuffle reads whole pages or dictionaries for one row. If the dataset does not fit "
+      "in memory, rewrite it or use the block shuffle.");
   if (!advice.empty()) {
     advice.push_back("To rewrite: " + ShellCommand({"pqfeed", "rewrite", data, "DST"}));
   }
@@ -151,8 +151,7 @@ ShuffleChoice ChooseShuffle(const DatasetLayout& layout) {
   if (ratio <= kMostReadPerStored) {
     return {"samples", "a row read at random takes at most twice its stored bytes"};
   }
-  const DatasetInfo& info = layout.info;
-  if (Ratio(layout.memory_bytes, info.rows) >= 2 * static_cast<double>(info.sample_bytes)) {
+  if (layout.decoded_bytes <= layout.memory_bytes / 2) {
     return {"samples", fmt::format("the decoded dataset fits in half of the memory budget of {}",
                                    FormatBudget(layout.memory_bytes))};
   }
