@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <latch>
 #include <thread>
 #include <vector>
 
@@ -36,6 +37,31 @@ int ReadsInFlight(uint64_t bytes, int at_least) {
 TEST(ReadPool, HoldsBackHalfOfManyLargeReadsAndNoSmallOnes) {
   EXPECT_EQ(ReadsInFlight(ReadPool::kLeastInFlight / 4, 6), 6);
   EXPECT_EQ(ReadsInFlight(ReadPool::kLeastInFlight / 16, 12), 12);
+}
+
+// Each read ends only once its whole burst has started, so one lost wake hangs the test.
+TEST(ReadPool, StartsEveryReadOfEachBurstWithoutAWaiter) {
+  constexpr int kMostInBurst = 8;
+  ReadPool pool(2 * kMostInBurst);
+  std::atomic<int> made = 0;
+  const auto submit_bursts = [&] {
+    for (int round = 0; round < 50 * kMostInBurst; ++round) {
+      std::vector<std::unique_ptr<PendingRead>> reads(round % kMostInBurst + 1);
+      std::latch started(std::ssize(reads));
+      for (auto& read : reads) {
+        read = pool.Submit(1, [&] {
+          started.arrive_and_wait();
+          ++made;
+        });
+      }
+      started.wait();
+      reads.clear();
+    }
+  };
+  std::thread other(submit_bursts);
+  submit_bursts();
+  other.join();
+  EXPECT_EQ(made, 2 * 50 * kMostInBurst * (kMostInBurst + 1) / 2);
 }
 
 }  // namespace pqfeed::read_pool_test

@@ -35,11 +35,11 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
     return !jobs.empty() && running_bytes < std::max(kLeastInFlight, queued_bytes);
   }
 
-  void Offer() {
-    if (!CanStartOne()) {
-      return;
-    }
-    if (idle == 0 && threads < most_threads) {
+  /// Wakes one thread, which wakes the next if reads are left. A wake for each of many small reads
+  /// would cost as much as the reads. Unlocks first, or the thread would wake only to wait again.
+  void OfferAndUnlock(Lock& lock) {
+    const bool wanted = !waking && CanStartOne();
+    if (wanted && idle == 0 && threads < most_threads) {
       try {
         std::thread([self = shared_from_this()] { self->Serve(); }).detach();
         ++threads;
@@ -48,7 +48,11 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
         most_threads = threads;  // Wait makes the reads that no thread does
       }
     }
-    offered.notify_one();
+    waking |= wanted && idle > 0;
+    lock.unlock();
+    if (wanted) {
+      offered.notify_one();
+    }
   }
 
   void Remove(const Job& job) {
@@ -60,8 +64,7 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
     Remove(job);
     running_bytes += job.bytes;
     job.state = Job::State::kRunning;
-    Offer();
-    lock.unlock();
+    OfferAndUnlock(lock);
     try {
       const CancelScope scope(&job.cancelled);
       job.read();
@@ -78,6 +81,7 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
   void Serve() {
     Lock lock(mutex);
     while (offered.wait_for(lock, std::chrono::seconds(2), [&] {
+      waking = false;
       return closed || CanStartOne();
     }) && !closed) {
       --idle;
@@ -98,6 +102,8 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
   uint64_t running_bytes = 0;
   size_t threads = 0;
   size_t idle = 0;
+  /// An idle thread has been woken, and none has looked at the queue since.
+  bool waking = false;
   bool closed = false;
 };
 
@@ -107,10 +113,10 @@ class ReadPool::Ticket final : public PendingRead {
       : queue_(std::move(queue)) {
     job_.bytes = bytes;
     job_.read = std::move(read);
-    const Queue::Lock lock(queue_->mutex);
+    Queue::Lock lock(queue_->mutex);
     job_.place = queue_->jobs.insert(queue_->jobs.end(), &job_);
     queue_->queued_bytes += bytes;
-    queue_->Offer();
+    queue_->OfferAndUnlock(lock);
   }
 
   ~Ticket() override {
@@ -130,10 +136,11 @@ class ReadPool::Ticket final : public PendingRead {
       const ThreadStorageWait waiting;
       if (job_.state == Job::State::kQueued) {
         queue_->Run(job_, lock);
-        queue_->Offer();
-      }
-      while (job_.state != Job::State::kDone) {
-        WaitOrCancel(job_.done, lock);
+        queue_->OfferAndUnlock(lock);
+      } else {
+        while (job_.state != Job::State::kDone) {
+          WaitOrCancel(job_.done, lock);
+        }
       }
     }
     if (job_.error) {
