@@ -18,7 +18,8 @@ class RawReader final : public ReaderBase {
         costs_(catalog_->store().costs()),
         row_pitch_(std::max(dataset().sample_bytes,
                             CeilDiv(dataset().stored_bytes, dataset().rows + 1) * 33 / 32)),
-        pool_(budget_) {
+        pool_(budget_),
+        arenas_(pool_) {
     if (!costs_.cached) {
       needs_.per_worker =
           BufferPool::ChargeFor(std::max(costs_.request_bytes, kSmallestAlignedBuffer));
@@ -29,7 +30,7 @@ class RawReader final : public ReaderBase {
   ~RawReader() override { budget_->SetReclaimer(nullptr); }
 
   std::unique_ptr<ReadAhead> StartReadAhead(const RawStream::NextStretch& next) override {
-    return std::make_unique<Ahead>(*this, std::make_shared<RawStream>(*catalog_, pool_, next));
+    return std::make_unique<Ahead>(*this, std::make_shared<RawStream>(*catalog_, arenas_, next));
   }
 
  private:
@@ -85,9 +86,12 @@ class RawReader final : public ReaderBase {
     // A stream may overshoot by one request.
     const uint64_t for_workers = (load.workers + load.streams) * needs_.per_worker;
     const uint64_t spare = load.spare_bytes - std::min(load.spare_bytes, for_workers);
+    const uint64_t for_arenas = costs_.wants_huge_pages ? ArenaPool::ShareOf(spare) : 0;
+    arenas_.SetLimit(for_arenas);
     batch_rows_ = load.batch_rows;
-    ahead_bytes_ = costs_.cached ? costs_.read_ahead_bytes
-                                 : std::min(costs_.read_ahead_bytes, spare / load.streams);
+    ahead_bytes_ = costs_.cached
+                       ? costs_.read_ahead_bytes
+                       : std::min(costs_.read_ahead_bytes, (spare - for_arenas) / load.streams);
     pool_.SetIdleLimit(ahead_bytes_ * load.streams + for_workers);
   }
 
@@ -204,6 +208,7 @@ class RawReader final : public ReaderBase {
   const StorageCosts costs_;
   const uint64_t row_pitch_;
   BufferPool pool_;
+  ArenaPool arenas_;
   std::atomic<uint64_t> batch_rows_ = 0;
   std::atomic<uint64_t> ahead_bytes_ = 0;
   std::mutex streams_mutex_;

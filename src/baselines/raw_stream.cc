@@ -30,7 +30,7 @@ std::vector<ByteRange> ShareOfChunks(const Catalog& catalog, const RowRun& run) 
   return ranges;
 }
 
-RawStream::RawStream(Catalog& catalog, BufferPool& pool, NextStretch next)
+RawStream::RawStream(Catalog& catalog, ArenaPool& pool, NextStretch next)
     : catalog_(catalog), pool_(pool), costs_(catalog.store().costs()), next_(std::move(next)) {}
 
 bool RawStream::PlanSegment() {
@@ -88,17 +88,17 @@ void RawStream::Start(Request& request) {
   std::shared_ptr<File> file = catalog_.handles().Get(request.file);
   request.read = costs_.cached
                      ? file->Prefetch(request.range.begin, size)
-                     : file->StartRead(request.range.begin, request.buffer.span().first(size));
+                     : file->StartRead(request.range.begin, request.buffer.bytes.first(size));
   if (request.read) {
     request.read->HoldUntilDone(std::move(file));
   }
   request.started = request.counted = true;
-  started_bytes_ += std::max<uint64_t>(size, request.buffer.capacity());
+  started_bytes_ += std::max<uint64_t>(size, request.buffer.capacity);
 }
 
 void RawStream::Uncount(Request& request) {
   if (std::exchange(request.counted, false)) {
-    started_bytes_ -= std::max<uint64_t>(request.range.size(), request.buffer.capacity());
+    started_bytes_ -= std::max<uint64_t>(request.range.size(), request.buffer.capacity);
   }
 }
 

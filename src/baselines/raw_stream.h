@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/buffer_pool.h"
+#include "base/arena_pool.h"
 #include "base/units.h"
 #include "catalog/catalog.h"
 #include "scan/plan.h"
@@ -26,7 +26,7 @@ class RawStream {
  public:
   using NextStretch = std::function<std::optional<IdRange>()>;
 
-  RawStream(Catalog& catalog, BufferPool& pool, NextStretch next);
+  RawStream(Catalog& catalog, ArenaPool& pool, NextStretch next);
 
   /// As ReadAhead::Advance. The consumer may be at work on `batch_rows` further samples, and
   /// requests of `ahead_bytes` are kept started.
@@ -44,7 +44,7 @@ class RawStream {
     bool started = false;
     /// It counts towards the bytes ahead.
     bool counted = false;
-    BufferPool::Lease buffer;
+    ArenaPool::Part buffer;
     std::shared_ptr<PendingRead> read;
   };
   /// Consecutive samples of one file, whose requests were planned together.
@@ -63,7 +63,7 @@ class RawStream {
   void Uncount(Request& request);
 
   Catalog& catalog_;
-  BufferPool& pool_;
+  ArenaPool& pool_;
   const StorageCosts costs_;
   const NextStretch next_;
 

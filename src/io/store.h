@@ -129,6 +129,8 @@ struct StorageCosts {
   uint64_t read_ahead_bytes = 0;
   /// The system keeps what was read, so that small and repeated reads are cheap.
   bool cached = true;
+  /// The device writes into the reader's memory, and does so faster into huge pages.
+  bool wants_huge_pages = false;
 };
 
 struct StoreTraits {

@@ -36,7 +36,7 @@ std::shared_ptr<ByteCache::Block::Read> ByteCache::Block::Started() {
   std::unique_lock lock(mutex_);
   if (!read_) {
     read->pending = cache_.cached_by_system_ ? file->Prefetch(range_.begin, range_.size())
-                                             : file->StartRead(range_.begin, read->buffer.span());
+                                             : file->StartRead(range_.begin, read->buffer.bytes);
     if (read->pending) {
       read->pending->HoldUntilDone(std::move(file));
     }
@@ -65,7 +65,7 @@ SharedBytes ByteCache::Block::Wait() {
     }
     throw;
   }
-  return {read->buffer.span(), read};
+  return {read->buffer.bytes, read};
 }
 
 void ByteCache::Find(size_t file, ByteRange range, Blocks& out) {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/buffer_pool.h"
+#include "base/arena_pool.h"
 #include "catalog/handle_pool.h"
 #include "format/bytes.h"
 
@@ -33,7 +33,7 @@ class ByteCache {
    private:
     friend class ByteCache;
     struct Read {
-      BufferPool::Lease buffer;
+      ArenaPool::Part buffer;
       std::unique_ptr<PendingRead> pending;
     };
 
@@ -47,7 +47,7 @@ class ByteCache {
   };
   using Blocks = std::vector<std::shared_ptr<Block>>;
 
-  ByteCache(HandlePool& handles, BufferPool& pool, bool cached_by_system)
+  ByteCache(HandlePool& handles, ArenaPool& pool, bool cached_by_system)
       : handles_(handles), pool_(pool), cached_by_system_(cached_by_system) {}
 
   /// Appends the blocks that overlap a range, in order.
@@ -68,7 +68,7 @@ class ByteCache {
   void Collect(size_t file, ByteRange range, bool fill_gaps, Blocks& out);
 
   HandlePool& handles_;
-  BufferPool& pool_;
+  ArenaPool& pool_;
   const bool cached_by_system_;
   std::mutex mutex_;
   /// By file and offset. They do not overlap.

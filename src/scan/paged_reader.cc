@@ -148,6 +148,7 @@ class PagedReader final : public ReaderBase {
         .batch_rows = load.batch_rows};
     scan_.SetLimits(limits);
     const StorageCosts costs = scan_.Costs();
+    scan_.arenas.SetLimit(costs.wants_huge_pages ? ArenaPool::ShareOf(free) : 0);
     scan_.pool.SetIdleLimit(estimate_.current_pages + load.workers * estimate_.loading + ahead / 2 +
                             (costs.cached ? 0 : (8 + 8 * load.streams) * costs.request_bytes));
   }

@@ -15,8 +15,9 @@ ScanState::ScanState(Catalog& catalog, std::shared_ptr<MemoryBudget> budget,
       keeps_pages(options.cache_bytes > 0),
       strip_places(PlanStrips(catalog)),
       pool(this->budget),
-      bytes(catalog.handles(), pool, catalog.store().costs().cached),
-      early_headers(catalog.handles(), pool, catalog.store().costs().cached) {
+      arenas(pool),
+      bytes(catalog.handles(), arenas, catalog.store().costs().cached),
+      early_headers(catalog.handles(), arenas, catalog.store().costs().cached) {
   for (size_t field = 1; field < catalog.fields().size() && !catalog.groups().empty(); ++field) {
     if (catalog.chunk(0, field).bytes > catalog.chunk(0, largest_field_).bytes) {
       largest_field_ = field;

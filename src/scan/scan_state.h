@@ -148,6 +148,7 @@ class ScanState {
   const bool keeps_pages;
   const std::vector<StripPlace> strip_places;
   BufferPool pool;
+  ArenaPool arenas;
   ByteCache bytes;
   /// Page headers that are wanted long before the block of `bytes` in which they lie.
   ByteCache early_headers;

@@ -62,7 +62,8 @@ class LocalStore final : public Store {
               .gap_bytes = 32 * kKiB,
               .depth = kLocalDepth,
               .read_ahead_bytes = 32 * kMiB,
-              .cached = false};
+              .cached = false,
+              .wants_huge_pages = true};
     }
     return {.request_bytes = kHugePage,
             .gap_bytes = 16 * kKiB,
