@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -92,9 +93,12 @@ void BufferPool::FreeOldest() {
   idle_.pop_front();
 }
 
-// Holes in the heap stay resident, and no budget sees them.
+// Holes in the heap stay resident, and no budget sees them. Trimming stalls the whole program if
+// its own heap has many, so it waits until ours could pass the budget.
 void BufferPool::TrimHeapIfDue(std::unique_lock<std::mutex> lock) {
-  if (freed_to_heap_ >= 16 * kMiB) {
+  const uint64_t holes = std::min(freed_to_heap_, budget_->peak());
+  if (holes >= 16 * kMiB && budget_->used() + holes > budget_->limit()) {
+    ++heap_trims_;
     freed_to_heap_ = 0;
     lock.unlock();
     malloc_trim(0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -48,6 +49,8 @@ class BufferPool {
   void SetIdleLimit(uint64_t bytes);
   /// Frees the buffer that has been idle longest; false if there is none.
   bool FreeOne();
+  /// How often it has had the process's heap give free memory back to the system.
+  uint64_t heap_trims() const { return heap_trims_; }
 
  private:
   void Return(Block block);
@@ -61,6 +64,7 @@ class BufferPool {
   uint64_t idle_bytes_ = 0;
   uint64_t idle_limit_ = 0;
   uint64_t freed_to_heap_ = 0;
+  std::atomic<uint64_t> heap_trims_ = 0;
 };
 
 }  // namespace pqfeed

@@ -109,6 +109,19 @@ TEST(Pool, AlignsSmallBuffersAndChargesTheRoomForIt) {
   }
 }
 
+TEST(Pool, TrimsTheHeapOnlyWhenItsHolesCouldPassTheBudget) {
+  const auto trims_in = [](uint64_t limit) {
+    BufferPool pool(std::make_shared<MemoryBudget>(limit));
+    for (int round = 0; round < 10; ++round) {
+      std::vector<BufferPool::Lease> leases(1000);
+      std::ranges::generate(leases, [&] { return pool.Take(30'000); });
+    }
+    return pool.heap_trims();
+  };
+  EXPECT_GT(trims_in(40 * kMiB), 0U);
+  EXPECT_EQ(trims_in(64 * kMiB), 0U);
+}
+
 TEST(Pool, ThreadsShareItWithACacheInsideABudget) {
   struct Held {
     BufferPool::Lease lease;
