@@ -21,8 +21,10 @@ double DecodedPerDelivered(const Reader& reader, const Order& order) {
     return 1;
   }
   const auto real = [](uint64_t number) { return static_cast<double>(number); };
-  const double page_rows =
-      real(dataset.rows) * real(dataset.page_bytes) / real(dataset.stored_bytes);
+  // A row needs its dictionary too, which may hold all of its group's values.
+  const double page_rows = real(dataset.rows) *
+                           real(dataset.page_bytes + dataset.dictionary_bytes) /
+                           real(dataset.stored_bytes);
   const double rows_touched = std::min(real(dataset.rows), real(order.rows()) * page_rows);
   const uint64_t limit = reader.stats().memory_limit_bytes;
   const uint64_t spare = limit - std::min(limit, reader.MemoryNeeded({.batches = 0}));

@@ -175,6 +175,19 @@ def test_the_global_shuffle_keeps_the_data_or_warns_whatever_the_budget(tmp_path
     assert warned[0] and not any(warned[7:])
 
 
+@pytest.mark.parametrize("compression", ["none", "snappy"])
+def test_the_global_shuffle_warns_of_values_in_dictionaries(tmp_path, compression):
+    random = np.random.default_rng(0)
+    path = tmp_path / "a.parquet"
+    table = pa.table({"text": [random.bytes(2500) for _ in range(12_000)]})
+    pq.write_table(table, path, row_group_size=300, compression=compression)
+    with pytest.warns(UserWarning, match='up to (299|300) times .* "blocks"'):
+        next(iter(pqfeed.Loader(path, 16, shuffle=True, memory="16MiB")))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        next(iter(pqfeed.Loader(path, 16, shuffle=True, memory="100MiB")))
+
+
 def test_state_follows_a_moved_dataset_and_no_other(tmp_path):
     def loader(folder):
         return pqfeed.Loader(pqfeed.Dataset(tmp_path / folder, ["label"]), 2, shuffle=True)
