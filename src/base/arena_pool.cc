@@ -8,7 +8,6 @@
 namespace pqfeed {
 namespace {
 
-constexpr size_t kPartAlignment = 4 * kKiB;
 /// Smaller reads gain little, and are mostly headers, which may be kept for long.
 constexpr size_t kSmallestPart = 16 * kKiB;
 
@@ -33,7 +32,7 @@ ArenaPool::Part ArenaPool::Take(size_t size) {
   if (size < kSmallestPart || size >= kHugePage) {
     return TakeAlone(size);
   }
-  const size_t room = RoundUp(size, kPartAlignment);
+  const size_t room = RoundUp(size, kDiskBlock);
   std::unique_lock lock(mutex_);
   if (const auto arena = room <= unused_.size() ? open_.lock() : nullptr) {
     return {std::exchange(unused_, unused_.subspan(room)).first(size), room, arena};

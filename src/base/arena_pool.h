@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/buffer_pool.h"
+#include "base/checked.h"
 
 namespace pqfeed {
 
@@ -29,7 +30,7 @@ class ArenaPool {
   explicit ArenaPool(BufferPool& pool) : pool_(pool) {}
 
   /// A limit for a reader with this much to spare. One small buffer can hold a whole arena.
-  static uint64_t ShareOf(uint64_t spare) { return spare / 8 / kArenaBytes * kArenaBytes; }
+  static uint64_t ShareOf(uint64_t spare) { return RoundDown(spare / 8, kArenaBytes); }
   /// Arenas take at most this, which is nothing at first. Further buffers come from the pool.
   void SetLimit(uint64_t bytes) { most_arenas_ = bytes / kArenaBytes; }
   /// Aligned for O_DIRECT if the size is. Throws kMemory.

@@ -14,7 +14,6 @@ namespace pqfeed {
 namespace {
 
 constexpr size_t kCacheLine = 64;
-constexpr size_t kDiskBlock = 4 * kKiB;
 constexpr size_t kSmallestMapping = 64 * kKiB;
 
 size_t AlignmentOf(size_t size) { return size % kDiskBlock == 0 ? kDiskBlock : kCacheLine; }

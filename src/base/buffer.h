@@ -9,6 +9,7 @@
 namespace pqfeed {
 
 constexpr uint64_t kHugePage = 2 * kMiB;
+constexpr size_t kDiskBlock = 4 * kKiB;
 
 /// Uninitialised memory of a fixed size, aligned to 64 bytes, and to 4 KiB for direct I/O if its
 /// size is a multiple of that. From 64 KiB up it is mapped apart from the heap, so it is
