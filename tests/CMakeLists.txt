@@ -20,6 +20,8 @@ endforeach()
 # The loader's tests also run over the real readers.
 target_link_libraries(loader_test PRIVATE pqfeed_baselines)
 
+target_sources(write_test PRIVATE baselines/tensor_files.cc)
+
 add_subdirectory(compat)
 
 # Compiled here only so that they keep up with the code; tests/fuzz/run links and runs them.

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/cancel.h"
+#include "base/checked.h"
 #include "base/fail.h"
 #include "base/units.h"
 #include "baselines/arrow_errors.h"
@@ -21,7 +22,6 @@
 namespace pqfeed {
 namespace {
 
-constexpr int64_t kReadBytes = 4 * kMiB;
 /// Arrow's writer looks at a page's size only between calls, or every 1,024 values. Blobs therefore
 /// go to it a few at a time.
 constexpr uint64_t kBlobSlabBytes = 8 * kKiB;
@@ -57,9 +57,9 @@ class RangeStream final : public arrow::io::InputStream {
   uint64_t left_;
 };
 
-std::unique_ptr<parquet::PageReader> OpenPages(File& file, const parquet::FileMetaData& footer,
-                                               const ChunkMetadata& chunk, int leaf,
-                                               bool verify_checksums, arrow::MemoryPool& pool) {
+std::unique_ptr<parquet::PageReader> OpenPages(const ChunkScanner::Source& source,
+                                               const ChunkMetadata& chunk, int leaf) {
+  const auto& [file, footer, pool, verify_checksums, read_bytes] = source;
   if (chunk.encrypted || !chunk.other_file.empty()) {
     Fail(ErrorKind::kUnsupported,
          "it is encrypted, or stored in another file; leave it out with --columns");
@@ -86,7 +86,7 @@ std::unique_ptr<parquet::PageReader> OpenPages(File& file, const parquet::FileMe
   parquet::ReaderProperties properties(&pool);
   properties.set_page_checksum_verification(verify_checksums);
   const auto stream = Unwrap(arrow::io::BufferedInputStream::Create(
-      std::clamp<int64_t>(size, 1, kReadBytes), &pool,
+      std::clamp<int64_t>(size, 1, static_cast<int64_t>(read_bytes)), &pool,
       std::make_shared<RangeStream>(file, start, size, pool), size));
   // Old versions of Arrow marked compressed v2 pages as uncompressed.
   const bool always_compressed = footer.writer_version().VersionLt(
@@ -109,54 +109,150 @@ uint64_t BlobBytes(std::span<const Value> values, const parquet::ColumnDescripto
   return bytes;
 }
 
-/// Returns the rows seen.
 template <typename Physical>
-int64_t ScanSlabs(parquet::TypedColumnReader<Physical>& reader, size_t most,
-                  const SlabVisitor& visit) {
-  using Value = typename Physical::c_type;
-  const parquet::ColumnDescriptor& column = *reader.descr();
-  std::vector<int16_t> definition(column.max_definition_level() > 0 ? most : 0);
-  std::vector<int16_t> repetition(column.max_repetition_level() > 0 ? most : 0);
-  const auto levels = [](std::vector<int16_t>& room) {
-    return room.empty() ? nullptr : room.data();
-  };
-  const auto values = std::make_unique<Value[]>(most);  // a vector would pack booleans
-  int64_t rows = 0;
-  for (size_t step = 1; reader.HasNext();) {
-    ThrowIfCancelled();
-    int64_t count = 0;
-    const int64_t entries = reader.ReadBatch(static_cast<int64_t>(step), levels(definition),
-                                             levels(repetition), values.get(), &count);
-    if (entries == 0) {
-      break;
+class TypedChunkScanner final : public ChunkScanner {
+ public:
+  TypedChunkScanner(const Source& source, int leaf, const ChunkMetadata& chunk, int64_t chunk_rows)
+      : source_(source),
+        leaf_(leaf),
+        chunk_(chunk),
+        chunk_rows_(chunk_rows),
+        column_(*source.footer.schema()->Column(leaf)),
+        // Even, so that the levels are aligned after booleans.
+        capacity_(static_cast<int64_t>(RoundUp(
+            std::clamp<uint64_t>(chunk.entries, 1, kSlabValues * source.read_bytes / kLargestRead),
+            2))) {}
+
+  void Scan(int64_t rows, const SlabVisitor& visit) override {
+    if (!reader_) {
+      Open();
     }
-    visit({static_cast<size_t>(entries), levels(definition), levels(repetition), values.get(),
-           static_cast<size_t>(count)});
-    rows += repetition.empty() ? entries
-                               : std::count(repetition.begin(), repetition.begin() + entries, 0);
-    const uint64_t bytes = BlobBytes<Value>({values.get(), static_cast<size_t>(count)}, column);
-    step = std::clamp<size_t>(bytes == 0 ? most : entries * kBlobSlabBytes / bytes, 1,
-                              std::min(most, step * 2));
+    const int64_t end_row = rows_seen_ + rows;
+    // The last call goes on to the end of the pages, to see any rows that should not be there.
+    const bool to_end = end_row == chunk_rows_;
+    while (Refill()) {
+      const size_t entries = TakeRows(to_end ? INT64_MAX : end_row - rows_seen_);
+      if (entries == 0) {
+        break;
+      }
+      entries_seen_ += static_cast<int64_t>(entries);
+      visit(TakeEntries(entries));
+    }
+    // Arrow skips a page whose type is damaged, and says nothing.
+    if (rows_seen_ != end_row) {
+      Corrupt("the pages hold ", rows_seen_, " rows, but the footer says ", chunk_rows_);
+    }
   }
-  return rows;
-}
+
+  void Release() override {
+    reader_.reset();
+    buffer_.reset();
+    decoded_ = {};
+  }
+
+ private:
+  using Value = typename Physical::c_type;
+
+  void Open() {
+    std::unique_ptr<parquet::PageReader> pages = OpenPages(source_, chunk_, leaf_);
+    entries_to_skip_ = entries_seen_;
+    pages->set_data_page_filter([this, skipping = true](const auto& page) mutable {
+      skipping = skipping && page.num_values <= entries_to_skip_;
+      entries_to_skip_ -= skipping ? page.num_values : 0;
+      // Arrow writes pages without values, and its reader takes one for the end of the chunk.
+      return skipping || page.num_values == 0;
+    });
+    reader_ = std::static_pointer_cast<parquet::TypedColumnReader<Physical>>(
+        parquet::ColumnReader::Make(&column_, std::move(pages), &source_.pool));
+    buffer_ = Unwrap(arrow::AllocateBuffer(
+        capacity_ * static_cast<int64_t>(sizeof(Value) + 2 * sizeof(int16_t)), &source_.pool));
+    while (entries_to_skip_ > 0 && Refill()) {
+      entries_to_skip_ -= static_cast<int64_t>(
+          TakeEntries(std::min<size_t>(entries_to_skip_, decoded_.entries)).entries);
+    }
+  }
+
+  /// False at the end of the pages.
+  bool Refill() {
+    if (decoded_.entries > 0 || !reader_->HasNext()) {
+      return decoded_.entries > 0;
+    }
+    ThrowIfCancelled();
+    auto* values = buffer_->mutable_data_as<Value>();
+    auto* levels = reinterpret_cast<int16_t*>(values + capacity_);
+    int16_t* definition = column_.max_definition_level() > 0 ? levels : nullptr;
+    int16_t* repetition = column_.max_repetition_level() > 0 ? levels + capacity_ : nullptr;
+    int64_t count = 0;
+    const int64_t entries = reader_->ReadBatch(step_, definition, repetition, values, &count);
+    decoded_ = {static_cast<size_t>(entries), definition, repetition, values,
+                static_cast<size_t>(count)};
+    const uint64_t bytes = BlobBytes<Value>({values, decoded_.value_count}, column_);
+    step_ = std::clamp<int64_t>(bytes == 0 ? capacity_ : entries * kBlobSlabBytes / bytes, 1,
+                                std::min(capacity_, step_ * 2));
+    return entries > 0;
+  }
+
+  /// Counts up to `rows` further rows as seen, and returns how many decoded entries lie before the
+  /// row after them.
+  size_t TakeRows(int64_t rows) {
+    if (decoded_.repetition == nullptr) {
+      const int64_t taken = std::min(rows, static_cast<int64_t>(decoded_.entries));
+      rows_seen_ += taken;
+      return taken;
+    }
+    const std::span levels(decoded_.repetition, decoded_.entries);
+    if (entries_seen_ == 0 && levels.front() != 0) {
+      Corrupt("the first page does not begin a row");
+    }
+    auto end = std::ranges::find(levels, 0);
+    for (; end != levels.end() && rows > 0; --rows, ++rows_seen_) {
+      end = std::find(end + 1, levels.end(), 0);
+    }
+    return end - levels.begin();
+  }
+
+  Slab TakeEntries(size_t entries) {
+    Slab taken = decoded_;
+    if (entries < decoded_.entries) {
+      taken.entries = taken.value_count = entries;
+      if (taken.definition != nullptr) {
+        taken.value_count = std::count(taken.definition, taken.definition + entries,
+                                       column_.max_definition_level());
+      }
+    }
+    const auto after = [&](const int16_t* levels) { return levels ? levels + entries : nullptr; };
+    decoded_ = {decoded_.entries - entries, after(taken.definition), after(taken.repetition),
+                static_cast<const Value*>(taken.values) + taken.value_count,
+                decoded_.value_count - taken.value_count};
+    return taken;
+  }
+
+  const Source& source_;
+  const int leaf_;
+  const ChunkMetadata chunk_;
+  const int64_t chunk_rows_;
+  const parquet::ColumnDescriptor& column_;
+  /// The most entries that are decoded at once, and how many will be next.
+  const int64_t capacity_;
+  int64_t step_ = 1;
+  int64_t rows_seen_ = 0;
+  int64_t entries_seen_ = 0;
+  int64_t entries_to_skip_ = 0;
+  std::shared_ptr<parquet::TypedColumnReader<Physical>> reader_;
+  std::unique_ptr<arrow::Buffer> buffer_;
+  /// What of `buffer_` has not been shown yet.
+  Slab decoded_;
+};
 
 }  // namespace
 
-void ScanChunk(File& file, const parquet::FileMetaData& footer, int leaf,
-               const ChunkMetadata& chunk, int64_t rows, bool verify_checksums,
-               arrow::MemoryPool& pool, const SlabVisitor& visit) {
-  const auto reader = parquet::ColumnReader::Make(
-      footer.schema()->Column(leaf), OpenPages(file, footer, chunk, leaf, verify_checksums, pool),
-      &pool);
-  const auto most = static_cast<size_t>(std::clamp<int64_t>(chunk.entries, 1, kSlabValues));
-  const int64_t found = VisitPhysical(reader->type(), [&]<typename Physical>(Physical) {
-    return ScanSlabs(dynamic_cast<parquet::TypedColumnReader<Physical>&>(*reader), most, visit);
-  });
-  // Arrow skips a page whose type is damaged, and says nothing.
-  if (found != rows) {
-    Corrupt("the pages hold ", found, " rows, but the footer says ", rows);
-  }
+std::unique_ptr<ChunkScanner> ChunkScanner::Make(const Source& source, int leaf,
+                                                 const ChunkMetadata& chunk, int64_t chunk_rows) {
+  return VisitPhysical(source.footer.schema()->Column(leaf)->physical_type(),
+                       [&]<typename Physical>(Physical) -> std::unique_ptr<ChunkScanner> {
+                         return std::make_unique<TypedChunkScanner<Physical>>(source, leaf, chunk,
+                                                                              chunk_rows);
+                       });
 }
 
 struct ChunkDigest::Streams {

@@ -31,7 +31,7 @@ void RequireInRange(uint64_t value, uint64_t least, uint64_t most, std::string_v
 }
 
 void Validate(const GenerateSpec& spec) {
-  RequireKnownCodec(spec);
+  ArrowCodecNamed(spec.compression);
   RequireInRange(spec.train.files, 0, kMostFiles, "training files");
   RequireInRange(spec.valid.files, 0, kMostFiles, "validation files");
   RequireInRange(spec.rows_per_file, 1, kMostRows, "rows in a file");

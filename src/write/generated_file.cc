@@ -4,7 +4,6 @@
 #include <parquet/file_writer.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/cancel.h"
 #include "base/checked.h"
@@ -36,19 +35,6 @@ uint64_t CodedValues(const GeneratedColumn& column, uint64_t rows) {
   const uint64_t value_bytes = RowBytes(column) / per_row;
   return value_bytes <= 2 ? rows * per_row
                           : std::min(rows * per_row, per_row + kDictionaryBytes / 3);
-}
-
-arrow::Compression::type ArrowCodecNamed(const std::string& name) {
-  static const std::map<std::string, arrow::Compression::type> kCodecs = {
-      {"none", arrow::Compression::UNCOMPRESSED}, {"snappy", arrow::Compression::SNAPPY},
-      {"gzip", arrow::Compression::GZIP},         {"zstd", arrow::Compression::ZSTD},
-      {"lz4", arrow::Compression::LZ4},           {"brotli", arrow::Compression::BROTLI}};
-  const auto found = kCodecs.find(name);
-  if (found == kCodecs.end()) {
-    Fail(ErrorKind::kUsage, "cannot write with compression '", name,
-         "': choose none, snappy, gzip, zstd, lz4 or brotli");
-  }
-  return found->second;
 }
 
 /// All that decides a file's content.
@@ -105,8 +91,6 @@ std::unique_ptr<parquet::ParquetFileWriter> OpenWriter(
 }
 
 }  // namespace
-
-void RequireKnownCodec(const GenerateSpec& spec) { ArrowCodecNamed(spec.compression); }
 
 uint64_t ColumnWriterBytes(const GeneratedColumn& column, uint64_t group_rows) {
   constexpr uint64_t kBytesPerDistinctValue = 160;  // a sparse hash table, caught while it grows

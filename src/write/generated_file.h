@@ -16,9 +16,6 @@ struct GeneratedFile {
   uint64_t index = 0;
 };
 
-/// Throws kUsage, listing the codecs, unless the spec's compression can be written.
-void RequireKnownCodec(const GenerateSpec& spec);
-
 /// The most that writing one column takes.
 uint64_t ColumnWriterBytes(const GeneratedColumn& column, uint64_t group_rows);
 /// A little more than a column chunk of this many rows occupies.

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <map>
 
 #include "base/checked.h"
 #include "base/machine.h"
@@ -72,6 +73,19 @@ uint64_t WriteThroughArrow(
   }
   sink->ThrowIfFailed();
   return sink->position();
+}
+
+arrow::Compression::type ArrowCodecNamed(const std::string& name) {
+  static const std::map<std::string, arrow::Compression::type> kCodecs = {
+      {"none", arrow::Compression::UNCOMPRESSED}, {"snappy", arrow::Compression::SNAPPY},
+      {"gzip", arrow::Compression::GZIP},         {"zstd", arrow::Compression::ZSTD},
+      {"lz4", arrow::Compression::LZ4},           {"brotli", arrow::Compression::BROTLI}};
+  const auto found = kCodecs.find(name);
+  if (found == kCodecs.end()) {
+    Fail(ErrorKind::kUsage, "cannot write with compression '", name,
+         "': choose none, snappy, gzip, zstd, lz4 or brotli");
+  }
+  return found->second;
 }
 
 std::string ReadMarker(Store& store, const FileInfo& file) {

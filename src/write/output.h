@@ -1,5 +1,7 @@
 #pragma once
 
+#include <arrow/util/type_fwd.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -18,6 +20,9 @@ namespace pqfeed {
 uint64_t WriteThroughArrow(
     NewFile& file, const std::string& path,
     const std::function<void(const std::shared_ptr<arrow::io::OutputStream>&)>& write);
+
+/// Throws kUsage, listing the codecs that can be written.
+arrow::Compression::type ArrowCodecNamed(const std::string& name);
 
 /// The footer's key for how we made a file, by which a second run knows the first one's work.
 constexpr const char* kMarkerKey = "pqfeed.origin";

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "base/checked.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "base/parallel.h"
@@ -15,6 +16,7 @@
 #include "catalog/error_place.h"
 #include "catalog/listing.h"
 #include "io/path.h"
+#include "write/copy_size.h"
 #include "write/output.h"
 #include "write/rewritten_file.h"
 #include "write/rewritten_schema.h"
@@ -26,7 +28,7 @@ namespace {
 constexpr uint64_t kLeastWriterBytes = 48 * kMiB;
 
 struct Task {
-  FileInfo source;
+  SourceFile source;
   std::string path;
   bool finished = false;
   uint64_t rows = 0;
@@ -51,44 +53,35 @@ std::string RealFolder(const std::string& path) {
                   "");
 }
 
-void RefuseCopiesThatMatch(const std::string& pattern, size_t root_size,
-                           const std::string& destination, const std::vector<Task>& tasks) {
-  const std::string root = RealFolder(root_size == 0 ? "." : pattern.substr(0, root_size));
+void RefuseCopiesInSource(const std::string& source, const SourceFiles& sources,
+                          const std::string& destination) {
+  const std::string root = RealFolder(sources.root.empty() ? "." : sources.root);
   const std::string folder = RealFolder(destination);
-  for (const Task& task : tasks) {
-    const std::string copy = folder + task.source.path.substr(root_size);
-    if (copy.starts_with(root) && GlobTakes(pattern.substr(root_size), copy.substr(root.size()))) {
-      Fail(ErrorKind::kUsage, destination, " is inside what ", pattern,
+  if (sources.kind == SourceFiles::Kind::kFolder && folder.starts_with(root)) {
+    Fail(ErrorKind::kUsage, destination, " is inside ", source,
+         ", whose readers would then see every row twice");
+  }
+  for (const SourceFile& file : sources.files) {
+    if (const std::string copy = folder + file.name;
+        sources.kind == SourceFiles::Kind::kGlob && copy.starts_with(root) &&
+        GlobTakes(source.substr(sources.root.size()), copy.substr(root.size()))) {
+      Fail(ErrorKind::kUsage, destination, " is inside what ", source,
            " matches, whose readers would then see every row twice");
     }
   }
 }
 
-std::vector<Task> ListTasks(const RewriteJob& job, const std::string& source,
-                            const std::string& destination, std::vector<std::string>& warnings) {
-  std::vector<FileInfo> files = ListDataFiles(*job.from, source);
-  const std::optional<FileInfo> given = job.from->Stat(source);
-  size_t root_size = FolderOf(std::string_view(source).substr(
-                                  0, given ? source.size() : source.find_first_of("*?[")))
-                         .size();
-  if (given && given->is_folder) {
-    if (RealFolder(destination).starts_with(RealFolder(source))) {
-      Fail(ErrorKind::kUsage, destination, " is inside ", source,
-           ", whose readers would then see every row twice");
+std::vector<Task> ListTasks(const RewriteJob& job, const SourceFiles& sources,
+                            const std::string& destination) {
+  if (sources.kind == SourceFiles::Kind::kFile && HasParquetSuffix({destination})) {
+    if (const auto there = job.to->Stat(destination); !(there && there->is_folder)) {
+      return {{sources.files.front(), destination}};
     }
-    files = ListEverySplit(*job.from, source, warnings);
-    root_size = source.find_last_not_of('/') + 2;
-  } else if (const auto there = job.to->Stat(destination);
-             given && HasParquetSuffix({destination}) && !(there && there->is_folder)) {
-    return {{files.front(), destination}};
   }
   std::vector<Task> tasks;
-  tasks.reserve(files.size());
-  for (const FileInfo& file : files) {
-    tasks.push_back({file, JoinPath(destination, file.path.substr(root_size))});
-  }
-  if (!given) {
-    RefuseCopiesThatMatch(source, root_size, destination, tasks);
+  tasks.reserve(sources.files.size());
+  for (const SourceFile& file : sources.files) {
+    tasks.push_back({file, JoinPath(destination, file.name)});
   }
   return tasks;
 }
@@ -96,12 +89,13 @@ std::vector<Task> ListTasks(const RewriteJob& job, const std::string& source,
 /// Decided over all files, so that they keep one schema.
 void FindTensors(RewriteJob& job, const std::vector<Task>& tasks, RewriteResult& result) {
   const auto names =
-      BinaryColumns(SourceFooter(*job.from->Open(tasks.front().source)), job.options.columns);
+      BinaryColumns(SourceFooter(*job.from->Open(tasks.front().source.info)), job.options.columns);
   if (names.empty()) {
     return;
   }
   std::vector<std::string> paths(tasks.size());
-  std::ranges::transform(tasks, paths.begin(), [](const Task& task) { return task.source.path; });
+  std::ranges::transform(tasks, paths.begin(),
+                         [](const Task& task) { return task.source.info.path; });
   const Catalog catalog(
       job.from, paths, {.columns = names, .decode_npy = true, .interface = Interface::kCommandLine},
       std::make_shared<MemoryBudget>(Ceiling(job.options)));
@@ -119,66 +113,78 @@ void FindTensors(RewriteJob& job, const std::vector<Task>& tasks, RewriteResult&
   }
 }
 
-/// What Arrow's writer keeps of a chunk for the footer and the page index.
+/// What Arrow's writer keeps for the footer and the page index of a chunk's rows, which become
+/// `parts` chunks of the copy.
 uint64_t DescriptionBytes(const ChunkMetadata& chunk, const parquet::ColumnDescriptor& column,
-                          uint64_t rows, uint64_t page_bytes) {
+                          uint64_t rows, uint64_t parts, uint64_t page_bytes) {
   // Measured with Arrow 25, and rounded up.
   constexpr uint64_t kPerChunk = 3 * kKiB;
   constexpr uint64_t kPerPage = 320;
   constexpr uint64_t kLongestStatistic = 4 * kKiB;
-  const auto entries =
-      static_cast<uint64_t>(std::clamp<int64_t>(chunk.entries, 1, int64_t{1} << 40));
-  const bool text = column.physical_type() == parquet::Type::BYTE_ARRAY;
-  const uint64_t width = column.physical_type() == parquet::Type::FIXED_LEN_BYTE_ARRAY
-                             ? std::min(column.type_length(), 1 << 20)
-                             : parquet::GetTypeByteSize(column.physical_type());
-  const uint64_t plain_bytes =
-      text ? std::max({chunk.text_bytes, chunk.uncompressed_bytes, int64_t{0}}) + 4 * entries
-           : entries * width;
+  const uint64_t plain_bytes = PlainBytes(chunk, column);
   const uint64_t pages = std::min(
-      rows, 1 + std::max(plain_bytes / page_bytes, rows / parquet::kDefaultMaxRowsPerPage));
-  const uint64_t statistic = plain_bytes / entries;
+      rows, parts + std::max(plain_bytes / page_bytes, rows / parquet::kDefaultMaxRowsPerPage));
+  const uint64_t statistic =
+      plain_bytes /
+      std::max<int64_t>(std::max<int64_t>(chunk.entries, 0) - std::max<int64_t>(chunk.nulls, 0), 1);
   const bool has_statistics =
       column.max_repetition_level() == 0 && statistic < 2 * kLongestStatistic;
-  return kPerChunk + pages * kPerPage + (has_statistics ? (pages + 3) * 4 * statistic : 0);
+  return parts * kPerChunk + pages * kPerPage +
+         (has_statistics ? (pages + 3 * parts) * 4 * statistic : 0);
 }
 
 void Measure(const RewriteJob& job, const SourceFooter& footer, Task& task) {
   const RewrittenSchema schema = RewriteSchema(footer, job.options.columns, job.tensors, "");
+  const uint64_t group_rows = job.options.row_group_rows;
   task.footer_bytes = footer.bytes().size() + schema.leaves.size() * 4 * kKiB;
   footer.EachRowGroup(schema.source_leaves, [&](uint32_t, int64_t rows, auto chunks) {
+    if (task.rows >= task.source.first_rows.value_or(UINT64_MAX)) {
+      return;
+    }
+    // The copy's row groups that begin in this one.
+    const uint64_t parts =
+        group_rows == 0 ? 1
+                        : CeilDiv(task.rows + rows, group_rows) - CeilDiv(task.rows, group_rows);
     task.rows += rows;
+    uint64_t largest = 0;
+    uint64_t kept_open = 0;
     for (size_t leaf = 0; leaf < chunks.size(); ++leaf) {
       const auto stored = static_cast<uint64_t>(chunks[leaf].stored_bytes);
       const auto expanded = static_cast<uint64_t>(chunks[leaf].uncompressed_bytes);
       task.chunk_bytes += stored;
-      task.output_bytes += expanded;
-      task.memory_bytes = std::max(task.memory_bytes, stored + 2 * expanded);
-      task.footer_bytes += DescriptionBytes(
-          chunks[leaf], *footer.head().schema()->Column(schema.source_leaves[leaf]), rows,
-          job.options.page_bytes);
+      task.output_bytes += job.options.compression == "none" ? expanded : 0;
+      largest = std::max(largest, stored + 2 * expanded);
+      kept_open += group_rows == 0 ? 0 : std::min(stored + 2 * expanded, 4 * kMiB);
+      task.footer_bytes +=
+          sizeof(ChunkMetadata) +
+          DescriptionBytes(chunks[leaf],
+                           *footer.head().schema()->Column(schema.source_leaves[leaf]), rows, parts,
+                           job.options.page_bytes);
     }
+    task.memory_bytes = std::max(task.memory_bytes, largest + kScannerShare * kept_open);
   });
 }
 
 /// Finds whatever can be found wrong before anything is written.
 void Survey(const RewriteJob& job, Task& task) {
+  const std::string& source = task.source.info.path;
   if (const std::optional<FileInfo> there = job.to->Stat(task.path)) {
     task.finished =
         !there->is_folder && ReadMarker(*job.to, *there) == RewriteMarker(job, task.source);
     if (!task.finished) {
-      Fail(ErrorKind::kUsage, task.path, " exists, and is not this rewrite of ", task.source.path,
-           ". It will not be overwritten: choose another destination, or remove it");
+      Fail(ErrorKind::kUsage, task.path, " exists, and is not a rewrite of ", source,
+           " with these settings. It will not be overwritten: choose another destination, or "
+           "remove it");
     }
     return;
   }
-  const SourceFooter footer(*job.from->Open(task.source));
+  const SourceFooter footer(*job.from->Open(task.source.info));
   try {
     Measure(job, footer, task);
   } catch (const Error& error) {
-    Fail(error.kind(), task.source.path, ": ", error.what());
+    Fail(error.kind(), source, ": ", error.what());
   } catch (...) {
-    RethrowAt(task.source.path);
+    RethrowAt(source);
   }
 }
 
@@ -202,10 +208,14 @@ size_t ShareMemory(RewriteJob& job, const std::vector<Task>& tasks) {
 
 RewriteResult RewriteDataset(const std::string& source, const std::string& destination,
                              const RewriteOptions& options) {
+  ArrowCodecNamed(options.compression);
   RewriteJob job{options, OpenStore(source, {.s3 = options.s3}),
                  OpenStore(destination, {.s3 = options.s3})};
   RewriteResult result;
-  std::vector<Task> tasks = ListTasks(job, source, destination, result.warnings);
+  const SourceFiles sources = ListSourceFiles(*job.from, source, options, result.warnings);
+  job.options.columns = sources.columns;
+  RefuseCopiesInSource(source, sources, destination);
+  std::vector<Task> tasks = ListTasks(job, sources, destination);
   if (options.decode_npy) {
     FindTensors(job, tasks, result);
   }
@@ -222,7 +232,7 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
     work += 2 * task.chunk_bytes;
     output_bytes += task.output_bytes;
     result.rows += task.rows;
-    result.source_bytes += task.source.size;
+    result.source_bytes += task.source.first_rows ? task.chunk_bytes : task.source.info.size;
   }
   RequireFreeSpace(*job.to, destination, output_bytes);
 
@@ -242,7 +252,7 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
     result.bytes_written += size;
   });
   // DLIO insists on this folder, even empty.
-  if (job.from->Stat(JoinPath(source, "valid/"))) {
+  if (options.sample_bytes == 0 && job.from->Stat(JoinPath(source, "valid/"))) {
     job.to->MakeFolder(JoinPath(destination, "valid/"));
   }
   return result;

@@ -15,6 +15,16 @@ struct RewriteOptions {
   std::vector<std::string> columns;
   /// Store binary columns that hold .npy files as tensors.
   bool decode_npy = false;
+  /// As DatasetOptions has them. With either, only the files that a reader takes are copied.
+  std::string split;
+  uint64_t max_files = 0;
+  /// Copy only about this much of what a reader would read, stored or uncompressed, whichever is
+  /// more: the first row groups of files spread over the dataset. 0 for everything.
+  uint64_t sample_bytes = 0;
+  /// Rows in each row group but a file's last; 0 keeps the source's row groups.
+  uint64_t row_group_rows = 0;
+  /// none, snappy, gzip, zstd, lz4 or brotli.
+  std::string compression = "none";
   bool write_checksums = false;
   /// Of the source's pages, where they have any.
   bool verify_checksums = true;
@@ -45,9 +55,9 @@ struct RewriteResult {
 };
 
 /// Copies every Parquet file of `source` (a file, a glob, or a folder with all that is below it) to
-/// the same place below `destination`, with the same rows, row groups and schema, but uncompressed,
-/// PLAIN, in small pages and with a page index. Each is read back and compared before it gets its
-/// name. Replaces nothing, and keeps what an earlier run finished. Honours CancelScope.
+/// the same place below `destination`, with the same rows and schema, but PLAIN, in small pages and
+/// with a page index. Each is read back and compared before it gets its name. Replaces nothing, and
+/// keeps what an earlier run finished. Honours CancelScope.
 RewriteResult RewriteDataset(const std::string& source, const std::string& destination,
                              const RewriteOptions& options = {});
 

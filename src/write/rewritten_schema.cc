@@ -192,6 +192,12 @@ RewrittenSchema RewriteSchema(const SourceFooter& footer, const std::vector<std:
   return result;
 }
 
+bool HasColumn(const SourceFooter& footer, const std::string& name) {
+  bool found = false;
+  EachLeaf(footer, [&](const SchemaLeaf& leaf) { found = found || NameCovers(name, leaf.path); });
+  return found;
+}
+
 std::vector<std::string> BinaryColumns(const SourceFooter& footer,
                                        const std::vector<std::string>& columns) {
   std::vector<std::string> names;

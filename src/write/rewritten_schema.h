@@ -36,6 +36,9 @@ struct RewrittenSchema {
 RewrittenSchema RewriteSchema(const SourceFooter& footer, const std::vector<std::string>& columns,
                               const std::vector<Column>& tensors, const std::string& marker);
 
+/// Whether `columns` could name it.
+bool HasColumn(const SourceFooter& footer, const std::string& name);
+
 /// The top-level binary columns among `columns`, which may hold .npy files.
 std::vector<std::string> BinaryColumns(const SourceFooter& footer,
                                        const std::vector<std::string>& columns);

@@ -3,6 +3,9 @@
 import datetime
 import decimal
 import io
+import os
+import random
+import shutil
 
 import duckdb
 import numpy as np
@@ -10,6 +13,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from compat.observe import STORED
+from formats.compare import arrow_rows
+from formats.test_random_tables import LEAVES, column, writer_options
 from harness import folder_contents, tensor_table, write_dataset
 from oracle import expected_digests, read_digests
 
@@ -67,6 +73,89 @@ def test_reads_other_writers(cli, tmp_path, writer):
         duckdb.from_arrow(table).write_parquet(str(path))
     cli("rewrite", "a.parquet", "out")
     assert pq.read_table(tmp_path / "out/a.parquet").equals(pq.read_table(path))
+
+
+def group_sizes(path):
+    footer = pq.read_metadata(path)
+    return [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "compression"),
+    [(1, "none"), (50, "snappy"), (127, "gzip"), (129, "zstd"), (256, "lz4"), (999, "brotli")],
+)
+def test_other_readers_agree_on_new_row_groups_and_codecs(cli, tmp_path, rows, compression):
+    source, copy = tmp_path / "a.parquet", tmp_path / "b.parquet"
+    pq.write_table(awkward_table(), source, 128, data_page_size=500)
+    cli("rewrite", source, copy, "--row-group-size", rows, "--compression", compression)
+    assert group_sizes(copy) == [min(rows, 300 - first) for first in range(0, 300, rows)]
+    codec = pq.read_metadata(copy).row_group(0).column(0).compression
+    assert codec == compression.upper().replace("NONE", "UNCOMPRESSED")
+    assert pq.read_table(copy).equals(pq.read_table(source))
+    assert pl.read_parquet(copy).equals(pl.read_parquet(source))
+    query = "select * from read_parquet(?)"
+    before, after = (duckdb.execute(query, [str(path)]).fetchall() for path in (source, copy))
+    assert after == before
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PQFEED_TEST_SEEDS", "40"))))
+def test_regrouping_keeps_every_row_of_a_random_table(cli, tmp_path, seed):
+    dice = random.Random(seed)
+    rows = dice.choice([1, 9, 60, 150])
+    aliases = dice.choices(LEAVES, k=3)
+    columns = [
+        column(dice, rows, dice.randint(0, 3), alias, dice.choice([0, 0.2, 1])) for alias in aliases
+    ]
+    # Arrow cannot read null rows of lists that are declared to have a fixed size.
+    options = writer_options(dice, aliases) | {"store_schema": False}
+    source, copy = tmp_path / "a.parquet", tmp_path / "b.parquet"
+    pq.write_table(pa.table(columns, names=["a", "b", "c"]), source, **options)
+    size = dice.randint(1, rows + 5)
+    cli("rewrite", source, copy, "--row-group-size", size, "--page-size", dice.choice([50, 9000]))
+    assert group_sizes(copy) == [min(size, rows - first) for first in range(0, rows, size)]
+    assert list(map(arrow_rows, pq.read_table(copy).columns)) == list(map(arrow_rows, columns))
+
+
+def test_dividing_a_row_group_of_many_columns_stays_within_memory(cli, tmp_path):
+    numbers = np.random.default_rng(0)
+    offsets = np.cumsum([0, *numbers.integers(0, 20, 20_000)])
+    columns = {
+        f"c{i}": pa.ListArray.from_arrays(offsets, numbers.integers(0, 2**60, offsets[-1]))
+        for i in range(60)
+    }
+    table = pa.table(columns)
+    pq.write_table(table, tmp_path / "a.parquet", data_page_size=100_000)
+    result = cli.json(
+        "rewrite", "a.parquet", "b.parquet", "--row-group-size=3001", "--memory=128MiB"
+    )
+    assert result["peak_rss_bytes"] <= 128 * 2**20
+    assert pq.read_table(tmp_path / "b.parquet").equals(pq.read_table(tmp_path / "a.parquet"))
+    tiny_groups = ("rewrite", "a.parquet", "c.parquet", "--row-group-size=1", "--memory=128MiB")
+    assert "it takes --memory" in cli.error(*tiny_groups)
+
+
+def test_takes_splits_and_partitions_as_readers_do(cli, tmp_path):
+    for name in ("day=1/train-00000-of-00001", "day=1/test-00000-of-00001"):
+        (tmp_path / "a" / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(tensor_table(4), tmp_path / f"a/{name}.parquet")
+    cli("rewrite", "a", "b", "--split=test", "--columns=label,day")
+    assert list(folder_contents(tmp_path / "b")) == ["day=1/test-00000-of-00001.parquet"]
+    assert list(by_name(cli.json("inspect", "b", "--partitions"))) == ["label", "day"]
+    assert "it has test and train" in cli.error("rewrite", "a", "c", "--split=dev")
+    assert "only partitions" in cli.error("rewrite", "a", "c", "--columns=day", status=2)
+    assert "choose none, snappy" in cli.error("rewrite", "a", "c", "--compression=xz", status=2)
+    assert not (tmp_path / "c").exists()
+
+
+def test_keeps_the_copies_that_an_earlier_release_made(cli, tmp_path):
+    shutil.copytree(STORED / "generated", tmp_path / "a")
+    shutil.copytree(STORED / "rewritten", tmp_path / "b")
+    for copy in (tmp_path / "b/train").iterdir():
+        origin = pq.read_metadata(copy).metadata[b"pqfeed.origin"].decode()
+        time = int(origin.partition("source_mtime_ns=")[2].split()[0])
+        os.utime(tmp_path / "a/train" / copy.name, ns=(time, time))  # which git does not keep
+    result = cli.json("rewrite", "a", "b")
+    assert (result["files_kept"], result["files_written"]) == (4, 0)
 
 
 def test_follows_its_own_advice(cli, tmp_path):
@@ -158,7 +247,13 @@ def test_stores_npy_files_as_tensors(cli, tmp_path):
     pq.write_table(table, tmp_path / "a.parquet", 8)
     kept = table.column_names[:-1]
     result = cli.json(
-        "rewrite", "a.parquet", "b.parquet", "--decode=npy", "--columns", ",".join(kept)
+        "rewrite",
+        "a.parquet",
+        "b.parquet",
+        "--decode=npy",
+        "--row-group-size=3",
+        "--columns",
+        ",".join(kept),
     )
     assert (result["tensors"], result["left_as_blobs"]) == (["cube", "vector"], ["sometimes"])
     after = pq.read_table(tmp_path / "b.parquet")
@@ -193,7 +288,8 @@ def test_resumes_and_replaces_nothing(cli, tmp_path):
     (tmp_path / "b/train/part_0001.parquet").unlink()
     result = cli.json("rewrite", "a", "b")
     assert (result["files_kept"], result["files_written"]) == (1, 1)
-    assert "not be overwritten" in cli.error("rewrite", "a", "b", "--checksums", status=2)
+    for flag in ("--checksums", "--row-group-size=3", "--compression=zstd"):
+        assert "not be overwritten" in cli.error("rewrite", "a", "b", flag, status=2)
     assert "not be overwritten" in cli.error(
         "rewrite", *["a/train/part_0000.parquet"] * 2, status=2
     )

@@ -35,6 +35,11 @@ class RewriteCommand final : public Command {
                 "SRC DST: the file, glob, folder or s3:// address to read, and where to write",
                 paths_);
     flags.List("--columns", "A,B", "Keep only these columns", options_.columns);
+    flags.Text("--split", "NAME", "Copy only this split", options_.split);
+    flags.Count("--row-group-size", "Rows in a row group (default: as in the source)",
+                options_.row_group_rows);
+    flags.Text("--compression", "CODEC", "none (default), snappy, gzip, zstd, lz4 or brotli",
+               options_.compression);
     DeclareDecodeFlag(flags, options_.decode_npy);
     flags.Switch("--checksums", "Give every page a checksum", options_.write_checksums);
     flags.Switch("--no-checksums", "Do not verify the source's page checksums", skip_checksums_);

@@ -1,0 +1,75 @@
+#include "write/source_files.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/fail.h"
+#include "catalog/listing.h"
+#include "catalog/partitions.h"
+#include "io/path.h"
+#include "write/rewritten_schema.h"
+#include "write/sample.h"
+
+namespace pqfeed {
+namespace {
+
+/// A reader's `columns` may name partitions, and a rewrite takes the same list.
+std::vector<std::string> StoredColumns(Store& store, const std::vector<SourceFile>& files,
+                                       std::vector<std::string> columns) {
+  std::set<std::string> keys;
+  for (const SourceFile& file : files) {
+    std::ranges::move(PartitionKeys(file.name), std::inserter(keys, keys.end()));
+  }
+  const auto is_key = [&](const std::string& name) { return keys.contains(name); };
+  if (std::ranges::none_of(columns, is_key)) {
+    return columns;
+  }
+  const SourceFooter footer(*store.Open(files.front().info));
+  std::erase_if(columns,
+                [&](const std::string& name) { return is_key(name) && !HasColumn(footer, name); });
+  if (columns.empty()) {
+    Fail(ErrorKind::kUsage, "--columns names only partitions; add a column that the files store");
+  }
+  return columns;
+}
+
+}  // namespace
+
+SourceFiles ListSourceFiles(Store& store, const std::string& source, const RewriteOptions& options,
+                            std::vector<std::string>& warnings) {
+  using Kind = SourceFiles::Kind;
+  const std::optional<FileInfo> given = store.Stat(source);
+  SourceFiles result{.kind = !given ? Kind::kGlob : given->is_folder ? Kind::kFolder : Kind::kFile};
+  result.root =
+      result.kind == Kind::kFolder
+          ? source.substr(0, source.find_last_not_of('/') + 1) + "/"
+          : FolderOf(source.substr(0, given ? source.size() : source.find_first_of("*?[")));
+  std::vector<FileInfo> listed;
+  if (!options.split.empty() || options.max_files > 0 || options.sample_bytes > 0) {
+    listed = ListDataset(store, {source},
+                         {.max_files = options.max_files,
+                          .split = options.split,
+                          .interface = Interface::kCommandLine},
+                         warnings);
+  } else {
+    listed = ListDataFiles(store, source);
+    if (result.kind == Kind::kFolder) {
+      listed = ListEverySplit(store, source, warnings);
+    }
+  }
+  for (const FileInfo& file : listed) {
+    result.files.push_back({file, options.sample_bytes > 0
+                                      ? SampleName(file.path, result.files.size())
+                                      : file.path.substr(result.root.size())});
+  }
+  result.columns = StoredColumns(store, result.files, options.columns);
+  if (options.sample_bytes > 0) {
+    result.files = ChooseSample(store, result.files, result.columns, options.sample_bytes);
+    if (result.files.empty()) {
+      Fail(ErrorKind::kUsage, source, " has no rows to take a sample of");
+    }
+  }
+  return result;
+}
+
+}  // namespace pqfeed
