@@ -12,6 +12,10 @@ set_target_properties(pqfeed_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY ${package})
 
+# `python -m pqfeed` looks for the command where the wheel has it.
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ../../bin/pqfeed ${package}/pqfeed SYMBOLIC)
+
 # Copies of the Python files make the build folder importable.
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   pqfeed/*.py pqfeed/*.pyi pqfeed/py.typed)
