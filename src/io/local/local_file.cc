@@ -134,17 +134,11 @@ class LocalFile final : public WatchedFile {
     if (LivesInMemory(fd_.get())) {
       NoDirectIo("it is on tmpfs, where the page cache is the storage");
     }
-#ifdef STATX_DIOALIGN
-    struct statx status{};
-    if (statx(fd_.get(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
-        (status.stx_mask & STATX_DIOALIGN) != 0) {
-      if (status.stx_dio_offset_align == 0) {
-        NoDirectIo("its file system would use the page cache all the same");
-      }
-      return std::max<uint64_t>(kDirectAlignment, status.stx_dio_offset_align);
+    const uint32_t stated = DirectOffsetAlignment(fd_.get()).value_or(kDirectAlignment);
+    if (stated == 0) {
+      NoDirectIo("its file system would use the page cache all the same");
     }
-#endif
-    return kDirectAlignment;
+    return std::max<uint64_t>(kDirectAlignment, stated);
   }
 
   [[noreturn]] void NoDirectIo(std::string_view why) const {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -59,6 +60,10 @@ inline int64_t ModifiedNanoseconds(const struct stat& status) {
 
 /// Whether the page cache is all the storage that this file has (tmpfs, ramfs).
 bool LivesInMemory(int fd);
+
+/// What O_DIRECT needs offsets to be multiples of, or 0 if it would not go past the page cache.
+/// Empty where the kernel or the file system does not say.
+std::optional<uint32_t> DirectOffsetAlignment(int fd);
 
 /// `path`, made absolute, or else the nearest folder above it that exists.
 std::string NearestExisting(const std::string& path);
