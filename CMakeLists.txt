@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(pqfeed VERSION 0.1.0 LANGUAGES C CXX)
+project(pqfeed VERSION 0.2.0 LANGUAGES C CXX)
 
 option(PQFEED_BUILD_CLI "Build the pqfeed command" ON)
 option(PQFEED_BUILD_PYTHON "Build the Python module" OFF)

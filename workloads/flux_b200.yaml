@@ -10,7 +10,7 @@ dataset:
   num_samples_per_file: 288
   record_length: 2164832
   parquet:
-    row_group_size: 48
+    row_group_size: 288
     columns:
       - {name: t5_encodings, dtype: float32, size: 524328}
       - {name: clip_encodings, dtype: float32, size: 409}

@@ -30,7 +30,7 @@ def delivers(cli, tmp_path, dataset):
     """Runs on a copy of the dataset, checks the samples, and returns the result."""
 
     def run(data, *words, **options):
-        result = cli.json("run", data, *QUICK, *words, "--digests=digests", **options)
+        result = cli.json("run", data, *QUICK, *words, "--digests=digests", "--force", **options)
         assert read_digests(tmp_path / "digests") == expected_digests(dataset, 8)
         return result
 

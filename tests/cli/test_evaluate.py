@@ -31,8 +31,11 @@ from support.evaluation import (
 def test_ends_with_the_verdicts_and_a_short_report(plain, results):
     cli, done = plain
     assert results["verdict"] == "GO"
-    assert verdicts(results, "reader") == dict.fromkeys(READERS, "GO") | {"raw": "INCONCLUSIVE"}
+    assert verdicts(results, "reader") == dict.fromkeys(READERS, "GO") | {"raw": None}
     assert results["indicative"]
+    assert results["format_version"] == 2
+    assert re.fullmatch(r"[0-9a-f]{12,}(-dirty)?|unknown", results["versions"]["commit"])
+    assert done.stderr.startswith("this should take about ")
     assert "With the handle fix: GO (persistent on disk" in done.stdout
     text = report(cli)
     opening = "\n".join(text.splitlines()[:6])
@@ -46,29 +49,29 @@ def test_ends_with_the_verdicts_and_a_short_report(plain, results):
 def test_each_run_has_a_process_of_its_own_and_the_data_is_removed(plain, results):
     cli, done = plain
     runs = [m["result"] for m in measurements(results["cases"][0], "training")]
-    assert [run["reader"] for run in runs] == READERS
-    assert [run["samples"] for run in runs] == [72] * 4
+    assert [run["reader"] for run in runs] == READERS[:3]
+    assert [run["samples"] for run in runs] == [72] * 3
     assert runs[0]["io"]["opens"] >= 72 > runs[1]["io"]["opens"]
     assert leftovers(cli, done.stderr) == []
     assert "pqfeed-data" not in json.dumps(results)
     assert str(cli.folder) not in json.dumps(results) + report(cli)
 
 
-def test_links_charts_html_and_csv(plain, results):
+def test_links_charts_html_and_csv(plain):
     cli, _ = plain
     for folder, name in [("out", "report.md"), ("docs", "the answer.md")]:
         links = re.findall(r"\]\((.+?)\)", report(cli, name, folder))
-        assert len(links) == 5
+        assert len(links) == 6
         assert all((cli.folder / folder / link).is_file() for link in links)
     for chart in (cli.folder / "out").glob("*.svg"):
         assert "paged" in "".join(ElementTree.parse(chart).getroot().itertext())
     html = report(cli, "report.html")
-    assert html.count("<svg") == 3
+    assert html.count("<svg") == 4
     assert not re.search(r"<script|<link|src=|href=|url\(", html)
     rows = list(csv.DictReader(report(cli, "results.csv").splitlines()))
-    for row, verdict in zip(rows, results["verdicts"], strict=True):
+    for row, verdict in zip(rows, saved(cli)["verdicts"], strict=True):
         assert (row["reader"], row["reason"]) == (verdict["reader"], verdict["reason"])
-        assert float(row["au_percent"]) == pytest.approx(verdict["au_percent"]["mean"])
+        assert float(row["headroom"]) == pytest.approx(verdict["headroom"])
         assert row["au_percent_stdev"] == ""
 
 
@@ -112,10 +115,10 @@ def test_backends_of_its_own(cli):
     runs = [measurements(case, "training")[0]["result"]["backend"] for case in result["cases"]]
     assert [run["io_mode"] for run in runs] == ["buffered", "direct", "buffered", "s3"]
     assert runs[2]["in_memory"]
-    assert done.stderr.count("generating data in") == 3
+    assert done.stderr.count("writing data in") == 3
     assert leftovers(cli, done.stderr) == []
-    assert "The S3 server shares the cores" in report(cli)
-    assert "tmpfs is judged as memory" in report(cli)
+    assert "s3 is SeaweedFS on the same cores" in report(cli)
+    assert "tmpfs is tmpfs, which is judged as memory" in report(cli)
 
 
 def test_a_warm_server_earns_no_go_and_mapping_and_distance_are_disclosed(cli):
@@ -126,7 +129,7 @@ def test_a_warm_server_earns_no_go_and_mapping_and_distance_are_disclosed(cli):
     assert verdicts(result, "backend")["distant-s3"] == "INCONCLUSIVE"
     run = measurements(result["cases"][1], "training")[0]["result"]
     assert run["latency"]["request"]["p50_s"] >= 0.029  # the relay's delay, which is a lower bound
-    assert "The distance to S3 is emulated" in report(cli)
+    assert "behind a relay that delays each answer by 30 ms" in report(cli)
     assert "The pass was cached" in report(cli)
     assert "copied from mappings" in report(cli)
 
@@ -139,16 +142,8 @@ def test_a_sweep_regenerates_only_what_it_must(cli):
     shapes = [(run["dataset"]["row_group_rows"], len(run["workers"])) for run in runs]
     assert shapes == [(8, 2), (2, 1), (2, 2), (8, 1)]
     assert len(result["verdicts"]) == 5
-    assert done.stderr.count("generating data in") == 2
+    assert done.stderr.count("writing data in") == 2
     assert set() < set(result["layout_advice"]["best"]) <= {c["layout"] for c in result["cases"]}
-
-
-def test_a_sweep_beside_the_users_data_takes_its_shape(cli, tiny_dataset):
-    words = ("--sweep", "compression=snappy", "--readers", "paged", "-o", "out")
-    given, made = cli.json("evaluate", tiny_dataset, *QUICK, *NO_REPEATS, *words)["cases"]
-    assert (given["layout"], given["dataset"]["compression"]) == ("as given", "none")
-    assert (made["backend"], made["dataset"]["compression"]) == ("disk", "snappy")
-    assert made["dataset"]["sample_bytes"] == given["dataset"]["sample_bytes"]
 
 
 def test_what_does_not_fit_is_reported_and_the_rest_go_on(cli):
@@ -156,13 +151,13 @@ def test_what_does_not_fit_is_reported_and_the_rest_go_on(cli):
     big = ("reader.batch_size=24", "dataset.num_files_train=15", "--sweep", "prefetch_size=1024,2")
     result = cli.json(*tiny(cli, *words, *big))
     assert [row["verdict"] for row in result["verdicts"]] == ["GO", "INCONCLUSIVE"]
-    assert "Did not fit in memory" in result["verdicts"][1]["reason"]
+    assert "did not fit in memory" in result["verdicts"][1]["reason"]
 
     shutil.rmtree(cli.folder / "out")
     slow = ("--sweep", "computation_time=30,0.01", "--time-limit", "3", "--readers", "paged")
     result = cli.json(*tiny(cli, *slow))
     assert [row["verdict"] for row in result["verdicts"]] == ["GO", "INCONCLUSIVE"]
-    assert "Did not fit in time" in report(cli)
+    assert "stopped at the time limit after 0 steps" in report(cli)
 
 
 def test_repeats_interleave_and_drop_the_warm_up(cli):
@@ -184,7 +179,7 @@ def test_capacity_rereads_past_every_cache(cli):
     assert (probe["accelerators"], probe["samples"], probe["cached"]) == (5, 5 * 15 * 4, False)
     assert probe["backend"]["io_mode"] == "direct" or probe["backend"]["in_memory"]
     assert result["harness"]["accelerators"] == 256
-    for words in ["at least 5", "re-read", "projection", "utilization.svg"]:
+    for words in ["5 or more", "re-read", "utilization.svg"]:
         assert words in report(cli)
 
 
@@ -238,7 +233,11 @@ def test_under_mpirun(cli):
         (["--sweep", "batch_size=1,1"], 2, "repeated"),
         (["--readers", "paged", "--capacity-readers", "raw"], 2, "not among"),
         (["--markdown", "tiny.yaml"], 2, ".md"),
-        (["train.computation_time=0"], 2, "no target"),
+        (["train.computation_time=0", "--capacity"], 2, "needs a demand"),
+        (["--demand", "2000"], 2, "2000samples/s or 500MB/s"),
+        (["--demand", "10Gb/s"], 2, "2000samples/s or 500MB/s"),
+        (["--demand", "0MB/s"], 2, "--demand"),
+        (["--demand", "5MB/s", "train.computation_time=1"], 2, "give one"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(cli, words, status, message):
@@ -249,13 +248,6 @@ def test_bad_input_is_refused_before_anything_is_written(cli, words, status, mes
 def test_a_budget_that_serves_no_run_is_an_error(cli, tiny_dataset):
     done = cli("evaluate", tiny_dataset, *QUICK, "--memory", "1MiB", "-o", "out", status=1)
     assert re.search(r"\d+MiB", done.stderr.splitlines()[-1])
-
-
-def test_a_report_of_the_users_is_not_overwritten(cli):
-    (cli.folder / "out").mkdir()
-    (cli.folder / "out/report.md").write_text("mine")
-    assert "would be lost" in cli.error(*tiny(cli), status=2)
-    assert report(cli) == "mine"
 
 
 def test_report_renders_the_same_from_results_alone(cli, plain):
@@ -318,10 +310,15 @@ def test_mlperf_rules_and_the_full_size_command(cli, results):
     case["target"]["batch_size"] = 48
     for run in measurements(case, "training") + measurements(case, "no_compute"):
         run["result"]["epochs"][0]["steps"] = 500
-    for files, indicative in [(2126, False), (2125, True)]:
-        case["dataset"].update(files=files, rows=288 * files, sample_bytes=2164832)
+    # The first compresses to a tenth, and so is half of the memory.
+    for files, stored, indicative in [(2126, 0.1, True), (2126, 1.05, False), (2125, 1.05, True)]:
+        size = int(stored * files * 288 * 2164832)
+        case["dataset"].update(
+            files=files, rows=288 * files, sample_bytes=2164832, stored_bytes=size
+        )
+        case["measurements"][0]["result"]["dataset"]["file_bytes"] = size
         assert judged(cli, results)["indicative"] is indicative
-    assert "--min-time 0 --repeat 5 dataset.num_files_train=2126\n" in report(cli)
+    assert "--repeat 5 dataset.num_files_train=2126 train.total_training_steps=500\n" in report(cli)
 
 
 def test_report_puts_runs_and_evaluations_side_by_side(cli, plain, tiny_dataset):
@@ -331,7 +328,7 @@ def test_report_puts_runs_and_evaluations_side_by_side(cli, plain, tiny_dataset)
     cli("report", "run1", "run2", "flat", plain[0].folder / "out", "-o", "all")
     rows = list(csv.DictReader(report(cli, "results.csv", "all").splitlines()))
     assert [Path(row["results"]).name for row in rows] == ["run1", "run2", "flat"] + ["out"] * 4
-    assert [row["verdict"] for row in rows[:3]] == ["INCONCLUSIVE"] * 3
+    assert [row["verdict"] for row in rows[:3]] == ["INCONCLUSIVE", "INCONCLUSIVE", ""]
     assert "utilization.svg" in report(cli, folder="all")
     assert "would be lost" in cli.error("report", "run1", "-o", plain[0].folder / "out", status=2)
     cli("report", "run1", "--require-go", status=3)
@@ -344,7 +341,7 @@ def test_report_refuses_what_it_cannot_read(cli, results):
     no_figures = copy.deepcopy(results)
     del measurements(no_figures["cases"][0], "training")[0]["result"]["io"]
     for text, message in [
-        (json.dumps(results | {"format_version": 2}), "newer pqfeed"),
+        (json.dumps(results | {"format_version": 3}), "newer pqfeed"),
         (json.dumps(results)[:5000], "damaged"),
         (json.dumps(results | {"cases": []}), "damaged"),
         (json.dumps(results | {"accelerators": -1}), "damaged"),

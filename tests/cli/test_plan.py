@@ -1,7 +1,7 @@
 """`pqfeed evaluate --plan`, and the flags that plans use to save time."""
 
 import json
-import re
+import os
 import signal
 from collections import Counter
 from pathlib import Path
@@ -50,32 +50,22 @@ def planned(tmp_path_factory):
     return cli
 
 
-def test_the_first_screen_has_verdict_figures_command_and_rules(planned):
+def test_the_page_has_verdicts_notes_command_and_rules(planned):
     opening = page(planned).split("\n## ")[0]
-    assert opening.startswith("# Is it enough?\n\n**tiny.yaml: GO.**")
-    assert "| tiny.yaml | 8 | **GO** | persistent on disk: " in opening
-    assert "| tiny.yaml | 24 | **GO** | persistent on disk: " in opening
-    assert "of the time over 36 steps" in opening
-    assert "the best reader's worst case" in opening
-    assert re.search(r"comes from 1 run of (18|36) steps over [\d.]+ MB of data\.", opening)
-    assert "pqfeed's C++ version of it; DLIO itself was not run" in opening
-    assert "The verdicts are for one accelerator on one host." in opening
-    assert "†" not in opening
-    assert f"\n    pqfeed {' '.join(WORDS)} --require-go\n" in opening
-    assert (
-        "steps;** this run had 18 steps in each of 2 epochs (first); 18 steps (second)" in opening
-    )
+    assert opening.startswith("# Is it enough?\n\nCan these Parquet files keep 1 emulated")
+    assert "| tiny.yaml | row_group_size=8 | **GO** | persistent on disk, " in opening
+    assert "| tiny.yaml | row_group_size=24 | **GO** | persistent on disk, " in opening
+    assert "The runs are smaller than MLPerf's rules require." in opening
     assert "- Nothing long was run.\n" in opening
+    assert f"\n    pqfeed {' '.join(WORDS)} --require-go\n" in page(planned)
+    assert "500 steps;** not met: 18 steps an epoch." in page(planned)
 
 
 def test_the_projection_multiplies_what_one_accelerator_needs(planned):
     rows = rows_under(page(planned), "Projection, not measured")
-    assert [(row[1], row[3]) for row in rows] == [
-        *(("8", reader) for reader in ("persistent", "paged", "reopen")),
-        *(("24", reader) for reader in ("reopen", "persistent")),
-    ]
+    assert [row[2] for row in rows] == ["persistent", "paged", *["reopen", "persistent"] * 2]
     needs = saved(planned, "out/first")["verdicts"][1]["needs"]
-    for column, times in [(5, 4), (9, 40)]:
+    for column, times in [(4, 4), (8, 40)]:
         assert float(rows[1][column]) == pytest.approx(times * needs["cores"], rel=0.01)
     # A step of 40 accelerators takes 40 * 4 samples of 16,392 bytes.
     assert "about 38 steps; MLPerf's 500 steps would need 1.31 GB" in page(planned)
@@ -83,7 +73,7 @@ def test_the_projection_multiplies_what_one_accelerator_needs(planned):
 
 def rendered(cli, results):
     (cli.folder / "page.json").write_text(json.dumps(results))
-    cli("report", "page.json")
+    cli("report", "page.json", "--force")
     return report(cli, "page.md", ".")
 
 
@@ -98,37 +88,31 @@ def test_projected_bandwidth_is_the_storages_where_known(planned, cli, device):
     run["storage"] = {"device": device, "kernel_read_bytes": None}
     row = rows_under(rendered(cli, results), "Projection, not measured")[1]
     read = (device or run["io"])["bytes"]
-    assert float(row[7]) == pytest.approx(read / 144 * 400 * 4 / 1e9, rel=0.01)
-    assert (row[8] == "100") == bool(device)
+    assert float(row[6].removesuffix(" MB/s")) == pytest.approx(read / 144 * 1600 / 1e6, rel=0.01)
+    assert (row[7] == "100") == bool(device)
 
 
-def test_a_stopped_reader_keeps_its_row_in_the_projection(planned, cli):
-    results = saved(planned)
-    measurements(first_case(results), "training", "paged")[0]["status"] = "timed_out"
-    row = rows_under(rendered(cli, results), "Projection, not measured")[1]
-    assert row[4].endswith(", stopped at the time limit")
-    assert row[5:] == ["\N{EN DASH}"] * 8
-
-
-def test_capacity_shows_the_run_that_it_rests_on(planned, cli):
-    results = saved(planned)
-    case = first_case(results)
-    (probe,) = measurements(case, "capacity_probe")
-    probe["result"]["au_whole_run_percent"] = 61.5
-    (row,) = rows_under(rendered(cli, results), "Capacity")
-    assert (row[3], row[5], row[7]) == ("at least 2", "15", "61.5%")
-    assert row[6].endswith(" MB, re-read")
-
-    case["storage"] |= {"io_mode": "s3", "own_server": True, "distant": True, "in_memory": False}
-    run = probe["result"]
-    run["au_percent"] = 0.1
-    probe["server_cpu_s"] = 0.75 * run["wall_s"] * run["cpu"]["available_cores"]
-    text = rendered(cli, results).split("## Capacity")[1].split("\n## ")[0]
-    assert "In that run, pqfeed's own S3 server and relay took 75% of the cores" in text
-    assert "O_DIRECT" not in text
-
-    case["measurements"] = measurements(case, "verify")
-    assert rows_under(rendered(cli, results), "Capacity")[0][3] == "unknown"
+def test_a_plan_is_read_like_a_workload_and_split_like_a_shell(cli):
+    write_dataset(cli.folder / "home/my data", [72], width=4096)
+    text = f"""common: &common
+  description:
+evaluations:
+  - <<: *common
+    name: one
+    arguments: |
+      ~/"my data" --readers 'paged' \\
+      {" ".join(QUICK)} --min-time=0 --no-microbench
+  - {{name: two, arguments: [~/my data, --readers=raw, --min-time=0]}}
+notes: One note.
+projection: {{hosts:\N{NO-BREAK SPACE}"2"}}
+"""
+    (cli.folder / "plan.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    done = cli(*WORDS, env=os.environ | {"HOME": str(cli.folder / "home")})
+    assert "plan.yaml:1: unknown key common is ignored" in done.stderr
+    results = saved(cli)
+    backends = [part["record"]["cases"][0]["backend"] for part in results["evaluations"]]
+    assert backends == [f"{cli.folder}/home/my data"] * 2
+    assert (results["notes"], results["projection"]["hosts"]) == (["One note."], 2)
 
 
 def test_details_are_folded(planned):
@@ -173,14 +157,14 @@ def test_a_readers_worst_result_decides(planned, cli):
     eight, _ = cli.json("report", "page.json")["answers"]
     assert (eight["handle_fix"]["verdict"], eight["format"]["verdict"]) == ("NO-GO", "GO")
     text = report(cli, "page.md", ".")
-    assert "- **tiny.yaml with row groups of 8 is NO-GO with the handle fix.** That is" in text
-    assert rows_under(text, "Projection, not measured")[0][3:5] == ["persistent", "**NO-GO**"]
+    assert "| tiny.yaml | row_group_size=8 | **NO-GO** | persistent on disk" in text
 
 
 def test_flags_cut_the_repeats_the_microbenchmark_and_verifying(planned):
     (case,) = saved(planned, "out/first")["cases"]
     kinds = Counter(m["kind"] for m in case["measurements"])
-    assert kinds == {"verify": 1, "training": 2, "no_compute": 6, "capacity_probe": 1, "harness": 1}
+    probes = {"capacity_no_compute": 1, "capacity_probe": 1, "harness": 1}
+    assert kinds == {"verify": 1, "training": 2, "no_compute": 6, **probes}
     assert {m["result"]["steps"] for m in measurements(case, "no_compute")} == {18}
     assert {row["samples"] for row in measurements(case, "verify")[0]["result"]["readers"]} == {8}
 
@@ -227,9 +211,10 @@ def test_an_interrupt_keeps_what_was_finished(cli):
     ("text", "expected"),
     [
         ("title: [", "plan.yaml:1: not valid YAML"),
-        ("", "plan.yaml:1: expected the keys title"),
-        ("title: T\nevaluation: []", "plan.yaml:2: unknown key 'evaluation'; did you mean"),
-        ("title: T\nevaluations: []", "plan.yaml:2: expected a list"),
+        ("", "plan.yaml: expected one YAML document"),
+        ("title: T\nevaluation: []", "plan.yaml:1: 'evaluations' is missing"),
+        ("title: T\nevaluations: []", "plan.yaml:2: evaluations: expected a list"),
+        ("evaluations: [{name: a, arguments: it's}]", "plan.yaml:1: arguments: a ' is not closed"),
         ("title: T\nevaluations: [{name: ../a, arguments: ''}]", "only letters"),
         ("title: T\nevaluations: [{name: a}]", "'arguments' is missing"),
         (PLAN.replace("second", "first"), "two evaluations are named 'first'"),
@@ -250,7 +235,7 @@ def test_other_files_and_flags_are_refused(cli):
     assert "--plan goes only with" in cli.error(*WORDS, "--repeat", "3", status=2)
     (cli.folder / "docs").mkdir()
     (cli.folder / "docs/page.json").write_text("{}")
-    assert "is not a plan's results" in cli.error(*WORDS, status=2)
+    assert "docs/page.json would be lost" in cli.error(*WORDS, status=2)
     data = write_dataset(cli.folder / "data", [8])
     cli("run", data, *QUICK, "-o", "run")
     cli("report", "run")

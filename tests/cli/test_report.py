@@ -28,14 +28,13 @@ def number(cell):
     return float(cell.replace(",", ""))
 
 
-def test_opens_with_the_question_the_verdict_and_its_cause(plain):
-    question, verdict, cause = re.split(r"(?<=[.?]) ", report(plain[0]).splitlines()[2])
-    assert question.endswith("takes 4 samples of 16.4 kB every 0.01 s?")
-    assert verdict.startswith("Yes (GO)")
-    assert cause.endswith("the 8.00 needed to pass.")
+def test_opens_with_the_question_and_the_verdict(plain):
+    title, _, opening = report(plain[0]).splitlines()[:3]
+    assert title == "# Can Parquet sustain tiny.yaml?"
+    assert "takes 400 samples/s (6.56 MB/s) in batches of 4? Yes (GO)" in opening
 
 
-@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("reader", READERS[:3])
 def test_the_tables_hold_the_measured_figures(plain, reader):
     tables = markdown_tables(report(plain[0]))
     case = saved(plain[0])["cases"][0]
@@ -44,11 +43,13 @@ def test_the_tables_hold_the_measured_figures(plain, reader):
     def rows(heading):
         return [row for row in tables[heading] if row["reader"] == reader]
 
-    (rates,), rate = rows("Each reader against the target"), run["rates"]["window"]
-    assert number(rates["samples/s"]) == about(rate["samples_per_s_per_accelerator"])
-    assert number(rates["GB/s"]) == about(rate["gb_per_s_per_accelerator"])
-    assert tables["Each reader against the target"][0]["samples/s"] == "8.00"
-    assert f">{rates['top GB/s']}<" in report(plain[0], "throughput.svg")
+    (rates,) = rows("Each reader")
+    verdict = saved(plain[0])["verdicts"][READERS.index(reader)]
+    assert number(rates["samples/s"]) == about(verdict["training_samples_per_s"]["mean"])
+    assert number(rates["samples/s"]) <= number(rates["top samples/s"])
+    assert number(rates["as DLIO counts it"][:-1]) == pytest.approx(run["au_percent"], abs=0.1)
+    assert tables["Each reader"][0]["samples/s"] == "8.00"
+    assert f">{rates['top bytes/s']}<" in report(plain[0], "throughput.svg")
 
     (cpu,) = rows("CPU and memory")
     assert number(cpu["CPU time (s)"]) == about(run["cpu_s"])
@@ -56,13 +57,16 @@ def test_the_tables_hold_the_measured_figures(plain, reader):
     assert number(cpu["peak memory"].removesuffix(" MB")) == about(run["peak_rss_bytes"] / 1e6)
     assert f">{cpu['CPU-s per GB']}<" in report(plain[0], "cpu.svg")
 
-    (reads,) = rows("Opens and reads")
+    reads, _ = rows("Opens and reads")
     assert number(reads["opens"]) == run["io"]["opens"]
     assert number(reads["pqfeed's requests"]) == run["io"]["reads"]
     if device := run["storage"]["device"]:
-        assert number(reads["storage IOPS"]) == about(device["iops"])
+        assert number(reads["IOPS"]) == about(device["iops"])
+        assert number(reads["mean latency (ms)"]) == about(device["mean_latency_s"] * 1e3)
+        assert number(reads["queue depth"]) == about(device["queue_depth"])
 
-    for row, name in zip(rows("Latency"), ["sample", "batch", "request"], strict=True):
+    # A read call is a copy from the page cache here, and so no request to storage.
+    for row, name in zip(rows("Latency"), ["sample", "batch"], strict=True):
         shown = [number(cell) / 1e3 for cell in list(row.values())[2:]]
         assert shown == about(
             [run["latency"][name][f"{p}_s"] for p in ("p50", "p90", "p99", "max")]
@@ -70,7 +74,7 @@ def test_the_tables_hold_the_measured_figures(plain, reader):
 
     for own in measurements(case, "microbench")[0]["result"]["readers"]:
         if own["reader"] == reader:
-            first, _ = rows("Microbenchmark: with and without the handle")
+            first, _ = rows("Microbenchmark")
             assert number(first["wall time (ms)"]) == about(
                 own["first_touch"]["wall_s"]["mean"] * 1e3
             )
@@ -94,41 +98,26 @@ def test_needs_are_the_storages_reads_and_not_ours(cli, results):
     needs = judged(cli, results)["verdicts"][2]["needs"]
     assert (needs["storage_iops"], needs["storage_request_bytes"]) == (about(9 / 72 * 400), 1000)
     row = markdown_tables(report(cli))["What one accelerator needs"][2]
-    assert (row["storage IOPS"], row["storage's mean request"]) == ("50.0", "1.00 kB")
+    assert (row["IOPS"], row["from storage"]) == ("50.0", "50.0 kB/s")
 
 
-@pytest.mark.parametrize(("kernel_s", "cause"), [(0.3, "fresh memory"), (0.1, "cause is unclear")])
-def test_a_slower_first_read_is_admitted_and_explained(cli, results, kernel_s, cause):
+@pytest.mark.parametrize(("kernel_s", "said"), [(0.3, True), (0.1, False)])
+def test_a_slower_first_read_is_explained_only_by_evidence(cli, results, kernel_s, said):
     for own in measurements(results["cases"][0], "microbench")[0]["result"]["readers"]:
         figures = (1.25, kernel_s, 900) if own["reader"] == "persistent" else (1, 0.1, 20)
         for key, mean in zip(["wall_s", "kernel_cpu_s", "page_faults"], figures, strict=True):
             own["first_touch"][key]["mean"] = mean
     judged(cli, results)
-    assert "first read is 25% slower with the fix" in report(cli)
-    assert cause in report(cli)
-    assert "reopen shows a lower utilization than real DLIO did before its fix" in report(cli)
+    assert ("first read is 25% slower with the fix" in report(cli)) == said
+    assert "real DLIO" not in report(cli)
 
 
-@pytest.mark.parametrize(
-    ("workload", "rows", "words"),
-    [
-        (
-            "flux_b200",
-            48,
-            "of 48? (As in pqfeed's built-in workload; MLCommons' own YAML gives 288",
-        ),
-        (
-            "a/flux_b200.yaml",
-            288,
-            "of 288? (As in MLCommons' own YAML; pqfeed's built-in workload has 48",
-        ),
-    ],
-)
-def test_the_title_says_which_flux_was_used(cli, results, workload, rows, words):
-    results["cases"][0]["target"]["workload"] = workload
-    results["cases"][0]["dataset"]["group_rows"] = rows
+def test_the_handle_fix_is_mentioned_only_where_it_was_run(cli, results):
     judged(cli, results)
-    assert words in report(cli).splitlines()[0]
+    assert "handle fix" in report(cli)
+    results["cases"][0]["readers"] = ["paged", "raw"]
+    judged(cli, results)
+    assert "fix" not in report(cli) + cli("report", "out").stdout
 
 
 @pytest.mark.parametrize("command", [("evaluate", "-o"), ("generate",)])
@@ -144,7 +133,8 @@ def test_the_opening_explains_a_no_go_despite_enough_utilization(cli, results):
     for reader in READERS:
         set_figures(results["cases"][0], reader, rate=4)
     judged(cli, results)
-    assert "but can deliver only 4.00 of the 8.00 samples a second" in report(cli).splitlines()[2]
+    assert "can deliver 0.500 times the rate that passes" in report(cli).splitlines()[2]
+    assert markdown_tables(report(cli))["Each reader"][3]["utilization"] == "1.0%"
 
 
 def test_needs_from_a_shared_device_are_marked(cli, results):
@@ -152,7 +142,7 @@ def test_needs_from_a_shared_device_are_marked(cli, results):
     run["storage"] = {"device": {"reads": 9, "bytes": 9000}, "kernel_read_bytes": 3000}
     judged(cli, results)
     row = markdown_tables(report(cli))["What one accelerator needs"][2]
-    assert row["storage IOPS"] == "50.0 (shared)"
+    assert row["IOPS"] == "50.0 (shared)"
 
 
 def test_a_failure_is_not_reported_as_an_interruption(cli):

@@ -23,7 +23,7 @@ SAMPLE_BYTES = 256 * 4 + 7 * 4 + 8
 @pytest.fixture
 def digests(cli, tmp_path):
     def run(*args):
-        cli.json("run", *QUICK, *args, "--digests", "digests.tsv")
+        cli.json("run", *QUICK, *args, "--digests", "digests.tsv", "--force")
         return read_digests(tmp_path / "digests.tsv")
 
     return run
@@ -267,7 +267,7 @@ DAMAGE = {
 def test_a_bad_file_is_named_and_leaves_no_digests(cli, tmp_path, reader, damage):
     bad = parquet_files(write_dataset(tmp_path / "data", [16, 16]))[1]
     DAMAGE[damage](bad)
-    error = cli.error("run", "data", *QUICK, "--reader", reader, "--digests", "digests.tsv")
+    error = cli.error("run", "data", *QUICK, "--reader", reader, "--digests", "digests.tsv", "--force")
     assert bad.name in error
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 
@@ -368,7 +368,7 @@ def test_dlrm_is_generated_verified_run_and_evaluated(cli):
         "evaluate", "data", *words, "--readers", "paged", "--min-time", 0, "-o", "out"
     )
     assert result["verdicts"][0]["pass_samples_per_s"] == pytest.approx(22_937_600)
-    assert "an epoch had 2 steps" in result["reason"]
+    assert "An epoch had only 2 steps" in result["reason"]
 
 
 def test_splits_partitions_and_the_warnings_about_them(cli, tmp_path):

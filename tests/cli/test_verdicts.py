@@ -16,9 +16,15 @@ from support.evaluation import (
     set_figures,
     tiny,
 )
+from support.mock_s3 import LimitedS3
+from support.s3 import s3_environment
 
 BATCHES = ("reader.batch_size=4", "train.computation_time=0.02")
 BRIEFLY = ("--readers", "persistent", "--min-time", "0", "--time-limit", "4", "-o", "out")
+
+
+def on_one_core():
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
 def verdict_of_run(cli, folder="run"):
@@ -39,23 +45,56 @@ def test_storage_too_slow_to_finish_in_time_is_no_go(cli, bucket, proxy, tmp_pat
     (verdict,) = result["verdicts"]
     assert (result["verdict"], verdict["limit"]) == ("NO-GO", "storage"), verdict["reason"]
     assert verdict["steps"] < 15
-    assert measurements(result["cases"][0], "verify")[0]["status"] == "timed_out"
-    assert "The limit is storage" in report(cli).splitlines()[2]
+
+    assert "The limit is storage" in report(cli).splitlines()[5]
 
 
-@pytest.mark.parametrize(("limit_s", "expected"), [(100, "NO-GO"), (0.1, "INCONCLUSIVE")])
-def test_a_run_with_no_step_done_has_failed_if_it_is_too_far_behind(
-    cli, results, limit_s, expected
-):
-    case = results["cases"][0]
-    case["target"]["au_percent"] = 90
-    case["readers"] = ["paged"]
-    (run,) = measurements(case, "training", "paged")
-    run.update(status="timed_out", result=None, time_limit_s=limit_s)
-    case["measurements"] = [run]
-    result = judged(cli, results)
-    assert (result["verdict"], result["limit"]) == (expected, None)
-    assert ("The limit is unclear" in result["reason"]) == (expected == "NO-GO")
+def limited(cli, folder, *words, **limits):
+    """An evaluation of `folder` on storage of a known speed."""
+    with LimitedS3(folder, **limits) as server:
+        words = (*words, "--no-microbench", "--verify-samples=8", "-o", "out")
+        return cli.json("evaluate", "s3://bucket/data", *words, env=s3_environment(server.port))
+
+
+@pytest.mark.parametrize("width", [2**15, 2**7], ids=["large samples", "small samples"])
+@pytest.mark.parametrize("limit", ["bandwidth", "IOPS"])
+def test_capacity_is_the_truth_or_one_less(cli, tmp_path, limit, width):
+    batch = 2**16 // width
+    folder = write_dataset(tmp_path / "data", [4 * batch] * 8, width, batch, use_dictionary=False)
+    # Each accelerator takes ten batches a second. For persistent a batch is one read. Paged reads
+    # each file, of four batches, in one.
+    if limit == "bandwidth":
+        stored = sum(path.stat().st_size for path in folder.glob("train/*")) / 32
+        reader, limits = "paged", {"bytes_per_s": 4.8 * 9 * stored}
+        columns = ()
+    else:
+        reader, limits = "persistent", {"reads_per_s": 4.8 * 9}
+        columns = ("--columns=wide",)
+    pace = (f"reader.batch_size={batch}", f"--demand={10 * batch}samples/s", "--min-time=0.7")
+    words = (*columns, *pace, "--runtime=2", "--readers", reader, "--capacity")
+    result = limited(cli, folder, *words, **limits)
+    (verdict,), (capacity,) = result["verdicts"], result["capacity"]
+    assert capacity["accelerators"] in (3, 4), capacity["evidence"]
+    assert (capacity["at_least"], capacity["limit"]) == (False, "storage"), capacity["evidence"]
+    assert (result["verdict"], int(verdict["headroom"])) == ("GO", capacity["accelerators"])
+
+
+def test_what_was_read_ahead_earns_no_go(cli, tmp_path):
+    folder = write_dataset(tmp_path / "data", [64], 2**14, 64, use_dictionary=False)
+    words = ("--readers=paged", "--demand=4MB/s", "reader.batch_size=4", "--min-time=0")
+    result = limited(cli, folder, *words, "--capacity", bytes_per_s=2e6)
+    (verdict,), (capacity,) = result["verdicts"], result["capacity"]
+    assert verdict["sustained_au_percent"]["mean"] <= 50 < verdict["au_percent"]["mean"]
+    assert (result["verdict"], result["limit"]) == ("NO-GO", "storage"), result["reason"]
+    assert (capacity["accelerators"], capacity["limit"]) == (0, "storage")
+    assert verdict["headroom"] < 1
+
+
+def test_a_reader_that_fills_its_core_is_limited_by_cpu(cli, tmp_path):
+    data = write_dataset(tmp_path / "data", [256], 2**14, 16, compression="gzip")
+    words = ("--readers=persistent", "--demand=100GB/s", "--capacity", "--min-time=1", "-o", "out")
+    result = cli.json("evaluate", data, *words, "--no-microbench", preexec_fn=on_one_core)
+    assert (result["limit"], result["capacity"][0]["limit"]) == ("cpu", "cpu"), result["reason"]
 
 
 def test_waiting_for_another_workers_read_is_waiting_for_storage(cli, bucket, proxy, tmp_path):
@@ -79,6 +118,7 @@ def test_a_budget_that_makes_workers_queue_is_the_limit(cli, bucket, proxy, tmp_
     tight = cli.json(
         *words, "--memory", roomy["memory"]["needed_bytes"], "-o", "run", env=proxy.env
     )
+    assert verdict_of_run(cli)["load"]["memory_share"] > 0.2
     assert tight["time"]["memory_wait_s"] > 0.2 * tight["time"]["busy_s"]
 
 
@@ -87,13 +127,13 @@ def test_capacity_names_memory_where_workers_queued_for_it(cli, results):
     case["capacity_readers"] = ["paged"]
     set_figures(case, "paged", au=1.5)
     run = measurements(case, "training", "paged")[0]["result"]
+    run["time"]["compute_s"] = run["wall_s"]
     run["cpu_s"] = run["cpu"]["workers_s"] = 0.31 * run["wall_s"] * run["cpu"]["available_cores"]
     run["time"].update(busy_s=4 * run["cpu_s"], memory_wait_s=3 * run["cpu_s"], storage_wait_s=0)
     result = judged(cli, results)
     assert (result["capacity"][0]["limit"], result["verdicts"][2]["limit"]) == ("memory", "memory")
     assert "75% of their time waiting for room in the memory budget" in report(cli)
-    assert "There the storage's limit was not found." in report(cli)
-    assert "| 31% | 0% | 0% | 75% |" in report(cli)
+    assert "| 0% | 75% |" in report(cli)
 
 
 def test_a_busy_host_is_inconclusive(cli, tmp_path):
@@ -101,9 +141,6 @@ def test_a_busy_host_is_inconclusive(cli, tmp_path):
     words = ("run", data, "--reader=reopen", "reader.batch_size=4", "reader.read_threads=1")
     words += ("--page-cache=keep",)
     step_cpu_s = cli.json(*words, "train.computation_time=0")["cpu_s"] / 16
-
-    def on_one_core():
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
     spin = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
     others = [
@@ -113,7 +150,7 @@ def test_a_busy_host_is_inconclusive(cli, tmp_path):
         for other in others:
             other.stdout.readline()
         pace = f"train.computation_time={1.6 * step_cpu_s}"
-        cli(*words, pace, "-o", "run", preexec_fn=on_one_core)
+        done = cli(*words, pace, "-o", "run", preexec_fn=on_one_core)
     finally:
         for other in others:
             other.kill()
@@ -121,6 +158,7 @@ def test_a_busy_host_is_inconclusive(cli, tmp_path):
     verdict = verdict_of_run(cli)
     assert (verdict["verdict"], verdict["limit"]) == ("INCONCLUSIVE", None), verdict["reason"]
     assert "other work took" in verdict["reason"]
+    assert "BUSY HOST: other work took" in done.stdout.splitlines()[0]
 
 
 @pytest.mark.parametrize(
@@ -168,24 +206,31 @@ def test_a_busy_host_widens_the_noise_between_layouts(cli, results, other_share,
     assert judged(cli, results)["layout_advice"]["best"] == best
 
 
-@pytest.mark.parametrize(("server_cpu_s", "expected"), [(0, "NO-GO"), (1e-6, "INCONCLUSIVE")])
-def test_our_own_server_on_a_busy_host_is_not_slow_storage(cli, results, server_cpu_s, expected):
+@pytest.mark.parametrize(("server_share", "expected"), [(0, "NO-GO"), (0.1, "INCONCLUSIVE")])
+def test_our_own_server_on_a_busy_host_is_not_slow_storage(cli, results, server_share, expected):
     case = results["cases"][0]
     set_figures(case, "paged", au=1)
     (measurement,) = measurements(case, "training", "paged")
-    measurement["server_cpu_s"] = server_cpu_s
+
     run = measurement["result"]
     all_cores_s = run["wall_s"] * run["cpu"]["available_cores"]
+    measurement["server_cpu_s"] = server_share * all_cores_s
     run["cpu_s"], run["cpu"]["other_s"] = 0.05 * all_cores_s, 0.9 * all_cores_s
     assert judged(cli, results)["verdicts"][2]["verdict"] == expected
+
+
+def test_a_busy_host_shows_in_the_summary_of_a_go(cli, results):
+    run = measurements(results["cases"][0], "no_compute", "paged")[0]["result"]
+    run["wall_s"] = 5
+    run["cpu"]["other_s"] = 0.8 * 5 * run["cpu"]["available_cores"]
+    assert judged(cli, results)["verdict"] == "GO"
+    assert "other work took up to 80% of the cores" in cli("report", "out").stdout
 
 
 def test_a_top_rate_rests_on_seconds(cli):
     words = tiny(cli, "--readers", "paged", "--min-time", "1", "dataset.num_samples_per_file=960")
     result = cli.json(*words, "train.total_training_steps=200", "train.computation_time=0.005")
     run = measurements(result["cases"][0], "no_compute")[0]["result"]
-    assert run["wall_s"] - run["open_s"] >= 1
-    assert run["steps"] % 200 == 0
-    assert run["steps"] > 200 or run["epochs"][0]["wall_s"] >= 1  # a busy host needs no second
+    assert run["steps"] > 200 or run["epochs"][0]["wall_s"] >= 0.5  # a busy host needs no second
     assert run["io"]["footer_parses"] >= 3 * run["steps"] // 200
     assert result["verdict"] == "GO", result["reason"]

@@ -92,3 +92,22 @@ def test_secrets_reach_no_output(cli, tiny_dataset, tmp_path):
     saved = "".join(path.read_text() for path in (tmp_path / "out").iterdir())
     assert "http://127.0.0.1:1" in saved
     assert "hush" not in done.stdout + done.stderr + saved
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ("batch_size: 8", "batch_size:", "w.yaml:13: reader.batch_size"),
+        ("batch_size: 8", "batch_size: {}", "w.yaml:13: reader.batch_size"),
+        ("time: 0.001", "time: null", "w.yaml:17: train.computation_time"),
+        ("time: 0.001", "time: {mean: , stdev: 1}", "w.yaml:17: train.computation_time.mean"),
+        ("time: 0.001", "time: {stdev: 1}", "w.yaml:17: train.computation_time"),
+        ('shuffle: "off"', "shuffle: ~", "w.yaml:14: reader.file_shuffle"),
+        ("size: 256", "size: ", "w.yaml:9: dataset.parquet.columns.size"),
+    ],
+)
+def test_an_empty_value_is_not_a_default(cli, tiny_dataset, old, new, place):
+    (cli.folder / "w.yaml").write_text(CLEAN.replace(old, new) + "storage:\n  storage_root:\n")
+    error = cli.error("run", tiny_dataset, "-w", "w.yaml", status=2)
+    assert f"{place}: the " in error
+    assert "is missing" in error

@@ -52,6 +52,23 @@ def test_a_stored_evaluation_is_reported_with_all_its_measurements(cli, tmp_path
         assert (tmp_path / "new" / name).stat().st_size > 0
 
 
+def test_a_stored_plan_is_reported_and_its_capacity_is_what_was_sustained(cli, tmp_path):
+    text = gzip.decompress((STORED / "plan.json.gz").read_bytes())
+    (tmp_path / "plan.json").write_bytes(text)
+    stored, again = json.loads(text), cli.json("report", "plan.json")
+    assert (tmp_path / "plan.json").read_bytes() == text
+    assert observe.key_paths(stored) - observe.key_paths(again) == set()
+    for old, new in zip(stored["evaluations"], again["evaluations"], strict=True):
+        cases = zip(old["record"]["cases"], new["record"]["cases"], strict=True)
+        assert all(a["measurements"] == b["measurements"] for a, b in cases)
+    results = cli.json("report", "plan.json", STORED / "run", "-o", "both")
+    for result in results:
+        headrooms = {(v["backend"], v["reader"]): v["headroom"] for v in result["verdicts"]}
+        for row in result["capacity"]:
+            assert row["accelerators"] <= (headrooms[row["backend"], row["reader"]] or 0)
+    assert sum(len(result["capacity"]) for result in results) == 15
+
+
 def test_exit_statuses(cli):
     cli("--version")
     cli("run", "missing", status=1)

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <random>
 #include <vector>
 
-#include "evaluate/capacity.h"
 #include "evaluate/wording.h"
 
 namespace pqfeed {
@@ -14,15 +14,56 @@ namespace {
 
 std::optional<Spread> Of(const std::vector<double>& values) { return SpreadOf(values); }
 
-Evidence Passing() {
-  return {.verification = Verification::kSame,
-          .steps = 15,
-          .prefetch = 2,
-          .au_percent = Of({99.5}),
-          .top_rate = Of({400}),
-          .au_threshold_percent = 90,
-          .pass_rate = 32};
-}
+/// FLUX's demand, with runs of `paged` that pass.
+struct Evidence {
+  std::vector<double> au = {99.5};
+  std::vector<double> top = {400};
+  std::string reader = "paged";
+  uint64_t steps = 15;
+  uint64_t group_rows = 288;
+  double paced_rate = 20;
+  Json verify = {{"match", true}};
+  /// Merged into each run.
+  Json more = Json::object();
+  Measurement::Status status = Measurement::Status::kDone;
+
+  Record ToRecord() const {
+    Case measured{
+        .readers = {reader},
+        .target = {.batch_size = 48, .computation_time_s = 1.35, .au_percent = 90, .prefetch = 2},
+        .dataset = {.group_rows = group_rows}};
+    const auto add = [&](Task::Kind kind, const Json& au_percent, double rate) {
+      Json result = {
+          {"steps", steps},           {"samples", 48 * steps}, {"epochs", {{{"steps", steps}}}},
+          {"au_percent", au_percent}, {"cached", false},       {"first_batch_s", 0.1}};
+      result["rates"]["sustained"]["samples_per_s_per_accelerator"] = rate;
+      result.update(more);
+      measured.measurements.push_back(
+          {{kind, reader, 1, 1}, status, "", false, std::make_shared<Json>(result)});
+    };
+    for (const double percent : au) {
+      add(Task::Kind::kTraining, percent, paced_rate);
+    }
+    for (const double rate : top) {
+      add(Task::Kind::kNoCompute, nullptr, rate);
+    }
+    if (Json result = verify; !result.is_null()) {
+      result["readers"] = {{{"reader", reader}, {"samples", 1}}};
+      measured.measurements.push_back(
+          {.task = {Task::Kind::kVerify}, .result = std::make_shared<Json>(result)});
+    }
+    return {.complete = true, .cases = {measured}};
+  }
+
+  void StopAfter(uint64_t taken, double seconds) {
+    steps = taken;
+    top.clear();
+    status = Measurement::Status::kTimedOut;
+    more = {{"wall_s", seconds},
+            {"au_percent", nullptr},
+            {"first_batch_s", taken == 0 ? Json() : Json(1)}};
+  }
+};
 
 TEST(Spread, GivesMeanAndSampleDeviation) {
   const Spread spread = *Of({2, 4, 4, 4, 5, 5, 7, 9});
@@ -42,49 +83,74 @@ TEST(Verdict, FollowsTheRules) {
   };
   using enum Verdict;
   const std::vector<Row> rows = {
-      {[](Evidence&) {}, kGo,
-       "utilization was 99.5% (90% needed) and with no compute time it delivered 400"},
-      {[](Evidence& e) { e.au_percent = Of({90}), e.top_rate = Of({32}); }, kGo, "90.0%"},
-      {[](Evidence& e) { e.au_percent = Of({89.99}); }, kNoGo, "utilization was 89.9%"},
-      {[](Evidence& e) { e.top_rate = Of({31.9}); }, kNoGo, "31.9 samples/s"},
-      {[](Evidence& e) { e.au_percent = Of({30}), e.top_rate.reset(); }, kNoGo, "30.0%"},
-      {[](Evidence& e) { e.top_rate.reset(); }, kInconclusive, "without compute time"},
-      {[](Evidence& e) { e.au_percent.reset(); }, kInconclusive, "with compute time"},
-      {[](Evidence& e) { e.verification = Verification::kDifferent; }, kNoGo, "same samples"},
-      {[](Evidence& e) { e.verification = Verification::kNotDone; }, kInconclusive, "not verified"},
-      {[](Evidence& e) { e.interrupted = true; }, kInconclusive, "Interrupted"},
-      {[](Evidence& e) { e.obstacle = "No room."; }, kInconclusive, "No room."},
+      {[](Evidence&) {}, kGo, "utilization was 99.5% (90% needed) and the top rate was 400"},
+      {[](Evidence& e) { e.au = {90}, e.top = {32.01}; }, kGo, "90.0%"},
+      {[](Evidence& e) { e.au = {89.99}; }, kNoGo, "utilization was 89.9%"},
+      // What was read ahead gave DLIO's count its 99.5%.
+      {[](Evidence& e) { e.top = {31.9}; }, kNoGo, "utilization was 89.7%"},
+      {[](Evidence& e) { e.top.clear(); }, kInconclusive, "read ahead"},
+      {[](Evidence& e) { e.top.clear(), e.paced_rate = 34; }, kGo, "95.6%"},
+      {[](Evidence& e) { e.top = {10}, e.paced_rate = 34; }, kGo, "top rate was 34.0"},
+      {[](Evidence& e) { e.au = {30}, e.top.clear(); }, kNoGo, "30.0%"},
+      {[](Evidence& e) { e.au.clear(); }, kInconclusive, "with compute time"},
+      {[](Evidence& e) { e.verify["match"] = false; }, kNoGo, "same samples"},
+      {[](Evidence& e) { e.verify = nullptr; }, kInconclusive, "not verified"},
+      {[](Evidence& e) { e.status = Measurement::Status::kInterrupted; }, kInconclusive,
+       "interrupted"},
+      {[](Evidence& e) { e.status = Measurement::Status::kNoMemory; }, kInconclusive, "memory"},
       {[](Evidence& e) { e.steps = 14; }, kInconclusive, "14 steps, and a verdict needs 15"},
-      {[](Evidence& e) { e.prefetch = 3; }, kInconclusive, "needs 20"},
-      {[](Evidence& e) { e.steps = 3, e.au_percent = Of({5}); }, kInconclusive, "Too short"},
-      {[](Evidence& e) { e.steps = 3, e.cut_short = true; }, kInconclusive, "not fit in time"},
-      {[](Evidence& e) { e.steps = 0, e.cut_short = true, e.best_share = 0.3; }, kNoGo,
-       "too far behind"},
-      {[](Evidence& e) { e.steps = 0, e.cut_short = true, e.best_share = 1; }, kInconclusive,
-       "in time"},
-      {[](Evidence& e) { e.cache_unknown = true; }, kInconclusive, "unknown whether"},
-      {[](Evidence& e) { e.au_percent = Of({50}); }, kNoGo, "The limit is unclear"},
+      {[](Evidence& e) { e.steps = 3, e.au = {5}; }, kInconclusive, "only 3 steps"},
+      {[](Evidence& e) { e.StopAfter(3, 5); }, kInconclusive, "raise --runtime"},
+      {[](Evidence& e) { e.StopAfter(3, 40); }, kNoGo, "too far behind"},
+      {[](Evidence& e) { e.StopAfter(0, 40); }, kNoGo, "too far behind"},
+      // The row group that it was loading would have lasted for hours.
+      {[](Evidence& e) { e.StopAfter(0, 40), e.group_rows = 1'000'000; }, kInconclusive, "raise"},
+      // Each 100 s of steps would begin with a wait of 20 s, or of 2 s, and the run saw neither.
       {[](Evidence& e) {
-         e.au_percent = Of({50}), e.load = Load{.cpu_share = 0.3, .other_cpu_share = 0.7};
+         e.reader = "persistent", e.group_rows = 3555, e.more["first_batch_s"] = 22.7;
        },
-       kInconclusive, "other work took 70%"},
-      {[](Evidence& e) { e.cut_short = true, e.au_percent = Of({20}); }, kNoGo, "time limit"},
-      {[](Evidence& e) { e.cached = true; }, kInconclusive, "cached"},
-      {[](Evidence& e) { e.cached = true, e.au_percent = Of({50}); }, kNoGo, "50.0%"},
-      {[](Evidence& e) { e.decodes = false; }, kInconclusive, "decodes nothing"},
-      {[](Evidence& e) { e.decodes = false, e.top_rate = Of({9}); }, kNoGo, "fetched 9.00"},
-      {[](Evidence& e) { e.au_percent = Of({89, 99, 99, 99, 99, 99}); }, kInconclusive, "spread"},
-      {[](Evidence& e) { e.au_percent = Of({90.1, 90.1, 99}); }, kInconclusive, "spread"},
-      {[](Evidence& e) { e.top_rate = Of({31.9, 31.9, 20}); }, kInconclusive, "spread"},
-      {[](Evidence& e) { e.au_percent = Of({95, 96, 97}); }, kGo, "96.0% ± 1.0"},
-      {[](Evidence& e) { e.au_percent = Of({80, 81, 82}); }, kNoGo, "81.0% ± 1.0"},
+       kNoGo, "82.9%"},
+      {[](Evidence& e) {
+         e.reader = "persistent", e.group_rows = 3555, e.more["first_batch_s"] = 4.7;
+       },
+       kGo, "97.5%"},
+      {[](Evidence& e) { e.more["cached"] = nullptr; }, kInconclusive, "unknown whether"},
+      {[](Evidence& e) { e.more["cached"] = true; }, kInconclusive, "cached"},
+      {[](Evidence& e) { e.more["cached"] = true, e.au = {50}; }, kNoGo, "50.0%"},
+      {[](Evidence& e) { e.au = {50}; }, kNoGo, "The limit is unclear"},
+      {[](Evidence& e) { e.reader = "raw", e.top = {21}; }, kNone, "21.0"},
+      {[](Evidence& e) { e.au = {89, 99, 99, 99, 99, 99}; }, kInconclusive, "too near"},
+      {[](Evidence& e) { e.au = {90.1, 90.1, 99}; }, kInconclusive, "too near"},
+      {[](Evidence& e) { e.top = {31.9, 31.9, 20}; }, kInconclusive, "too near"},
+      {[](Evidence& e) { e.au = {95, 96, 97}; }, kGo, "96.0% ± 1.0"},
+      {[](Evidence& e) { e.au = {80, 81, 82}; }, kNoGo, "81.0% ± 1.0"},
   };
   for (const Row& row : rows) {
-    Evidence evidence = Passing();
+    Evidence evidence;
     row.change(evidence);
-    const Judgement judgement = Judge(evidence);
-    EXPECT_EQ(judgement.verdict, row.verdict) << judgement.reason;
-    EXPECT_NE(judgement.reason.find(row.reason), std::string::npos) << judgement.reason;
+    const Record record = evidence.ToRecord();
+    const Trial trial = JudgeReader(record, record.cases[0], evidence.reader);
+    EXPECT_EQ(trial.verdict(), row.verdict) << trial.judgement.reason;
+    EXPECT_NE(trial.judgement.reason.find(row.reason), std::string::npos) << trial.judgement.reason;
+  }
+}
+
+TEST(Verdict, AgreesWithTheHeadroomAndTheRates) {
+  std::mt19937 random(1);
+  const auto between = [&](double low, double high) {
+    return std::uniform_real_distribution(low, high)(random);
+  };
+  for (int round = 0; round < 2000; ++round) {
+    const Evidence evidence{.au = {between(70, 100)},
+                            .top = {between(20, 50)},
+                            .reader = round % 2 == 0 ? "paged" : "persistent",
+                            .paced_rate = between(10, 35),
+                            .more = {{"first_batch_s", between(0, 9)}}};
+    const Record record = evidence.ToRecord();
+    const Trial trial = JudgeReader(record, record.cases[0], evidence.reader);
+    ASSERT_EQ(trial.verdict(), trial.headroom >= 1 ? Verdict::kGo : Verdict::kNoGo);
+    ASSERT_EQ(trial.headroom >= 1, trial.utilization_percent()->mean >= 90);
+    ASSERT_GE(trial.top_rate->mean, trial.rate->mean);
   }
 }
 
@@ -105,9 +171,32 @@ TEST(Limit, FollowsTheEvidence) {
       {{.cores = 2, .cpu_share = 0.02, .core_wait_ratio = 0, .unfinished = true}, 0.1, kStorage},
       {{.cores = 2, .cpu_share = 0.02, .storage_share = 0.9, .from_memory = true}, 0.5, kUnclear},
       {{.cores = 2, .cpu_share = 0.1, .storage_share = 0.2}, 0.5, kUnclear},
-      {{.cores = 16, .cpu_share = 0.06, .storage_share = 0.1}, 0.5, kCpu},
+      {{.cores = 16, .cpu_share = 0.06, .cores_while_waiting = 1, .storage_share = 0.1}, 0.5, kCpu},
       {{.cpu_share = 0.3, .other_cpu_share = 0.7, .core_wait_ratio = 3}, 0.4, kContention},
       {{.cpu_share = 0.1, .other_read_share = 0.7, .storage_share = 0.9}, 0.4, kContention},
+      // Saturated storage, read by many threads on a busy host.
+      {{.cores = 2,
+        .cpu_share = 0.02,
+        .other_cpu_share = 0.9,
+        .core_wait_ratio = 9,
+        .busiest_thread_share = 0.9,
+        .storage_share = 0.9},
+       0.5,
+       kStorage},
+      // The workers wait for reads, and those for the one thread that makes them.
+      {{.cores = 8, .cpu_share = 0.15, .busiest_thread_share = 0.95, .storage_share = 0.9},
+       0.5,
+       kCpu},
+      {{.cores = 2, .cpu_share = 0.3, .server_cpu_share = 0.6, .storage_share = 0.9}, 0.5, kCpu},
+      {{.cores = 2,
+        .cpu_share = 0.1,
+        .server_cpu_share = 0.1,
+        .other_cpu_share = 0.8,
+        .storage_share = 0.9},
+       0.5,
+       kContention},
+      // More memory would only add workers to cores that are full.
+      {{.cores = 2, .cpu_share = 0.3, .other_cpu_share = 0.65, .memory_share = 0.8}, 0.1, kCpu},
       // A busy host is no excuse where a quiet one would not be enough.
       {{.cpu_share = 0.3, .other_cpu_share = 0.7, .core_wait_ratio = 3, .cores_needed = 3},
        0.1,
@@ -126,88 +215,13 @@ TEST(Wording, FormatsFigures) {
   EXPECT_EQ(FormatFigure(0.04213), "0.0421");
   EXPECT_EQ(FormatFigure(32), "32.0");
   EXPECT_EQ(FormatFigure(9.999), "10.0");
-  EXPECT_EQ(FormatFigure(1234567.4), "1,234,567");
+  EXPECT_EQ(FormatFigure(1234567.4), "1,230,000");
+  EXPECT_EQ(FormatSpread({3, 0.0770, 0.0000577}), "0.0770 ± 0.0001");
+  EXPECT_EQ(FormatSpread({3, 35.56, 0.0000577}), "35.6");
+  EXPECT_EQ(FormatSpread({3, 1234567, 23456}), "1,230,000 ± 20,000");
   EXPECT_EQ(FormatFigure(0), "0");
   EXPECT_EQ(FormatCount(4296, "file"), "4,296 files");
   EXPECT_EQ(FormatList({"a", "b", "c"}), "a, b and c");
-}
-
-using Host = std::function<Probe(uint64_t)>;
-
-/// A host that can feed `rate` accelerators at full utilization.
-Host Feeding(double rate, double cpu_share, uint64_t room = 100000) {
-  return [=](uint64_t count) {
-    if (count > room) {
-      return Probe{count, Probe::Outcome::kNoMemory};
-    }
-    const double au = std::min(100.0, 100 * rate / static_cast<double>(count));
-    return Probe{count, au >= 90 ? Probe::Outcome::kSustained : Probe::Outcome::kMissed, au,
-                 Diagnose(Load{.cpu_share = cpu_share, .storage_share = 0.9}, au / 90)};
-  };
-}
-
-std::vector<Probe> Search(const Host& host, const SearchSettings& settings) {
-  std::vector<Probe> probes;
-  while (const std::optional<uint64_t> next = NextProbe(probes, settings)) {
-    EXPECT_EQ(std::ranges::count(probes, *next, &Probe::accelerators), 0);
-    EXPECT_LE(*next, settings.max_accelerators);
-    probes.push_back(host(*next));
-    if (probes.size() > 60) {
-      ADD_FAILURE() << "the search does not end";
-      break;
-    }
-  }
-  return probes;
-}
-
-Capacity Find(const Host& host, const SearchSettings& settings) {
-  return ConcludeSearch(Search(host, settings), settings);
-}
-
-TEST(Capacity, FindsTheMostFromAnyGuess) {
-  for (uint64_t most = 0; most < 200; ++most) {
-    const double rate = 0.9 * (static_cast<double>(most) + 0.5);
-    // The second host gives no hint of how far off a probe was.
-    const Host cliff = [&](uint64_t count) { return Feeding(count <= most ? 1e6 : 0, 1)(count); };
-    for (const Host& host : {Feeding(rate, 1), cliff}) {
-      for (const uint64_t guess : {0, 1, 7, 40, 5000}) {
-        const Capacity found = Find(host, {90, guess, 256});
-        EXPECT_LE(found.accelerators, most);
-        EXPECT_GE(found.accelerators + (most < 32 ? 0 : most / 16), most) << guess;
-        EXPECT_FALSE(found.at_least);
-      }
-    }
-  }
-}
-
-TEST(Capacity, AGoodGuessTakesFewProbes) {
-  EXPECT_EQ(Search(Feeding(11.2, 1), {90, 12, 256}).size(), 2);
-  EXPECT_LE(Search(Feeding(11.2, 1), {90, 20, 256}).size(), 3);
-  const std::vector<Probe> probes = Search(Feeding(500, 1, 25), {90, 200, 256});
-  EXPECT_EQ(std::ranges::count(probes, Probe::Outcome::kSustained, &Probe::outcome), 1);
-}
-
-TEST(Capacity, NamesTheLimit) {
-  EXPECT_EQ(Find(Feeding(5, 0.95), {90, 5, 64}).limit, Limit::kCpu);
-  EXPECT_EQ(Find(Feeding(5, 0.2), {90, 5, 64}).limit, Limit::kStorage);
-
-  const Capacity memory = Find(Feeding(50, 0.2, 19), {90, 55, 64});
-  EXPECT_EQ(memory.limit, Limit::kMemory);
-  EXPECT_EQ(memory.accelerators, 19);
-  EXPECT_TRUE(memory.at_least);
-
-  const Capacity ceiling = Find(Feeding(500, 0.2), {90, 3, 64});
-  EXPECT_EQ(ceiling.accelerators, 64);
-  EXPECT_TRUE(ceiling.at_least);
-}
-
-TEST(Capacity, CachedPassesAndUnfinishedSearchesClaimNoMore) {
-  std::vector<Probe> probes = {{2, Probe::Outcome::kSustained, 99.0}};
-  EXPECT_EQ(ConcludeSearch(probes, {90, 2, 64}).limit, Limit::kNotFound);
-  probes.push_back({3, Probe::Outcome::kCached, 99.0});
-  const Capacity capacity = ConcludeSearch(probes, {90, 2, 64});
-  EXPECT_EQ(capacity.limit, Limit::kCache);
-  EXPECT_EQ(capacity.accelerators, 2);
 }
 
 }  // namespace

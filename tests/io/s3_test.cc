@@ -11,6 +11,7 @@
 
 #include "base/cancel.h"
 #include "base/fail.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "io/local/posix.h"
 #include "io/s3/s3_endpoint.h"
@@ -233,10 +234,17 @@ TEST(S3Timing, LatenessIsRelativeAndDuplicatesAreRationed) {
   EXPECT_FALSE(timing.IsCrawling(8 * kMiB, 200 * kMillisecond, 8 * kMiB));
   int allowed = 0;
   for (int i = 0; i < 100; ++i) {
-    allowed += timing.MayDuplicate(kMillisecond) ? 1 : 0;
+    allowed += timing.MayDuplicate(kMillisecond, 8 * kMiB) ? 1 : 0;
   }
   EXPECT_EQ(allowed, 8);
-  EXPECT_TRUE(timing.MayDuplicate(1000 * kMillisecond));
+  EXPECT_TRUE(timing.MayDuplicate(1000 * kMillisecond, 8 * kMiB));
+
+  S3Timing saturated(2, 512);
+  saturated.Record({kMillisecond, kMillisecond});
+  saturated.Record({400 * kMillisecond, 400 * kMillisecond, 8 * kMiB, kMillisecond});
+  EXPECT_FALSE(saturated.MayDuplicate(NowNanoseconds(), 8 * kMiB));
+  EXPECT_TRUE(saturated.MayDuplicate(NowNanoseconds(), 256 * kKiB));
+  EXPECT_TRUE(saturated.MayDuplicate(NowNanoseconds() + 5000 * kMillisecond, 8 * kMiB));
 
   S3Timing slow(2, 512);
   slow.Record({8000 * kMillisecond, 8000 * kMillisecond});

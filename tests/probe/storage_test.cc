@@ -83,6 +83,7 @@ TEST(Backend, ReadsAnNfsMountsOwnCounters) {
   ASSERT_TRUE(counters);
   EXPECT_EQ(counters->reads, 11);
   EXPECT_EQ(counters->bytes, 5000);
+  EXPECT_EQ(counters->milliseconds, 10);
   EXPECT_FALSE(ReadDeviceCounters({.file_system = "nfs", .mount_point = "/mnt"}, statistics));
 }
 

@@ -51,24 +51,23 @@ TEST(Document, EscapesEveryBlock) {
 }
 
 TEST(Document, AlignsColumnsForATerminal) {
-  EXPECT_EQ(RenderText({{{"name"}, {"n", true}}, {{"é", "100"}}}), "  name    n\n  é     100\n");
+  EXPECT_EQ(RenderText({Document::Table{{{"name"}, {"n", true}}, {{"é", "100"}}}}),
+            "  name    n\n  é     100\n");
 }
 
 TEST(Svg, PlacesDotsOnALogarithmicAxis) {
-  const std::string svg = DrawSvg(DotChart{
-      .groups = {{.rows = {{.value = 1}, {.value = 10}, {.label = "<x>", .value = 100}}}}});
+  const std::string svg =
+      DrawSvg({.panels = {{.lines = {{"<x>", 0, {{1, 0, true}, {10, 0, true}, {100, 0, true}}}}}}});
   EXPECT_TRUE(Has(svg, R"(<circle cx="104.0")"));
-  EXPECT_TRUE(Has(svg, R"(<circle cx="367.0")"));
-  EXPECT_TRUE(Has(svg, R"(<circle cx="630.0")"));
+  EXPECT_TRUE(Has(svg, R"(<circle cx="366.0")"));
+  EXPECT_TRUE(Has(svg, R"(<circle cx="628.0")"));
   EXPECT_FALSE(Has(svg, "<x>"));
 }
 
 TEST(Svg, LeavesOutWhatCannotBePlotted) {
   for (const double value : {0.0, -1.0, std::numeric_limits<double>::infinity()}) {
-    EXPECT_FALSE(Has(DrawSvg(DotChart{.groups = {{.rows = {{.value = value}}}}}), "<circle"));
     EXPECT_FALSE(
-        Has(DrawSvg(LineChart{.panels = {{.lines = {{.points = {{value, 50}}}}}}, .markers = true}),
-            "<circle"));
+        Has(DrawSvg({.panels = {{.lines = {{.points = {{value, 50, true}}}}}}}), "<circle"));
   }
 }
 

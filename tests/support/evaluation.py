@@ -53,14 +53,14 @@ def measurements(case, kind, reader=None):
 
 def leftovers(cli, log):
     """The folders of generated data that a command named and did not remove."""
-    named = re.findall(r"generating data in (\S+),", log)
+    named = re.findall(r"writing data in (\S+),", log)
     assert named
     return [folder for folder in named if (cli.folder / folder).exists()]
 
 
 def as_if_quiet(results):
     """Without what other work on this host took, which would change verdicts and limits."""
-    for measurement in results["cases"][0]["measurements"]:
+    for measurement in (m for case in results["cases"] for m in case["measurements"]):
         if (run := measurement["result"]) and run["kind"] == "run":
             run["cpu"]["other_s"] = run["time"]["core_wait_s"] = 0
             run["storage"]["kernel_read_bytes"] = None
@@ -71,15 +71,17 @@ def judged(cli, results, **options):
     """What `report` makes of results that a test has changed."""
     (cli.folder / "out").mkdir(exist_ok=True)
     (cli.folder / "out/results.json").write_text(json.dumps(results))
-    return cli.json("report", "out", **options)
+    return cli.json("report", "out", "--force", **options)
 
 
 def set_figures(case, reader, au=None, rate=None):
     if au is not None:
         measurements(case, "training", reader)[0]["result"]["au_percent"] = au
     if rate is not None:
-        rates = measurements(case, "no_compute", reader)[0]["result"]["rates"]
-        rates["sustained"]["samples_per_s_per_accelerator"] = rate
+        for run in measurements(case, "training", reader) + measurements(
+            case, "no_compute", reader
+        ):
+            run["result"]["rates"]["sustained"]["samples_per_s_per_accelerator"] = rate
 
 
 def another_case(results, **changes):

@@ -1,13 +1,17 @@
 """One read-only bucket in memory, for answers that no real server can be made to give."""
 
+import functools
 import hashlib
+import math
 import re
+import time
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
 from support.proxy import Proxy, Response, refusal
 
 
+@functools.lru_cache(maxsize=64)
 def etag(content):
     return f'"{hashlib.sha1(content).hexdigest()}"'
 
@@ -61,3 +65,22 @@ class MockS3(Proxy):
             + "</ListBucketResult>"
         )
         return Response(200, text.encode())
+
+
+class LimitedS3(MockS3):
+    """Storage of known speed: it serves reads one after another, at so many bytes or reads a second."""
+
+    def __init__(self, folder, bytes_per_s=math.inf, reads_per_s=math.inf):
+        files = (path for path in folder.rglob("*") if path.is_file())
+        super().__init__({f"data/{path.relative_to(folder)}": path.read_bytes() for path in files})
+        self.bytes_per_s, self.reads_per_s = bytes_per_s, reads_per_s
+        self.free_at = 0
+
+    def ask_upstream(self, request):
+        response = super().ask_upstream(request)
+        if request.kind == "GET":
+            cost_s = max(len(response.body) / self.bytes_per_s, 1 / self.reads_per_s)
+            with self.lock:
+                self.free_at = done_at = max(self.free_at, time.monotonic()) + cost_s
+            time.sleep(max(0, done_at - time.monotonic()))
+        return response

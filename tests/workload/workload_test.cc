@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "base/fail.h"
-#include "common/files.h"
 #include "common/text.h"
 
 namespace pqfeed {
@@ -14,7 +14,7 @@ namespace {
 
 Workload FromYaml(const std::string& text) {
   const std::string path = Cat(::testing::TempDir(), "workload-", getpid(), ".yaml");
-  WriteFileAtomically(path, text);
+  std::ofstream(path) << text;
   const std::shared_ptr<void> removal(nullptr, [&](void*) { std::filesystem::remove(path); });
   return LoadWorkload(path);
 }
@@ -67,7 +67,7 @@ TEST(Workload, KnowsDliosWaysToAskForDirectIo) {
 TEST(Workload, ReadsHydrasDumpAndMerges) {
   const Workload workload = FromYaml(
       "hydra: {base: &base {batch_size: 3, read_threads: 5}}\n"
-      "workload: {data_reader: {batch_size: 4, <<: *base}, train: {epochs: ~}}");
+      "workload: {data_reader: {batch_size: 4, <<: *base}, train: ~}");
   EXPECT_EQ(workload.batch_size, 4);
   EXPECT_EQ(workload.read_threads, 5);
   EXPECT_TRUE(workload.warnings.empty());

@@ -69,6 +69,7 @@ class VerifyCommand final : public ComparisonCommand<VerifyPlan> {
                 plan_.samples, 1, UINT64_MAX);
     flags.Count("--slow-samples", "The same for handle and reopen (default: a few seconds' worth)",
                 plan_.slow_samples, 1, UINT64_MAX);
+    flags.Seconds("--runtime", "Compare each reader for about this long at most", plan_.runtime_s);
   }
 
   int Compare() override {

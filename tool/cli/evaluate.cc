@@ -14,10 +14,12 @@ namespace {
 void RefuseFlagsBesidePlan() {
   std::vector<std::string> words =
       WithoutFlags(ProgramArguments(), {"--plan", "-o", "--output", "--markdown", "--data-dir"});
-  std::erase_if(words,
-                [](const std::string& word) { return word == "--json" || word == "--require-go"; });
+  std::erase_if(words, [](const std::string& word) {
+    return word == "--json" || word == "--require-go" || word == "--force";
+  });
   if (words.size() > 1) {
-    Fail(ErrorKind::kUsage, "--plan goes only with -o, --markdown, --data-dir, --json and ",
+    Fail(ErrorKind::kUsage,
+         "--plan goes only with -o, --markdown, --data-dir, --force, --json and ",
          "--require-go; all else belongs in the plan's arguments");
   }
 }
@@ -38,18 +40,15 @@ class EvaluateCommand final : public Command {
       return RunPlanFile(plan_, folder_, evaluation_.data_folder(), report_flags_, ranks);
     }
     evaluation_.Prepare(ProgramArguments(), folder_, ranks);
+    evaluation_.Open(report_flags_, ranks);
+    SayExpected(evaluation_.ExpectedSeconds(), ranks);
+    evaluation_.Run(ranks);
+    const Assessment assessment({evaluation_.record()});
     if (ranks.rank() == 0) {
-      report_flags_.Check();
-    }
-    evaluation_.Run(report_flags_.markdown, ranks);
-
-    const Assessment assessment(evaluation_.record());
-    const Subject subject({{"", &assessment}});
-    if (ranks.rank() == 0) {
-      report_flags_.Print(subject, evaluation_.folder());
+      report_flags_.Print(assessment, evaluation_.folder());
     }
     ranks.Barrier();  // once a rank has left after an interrupt, mpirun ends the others
-    return evaluation_.record().complete ? report_flags_.ExitStatus(subject) : kExitInterrupted;
+    return evaluation_.record().complete ? report_flags_.ExitStatus(assessment) : kExitInterrupted;
   }
 
  private:

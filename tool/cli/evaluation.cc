@@ -1,19 +1,19 @@
 #include "cli/evaluation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <set>
 
 #include "base/fail.h"
 #include "common/text.h"
-#include "evaluate/evaluation_folder.h"
 #include "evaluate/evaluator.h"
 #include "evaluate/results_file.h"
 #include "evaluate/s3_server.h"
+#include "evaluate/schedule.h"
 #include "evaluate/wording.h"
 #include "io/store.h"
 #include "job/progress.h"
-#include "report/report.h"
 
 namespace pqfeed {
 namespace {
@@ -23,7 +23,7 @@ std::vector<std::string> ArgumentsToReproduce(const std::vector<std::string>& ty
   std::vector<std::string> words =
       WithoutSecrets(WithoutFlags(typed, {"-o", "--output", "--markdown"}));
   std::erase_if(words, [](const std::string& word) {
-    return word == "--json" || word == "--require-go" || word == "--keep-data";
+    return word == "--json" || word == "--require-go" || word == "--keep-data" || word == "--force";
   });
   return words;
 }
@@ -49,7 +49,7 @@ void FailIfNothingFits(const Record& record) {
   for (const Case& measured : record.cases) {
     refusal = refusal.empty() ? measured.obstacle : refusal;
     for (const Measurement& measurement : measured.measurements) {
-      if (measurement.task.kind != Task::Kind::kTraining) {
+      if (measurement.task.repeat == 0) {
         continue;
       }
       if (measurement.status != Measurement::Status::kNoMemory) {
@@ -66,7 +66,8 @@ void FailIfNothingFits(const Record& record) {
 void Evaluation::Declare(Flags& flags) {
   workload_flags_.Declare(flags,
                           "Datasets to evaluate, one for each backend (default: generate one)");
-  flags.Custom("--backends", "disk,direct,tmpfs,s3", "Generate data on these backends",
+  flags.Custom("--backends", "disk,direct,tmpfs,s3",
+               "Also measure on these, with generated data or a sample of DATA",
                [this](const std::string& text) {
                  for (const std::string& name : Split(text, ',')) {
                    settings_.backends.push_back(ParsePlace(Trim(name)));
@@ -77,6 +78,11 @@ void Evaluation::Declare(Flags& flags) {
                settings_.distant_s3);
   DeclareReaders(flags, "--readers,--reader", "Readers (default: reopen,persistent,paged,raw)",
                  settings_.readers);
+  flags.Custom("--demand", "RATE", "What each accelerator takes, like 2000samples/s or 500MB/s",
+               [this](const std::string& text) { settings_.demand = ParseDemand(text); });
+  flags.Custom(
+      "--runtime", "SECONDS", "The length of each run at that pace (default: up to 20)",
+      [this](const std::string& text) { settings_.runtime_s = ParseNumber(text, 0.1, 1e7); });
   flags.Count("--accelerators", "Accelerators per process (default 1)", settings_.accelerators, 1,
               kMostAccelerators);
   flags.Count("--repeat", "Runs of each reader, interleaved; above 1, a warm-up comes first",
@@ -85,15 +91,16 @@ void Evaluation::Declare(Flags& flags) {
               "Runs of each reader with no compute time, if more than --repeat",
               settings_.top_rate_repeats, 1, 1000);
   flags.Switch("--no-warm-up", "Leave out the warm-up of --repeat", settings_.skip_warm_up);
-  flags.Count("--verify-samples", "Verify this many samples (default: those of 20 GB)",
+  flags.Count("--verify-samples", "Verify this many samples (default: for half of the runtime)",
               settings_.verify_samples);
   flags.Switch("--no-microbench", "Leave out the microbenchmark", settings_.skip_microbench);
-  flags.Seconds(
-      "--time-limit",
-      "Stop a measurement after this long (default: three times the compute time, at least 70)",
-      settings_.time_limit_s);
-  flags.Seconds("--min-time", "Measure each top rate over at least this long (default 3)",
-                settings_.min_time_s);
+  flags.Seconds("--time-limit",
+                "Stop a measurement after this long (default: once it is far past its runtime)",
+                settings_.time_limit_s);
+  flags.Custom(
+      "--min-time", "SECONDS",
+      "Measure each top rate over this long (default: a quarter of the runtime)",
+      [this](const std::string& text) { settings_.min_time_s = ParseNumber(text, 0, 1e7); });
   flags.Custom("--sweep", "KEY=V1,V2", "Evaluate with each value; several give all combinations",
                [this](const std::string& text) { settings_.sweeps.push_back(ParseSweep(text)); });
   DeclareReaders(flags, "--sweep-readers",
@@ -114,6 +121,7 @@ void Evaluation::Declare(Flags& flags) {
 void Evaluation::CompleteSettings(Collective& ranks) {
   settings_.data = workload_flags_.paths();
   settings_.workload = workload_flags_.Load(ranks, settings_.data.empty() ? "flux_b200" : "");
+  settings_.named_workload = workload_flags_.named();
   if (settings_.data.empty() && settings_.backends.empty() &&
       settings_.workload.overridden.contains("dataset.data_folder")) {
     settings_.data = {settings_.workload.DataPath()};
@@ -167,27 +175,57 @@ void Evaluation::Prepare(const std::vector<std::string>& arguments, const std::s
   }
 }
 
-void Evaluation::Run(const std::string& markdown, Collective& ranks) {
-  const EvaluationFolder folder(folder_, ranks);
-  folder_ = folder.path();
-  record_ = folder.Resume(record_, ranks);
+std::vector<std::string> Evaluation::Inputs() const {
+  std::vector<std::string> inputs = settings_.data;
+  inputs.push_back(settings_.workload.source);
+  return inputs;
+}
+
+void Evaluation::Open(ReportFlags report, Collective& ranks) {
+  report_ = std::move(report);
+  std::ranges::copy(Inputs(), std::back_inserter(report_.outputs.inputs));
+  folder_ = opened_.emplace(folder_, ranks).path();
   if (settings_.data_folder.empty()) {
     settings_.data_folder = folder_;
   }
+  const std::optional<Record> saved = opened_->Saved(record_, report_.outputs.force, ranks);
+  record_ = saved.value_or(ParseRecord(Unpack(ranks.Broadcast(Pack(RecordJson(record_))))));
+  if (ranks.rank() == 0) {
+    const Assessment assessment({record_});
+    report_.Reserve(folder_, saved ? &assessment : nullptr, false);
+    if (saved) {
+      Say(saved->complete
+              ? Cat(folder_, " holds this evaluation, finished, so nothing is measured ",
+                    "again; for new figures choose another -o")
+              : "resuming " + folder_);
+    }
+  }
+}
+
+double Evaluation::ExpectedSeconds() const {
+  return record_.complete ? 0 : SecondsFrom(0, {}, settings_, plans_, record_);
+}
+
+void Evaluation::Run(Collective& ranks) {
   const auto save = [&] {
     if (ranks.rank() == 0) {
-      const Assessment assessment(record_);
-      folder.Save(assessment);
-      WriteReport(Subject({{"", &assessment}}), folder_, markdown, true);
+      report_.Write(Assessment({record_}), folder_, true);
     }
   };
   if (!record_.complete) {
     save();
-    Evaluate(settings_, plans_, folder.token(), record_, save, ranks);
+    Evaluate(settings_, plans_, opened_->token(), record_, save, ranks);
   }
   save();
   if (record_.complete) {
     FailIfNothingFits(record_);
+  }
+}
+
+void SayExpected(double seconds, const Collective& ranks) {
+  if (ranks.rank() == 0 && seconds > 0) {
+    Say(Cat("this should take about ",
+            FormatDuration(seconds > 60 ? std::round(seconds / 10) * 10 : seconds)));
   }
 }
 

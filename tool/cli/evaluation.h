@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/report_flags.h"
 #include "cli/shared_flags.h"
-#include "evaluate/plan.h"
+#include "evaluate/cases.h"
+#include "evaluate/evaluation_folder.h"
 
 namespace pqfeed {
 
@@ -19,12 +21,17 @@ class Evaluation {
   /// and `folder` is for the results, or empty for a new one.
   void Prepare(const std::vector<std::string>& arguments, const std::string& folder,
                Collective& ranks);
+  /// Takes the folder, and what it holds of this evaluation.
+  void Open(ReportFlags report, Collective& ranks);
+  double ExpectedSeconds() const;
   /// Measures what the folder lacks, and saves the results and the report after each measurement.
-  void Run(const std::string& markdown, Collective& ranks);
+  void Run(Collective& ranks);
 
   /// As it stands, also after Run has thrown.
   const Record& record() const { return record_; }
   const std::string& folder() const { return folder_; }
+  /// The files that it reads.
+  std::vector<std::string> Inputs() const;
   /// --data-dir.
   std::string& data_folder() { return settings_.data_folder; }
 
@@ -35,8 +42,12 @@ class Evaluation {
   EvaluationSettings settings_;
   bool capacity_ = false;
   std::string folder_;
+  std::optional<EvaluationFolder> opened_;
+  ReportFlags report_;
   std::vector<CasePlan> plans_;
   Record record_;
 };
+
+void SayExpected(double seconds, const Collective& ranks);
 
 }  // namespace pqfeed

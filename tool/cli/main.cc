@@ -75,7 +75,7 @@ int Main(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   const int status = pqfeed::Main({argv + 1, argv + argc});
-  if (status == pqfeed::kExitInterrupted) {
+  if (status == pqfeed::kExitInterrupted || pqfeed::threads_abandoned) {
     std::fflush(nullptr);
     _exit(status);  // static destructors must not run under threads that are still at work
   }

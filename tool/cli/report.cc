@@ -1,4 +1,4 @@
-#include "report/report.h"
+
 
 #include <deque>
 #include <filesystem>
@@ -8,23 +8,17 @@
 #include "cli/command.h"
 #include "cli/report_flags.h"
 #include "common/files.h"
-#include "evaluate/evaluation_folder.h"
 #include "evaluate/results_file.h"
-#include "report/plan_page.h"
 
 namespace pqfeed {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path FolderOf(const std::string& path) {
-  return fs::is_directory(path) ? fs::path(path) : fs::absolute(path).parent_path();
-}
-
 class ReportCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
-    flags.Words("DIR", "Folders that `evaluate -o` or `run -o` wrote", paths_);
+    flags.Words("DIR", "Folders that `evaluate -o`, `run -o` or DLIO wrote", paths_);
     flags.Text("-o,--output", "DIR",
                "Folder for the report (default: DIR itself, or for several a new one in "
                "pqfeed-results/)",
@@ -36,67 +30,53 @@ class ReportCommand final : public Command {
     if (paths_.empty()) {
       Fail(ErrorKind::kUsage, "DIR is missing: give a folder that `evaluate` or `run` wrote");
     }
-    if (paths_.size() == 1 && HoldsPlan(paths_.front())) {
-      return RenderPlan(paths_.front(), ranks);
-    }
-    std::deque<Record> records;
-    std::deque<Assessment> assessments;
-    std::vector<Source> sources;
-    sources.reserve(paths_.size());
-    for (const std::string& path : paths_) {
-      sources.push_back({path, &assessments.emplace_back(records.emplace_back(LoadRecord(path)))});
-    }
-    const Subject subject(sources);
+    const std::unique_ptr<Assessment> assessment = Load();
+    ChooseFolder(*assessment, ranks);
     if (ranks.rank() == 0) {
-      Write(subject);
-      report_flags_.Print(subject, folder_);
+      report_flags_.Write(*assessment, folder_, assessment->plan().has_value());
+      report_flags_.Print(*assessment, folder_);
     }
-    return report_flags_.ExitStatus(subject);
+    return report_flags_.ExitStatus(*assessment);
   }
 
  private:
-  /// A page's JSON gives that page again, unless -o or --markdown says where else to write.
-  int RenderPlan(const std::string& path, Collective& ranks) {
-    const PlanFile plan = LoadPlan(path);
-    const PlanAssessment assessment(plan);
-    std::string& markdown = report_flags_.markdown;
-    if (fs::is_directory(path) || fs::path(path).filename() == kEvaluationFileName) {
-      folder_ = folder_.empty() ? FolderOf(path).string() : folder_;
-    } else if (folder_.empty() && markdown.empty()) {
-      markdown = fs::path(path).replace_extension(".md");
-    }
-    if (ranks.rank() == 0) {
-      report_flags_.Check();
-      CheckPlanPage(markdown);
-      if (!folder_.empty()) {
-        MakeOutputFolder(folder_);
-        if (!HoldsPlan(folder_) || !fs::equivalent(folder_, FolderOf(path))) {
-          RequireNoResults(folder_);
-        }
-        WritePlanFolder(assessment, folder_);
+  std::unique_ptr<Assessment> Load() {
+    std::vector<Record> records;
+    for (const std::string& path : paths_) {
+      std::unique_ptr<Assessment> one =
+          LoadResults(report_flags_.outputs.inputs.emplace_back(FindResults(path)));
+      if (paths_.size() == 1) {
+        return one;
       }
-      if (!markdown.empty()) {
-        WritePlanPage(assessment, markdown);
+      for (Record record : one->records()) {
+        record.name = one->plan() ? Cat(path, ": ", record.name) : path;
+        records.push_back(std::move(record));
       }
-      report_flags_.Print(assessment, folder_.empty() ? markdown : folder_ + "/report.md");
     }
-    return report_flags_.ExitStatus(assessment);
+    return std::make_unique<Assessment>(std::move(records));
   }
 
-  void Write(const Subject& subject) {
-    const bool alone = paths_.size() == 1;
-    report_flags_.Check();
+  void ChooseFolder(const Assessment& assessment, const Collective& ranks) {
+    if (ranks.rank() != 0) {
+      return;
+    }
+    const fs::path file = report_flags_.outputs.inputs.front();
+    std::string& markdown = report_flags_.markdown;
+    if (folder_.empty() && assessment.plan() && file.filename() != kEvaluationFileName) {
+      // A page's JSON gives that page again.
+      markdown = markdown.empty() ? fs::path(file).replace_extension(".md").string() : markdown;
+      return;
+    }
     if (folder_.empty()) {
-      folder_ = alone ? FolderOf(paths_.front()).string() : NewResultsFolder("report");
+      folder_ = paths_.size() > 1 ? NewResultsFolder("report")
+                                  : (file.has_parent_path() ? file.parent_path().string() : ".");
     }
     MakeOutputFolder(folder_);
-    const fs::path results = fs::path(folder_) / kEvaluationFileName;
-    const bool in_place = alone && fs::equivalent(folder_, FolderOf(paths_.front()));
-    if (!in_place && fs::exists(results)) {
+    const std::string results = fs::path(folder_) / kEvaluationFileName;
+    if (fs::exists(results) && (paths_.size() > 1 || !report_flags_.outputs.IsInput(results))) {
       Fail(ErrorKind::kUsage, folder_, " holds an evaluation, whose report would be lost; choose ",
            "another -o");
     }
-    WriteReport(subject, folder_, report_flags_.markdown, in_place && fs::exists(results));
   }
 
   std::vector<std::string> paths_;

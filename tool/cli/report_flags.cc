@@ -1,69 +1,76 @@
 #include "cli/report_flags.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "cli/shared_flags.h"
 #include "common/files.h"
 #include "common/text.h"
 #include "evaluate/results_file.h"
-#include "report/plan_page.h"
 #include "report/report.h"
 
 namespace pqfeed {
+namespace {
+
+void PrepareMarkdown(const std::string& markdown) {
+  if (!markdown.empty()) {
+    MakeOutputFolder(std::filesystem::absolute(markdown).parent_path());
+  }
+}
+
+}  // namespace
 
 void ReportFlags::Declare(Flags& flags) {
-  flags.Text("--markdown", "FILE",
-             "Also write the Markdown here, with links to the report's folder", markdown);
+  flags.Custom("--markdown", "FILE",
+               "Also write the Markdown here, with links to the report's folder",
+               [this](const std::string& path) {
+                 if (!Lower(path).ends_with(".md")) {
+                   Fail(ErrorKind::kUsage, "'", path, "' does not end in .md");
+                 }
+                 markdown = path;
+               });
   flags.Switch("--require-go", "Exit with 3 unless the verdict is GO", require_go);
+  DeclareForceFlag(flags, outputs);
   DeclareJsonFlag(flags, json);
 }
 
-void ReportFlags::Check() const {
-  if (markdown.empty()) {
-    return;
+void ReportFlags::Reserve(const std::string& folder, const Assessment* saved, bool for_plan) {
+  PrepareMarkdown(markdown);
+  if (saved != nullptr) {
+    outputs.Adopt(ReportFiles(*saved, folder, markdown, true));
+    outputs.Adopt(std::filesystem::path(folder) / kEvaluationFileName);
   }
-  if (!Lower(markdown).ends_with(".md")) {
-    Fail(ErrorKind::kUsage, "--markdown: '", markdown, "' does not end in .md");
-  }
-  MakeOutputFolder(std::filesystem::absolute(markdown).parent_path());
-}
-
-void ReportFlags::Print(const Subject& subject, const std::string& folder) const {
-  if (!json) {
-    const std::filesystem::path place(folder);
-    std::cout << RenderSummary(subject) << "\nReport: " << OneLine((place / "report.md").string())
-              << " and report.html\n";
-    return;
-  }
-  Json results = Json::array();
-  for (const Source& source : subject.sources()) {
-    results.push_back(EvaluationJson(*source.assessment));
-  }
-  PrintJson(results.size() == 1 ? results.front() : results);
-}
-
-void ReportFlags::Print(const PlanAssessment& plan, const std::string& page) const {
-  if (json) {
-    PrintJson(PlanResultsJson(plan));
-  } else {
-    std::cout << RenderPlanSummary(plan) << "\nReport: " << OneLine(page) << "\n";
+  for (const std::string& path : ReportPaths(folder, markdown, for_plan)) {
+    outputs.Check(path);
   }
 }
 
-int ReportFlags::ExitStatus(const PlanAssessment& plan) const {
-  const bool go = plan.overall().answer.judgement.verdict == Verdict::kGo;
-  return require_go && !go ? kExitNotGo : kExitDone;
-}
-
-int ReportFlags::ExitStatus(const Subject& subject) const {
-  const bool go = std::ranges::all_of(subject.sources(), [](const Source& source) {
-    return source.assessment->overall().judgement.verdict == Verdict::kGo;
+void ReportFlags::Write(const Assessment& assessment, const std::string& folder, bool save) {
+  PrepareMarkdown(markdown);
+  const std::string results = std::filesystem::path(folder) / kEvaluationFileName;
+  Files files = ReportFiles(assessment, folder, markdown, save || outputs.IsInput(results));
+  // Results that are rendered again stay as they were saved.
+  std::erase_if(files, [&](const auto& file) {
+    return file.first.ends_with(".json") && outputs.IsInput(file.first);
   });
-  return require_go && !go ? kExitNotGo : kExitDone;
+  outputs.Write(files);
+}
+
+void ReportFlags::Print(const Assessment& assessment, const std::string& folder) const {
+  if (json) {
+    PrintJson(ResultsJson(assessment));
+    return;
+  }
+  const std::string page = std::filesystem::path(folder) / "report.md";
+  std::cout << RenderSummary(assessment)
+            << "\nReport: " << OneLine(folder.empty() ? markdown : page + " and report.html")
+            << "\n";
+}
+
+int ReportFlags::ExitStatus(const Assessment& assessment) const {
+  return require_go && assessment.overall().judgement.verdict != Verdict::kGo ? kExitNotGo
+                                                                              : kExitDone;
 }
 
 }  // namespace pqfeed

@@ -1,9 +1,12 @@
 #include "run/run.h"
 
 #include <csignal>
+#include <filesystem>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <regex>
 
+#include "base/fail.h"
 #include "cli/shared_flags.h"
 #include "cli/summaries.h"
 #include "common/files.h"
@@ -33,7 +36,12 @@ class RunCommand final : public Command {
                  plan_.digest_structure);
     flags.Seconds("--min-time", "Repeat the epochs until they have taken this long",
                   plan_.min_time_s);
+    flags.Seconds("--runtime", "Take only as many steps as fill about this long", plan_.runtime_s);
+    flags.Seconds("--time-limit",
+                  "Stop in mid-epoch after this long (default: only if far past --runtime)",
+                  plan_.time_limit_s);
     DeclareOutputFlag(flags, folder_);
+    DeclareForceFlag(flags, plan_.outputs);
     DeclareJsonFlag(flags, json_);
   }
 
@@ -41,18 +49,22 @@ class RunCommand final : public Command {
     plan_.workload = input_.Load(ranks);
     plan_.data = input_.OnePath(plan_.workload);
     plan_.keep_step_times = !folder_.empty();
+    plan_.outputs.inputs = {plan_.workload.source, plan_.data};
+    if (plan_.runtime_s > 0 && plan_.time_limit_s == 0) {
+      plan_.time_limit_s = DefaultTimeLimit(plan_.workload, plan_.runtime_s + plan_.min_time_s);
+    }
     if (!folder_.empty()) {
       MakeOutputFolder(folder_);
+      CheckFolder();
     }
     const RunMeasurements run = MeasureRun(plan_, ranks);
     const Json result = RunResult(run);
     std::signal(SIGPIPE, SIG_IGN);  // a closed pipe must not cost the files
     const auto save = [&] {
-      if (ranks.rank() == 0) {
-        Save(result);
-      }
       if (!folder_.empty()) {
-        WriteDlioFiles(run, result, ranks.rank(), folder_);
+        SaveFolder(run, result, ranks);
+      } else if (ranks.rank() == 0 && (!json_ || OutputMayBeLost(result))) {
+        SaveUnasked(result);
       }
     };
     // The output comes first, so that a full disk does not lose the figures. After Ctrl-C, though,
@@ -67,13 +79,14 @@ class RunCommand final : public Command {
       save();
     }
     ranks.Barrier();  // mpirun ends all ranks once one has left after an interrupt
-    return run.complete ? kExitDone : kExitInterrupted;
+    return run.complete || run.timed_out ? kExitDone : kExitInterrupted;
   }
 
  private:
   /// Ctrl-C also ends whoever reads standard output: mpirun, or the rest of a pipeline.
   static bool OutputMayBeLost(const Json& result) {
-    return !result.at("complete").get<bool>() && Parent::Get() == nullptr;
+    return result.at("complete") == false && result.at("timed_out") == false &&
+           Parent::Get() == nullptr;
   }
 
   void Print(const Json& result) const {
@@ -83,17 +96,53 @@ class RunCommand final : public Command {
     std::cout << (json_ ? "" : metrics) << std::flush;
   }
 
-  void Save(const Json& result) const {
-    if (!folder_.empty()) {
-      WriteFileAtomically(folder_ + "/result.json", DumpJson(result));
-    } else if (!json_ || OutputMayBeLost(result)) {
-      try {
-        const std::string path = NewResultsFolder("run") + "/result.json";
-        WriteFileAtomically(path, DumpJson(result));
-        Say("Saved " + path);
-      } catch (const Error& error) {
-        Warn(error.what());  // nobody asked for the file
+  static bool IsResultName(const std::filesystem::path& path) {
+    static const std::regex names(R"((result|summary|\d+_output|\d+_per_epoch_stats)\.json)");
+    return std::regex_match(path.filename().string(), names);
+  }
+
+  /// Those of an earlier run, which must not mix with ours even where the names differ.
+  std::vector<std::string> EarlierResults() const {
+    std::vector<std::string> paths;
+    for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
+      if (IsResultName(entry.path())) {
+        plan_.outputs.Check(paths.emplace_back(entry.path()));
       }
+    }
+    return paths;
+  }
+
+  void CheckFolder() const {
+    EarlierResults();
+    if (std::filesystem::exists(folder_ + "/results.json")) {
+      Fail(ErrorKind::kUsage, folder_, " holds an evaluation; choose another -o");
+    }
+    if (IsResultName(plan_.digests)) {
+      Fail(ErrorKind::kUsage, "--digests: ", plan_.digests, " is named like the results of -o");
+    }
+  }
+
+  void SaveFolder(const RunMeasurements& run, const Json& result, Collective& ranks) {
+    if (ranks.placement().host_rank == 0) {
+      for (const std::string& path : EarlierResults()) {
+        std::filesystem::remove(path);
+      }
+    }
+    ranks.Barrier();
+    Files files = DlioFiles(run, result, ranks.rank(), folder_);
+    if (ranks.rank() == 0) {
+      files[folder_ + "/result.json"] = DumpJson(result);
+    }
+    plan_.outputs.Write(files);
+  }
+
+  static void SaveUnasked(const Json& result) {
+    try {
+      const std::string path = NewResultsFolder("run") + "/result.json";
+      Outputs().Write({{path, DumpJson(result)}});
+      Say("Saved " + path);
+    } catch (const Error& error) {
+      Warn(error.what());
     }
   }
 

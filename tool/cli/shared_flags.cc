@@ -54,11 +54,12 @@ std::vector<std::string> WorkloadFlags::overrides() const {
   return overrides;
 }
 
-Workload WorkloadFlags::Load(const Collective& ranks, const std::string& default_source) const {
+Workload WorkloadFlags::Load(const Collective& ranks, const std::string& default_source) {
   const Parent* parent = Parent::Get();
   const bool inherited = parent != nullptr && !parent->workload().empty() && source_.empty();
   Workload workload = inherited ? DeserializeWorkload(parent->workload())
                                 : LoadWorkload(source_.empty() ? default_source : source_);
+  named_ = workload;
   for (const std::string& word : overrides()) {
     ApplyOverride(workload, word);
   }
@@ -133,6 +134,10 @@ void DeclareJsonFlag(Flags& flags, bool& json) {
 void DeclareOutputFlag(Flags& flags, std::string& folder) {
   flags.Text("-o,--output", "DIR", "Folder for the results (default: a new one in pqfeed-results/)",
              folder);
+}
+
+void DeclareForceFlag(Flags& flags, Outputs& outputs) {
+  flags.Switch("--force", "Replace files that are in the way, but never an input", outputs.force);
 }
 
 void PrintJson(const Json& result) {

@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "common/json.h"
+#include "common/outputs.h"
 #include "job/collective.h"
 #include "workload/read_settings.h"
 #include "workload/workload.h"
@@ -23,13 +24,16 @@ class WorkloadFlags {
   std::vector<std::string> overrides() const;
   /// Rank 0 prints the warnings. In a child process, starts from the parent's workload.
   /// `default_source` stands in for a missing -w.
-  Workload Load(const Collective& ranks, const std::string& default_source = "") const;
+  Workload Load(const Collective& ranks, const std::string& default_source = "");
+  /// The same without the overrides, once it is loaded.
+  const Workload& named() const { return named_; }
   /// The one DATA or, where a workload was named and DATA was not, its folder. Throws kUsage.
   std::string OnePath(const Workload& workload) const;
 
  private:
   std::string source_;
   std::vector<std::string> words_;
+  Workload named_;
 };
 
 /// --decode.
@@ -44,6 +48,8 @@ void DeclareReadFlags(Flags& flags, ReadSettings& settings);
 void DeclareJsonFlag(Flags& flags, bool& json);
 /// -o. See NewResultsFolder for the default.
 void DeclareOutputFlag(Flags& flags, std::string& folder);
+
+void DeclareForceFlag(Flags& flags, Outputs& outputs);
 
 /// On standard output.
 /// Write nothing to standard error afterwards: mpirun would mix the two streams.

@@ -9,6 +9,8 @@
 #include "base/units.h"
 #include "cli/shared_flags.h"
 #include "common/text.h"
+#include "evaluate/limit.h"
+#include "evaluate/wording.h"
 #include "job/progress.h"
 
 namespace pqfeed {
@@ -50,7 +52,11 @@ std::string Row(std::string_view label, const Pieces&... pieces) {
 std::string Heading(const std::string& title, const Json& result) {
   const Json& backend = result["backend"];
   const Json& place = backend[backend["kind"] == "s3" ? "endpoint" : "device"];
-  return Cat(title, result["complete"] ? "" : " (INCOMPLETE: interrupted)", "\n",
+  return Cat(title,
+             result["complete"]                 ? ""
+             : result.value("timed_out", false) ? " (INCOMPLETE: stopped at the time limit)"
+                                                : " (INCOMPLETE: interrupted)",
+             "\n",
              Row("data", Text(result["data"]), ": ", Text(result["dataset"]["rows"]), " rows in ",
                  Counted(result["dataset"]["files"], "file"), ", groups of up to ",
                  Text(result["dataset"]["row_group_rows"])),
@@ -83,7 +89,9 @@ std::string StorageRows(const Json& result) {
       Row("kernel read", Bytes(result["storage"]["kernel_read_bytes"])) +
       Row("device", device.is_null() ? kMissing
                                      : Cat(Bytes(device["bytes"]), ", ", Fixed(device["iops"], 0),
-                                           " IOPS of ", Bytes(device["mean_request_bytes"])));
+                                           " IOPS of ", Bytes(device["mean_request_bytes"]), ", ",
+                                           Time(device["mean_latency_s"]), " each, queue depth ",
+                                           Fixed(device["queue_depth"], 2)));
   std::vector<std::string> requests;
   for (const auto& [kind, count] : io["requests"].items()) {
     requests.push_back(Cat(Text(count), " ", kind));
@@ -91,13 +99,15 @@ std::string StorageRows(const Json& result) {
   return requests.empty() ? rows : rows + Row("S3 requests", Join(requests, ", "));
 }
 
-std::string LatencyRows(const Json& latency) {
+std::string LatencyRows(const Json& result) {
   constexpr std::string_view kCells = "{:>9}{:>10}{:>10}{:>10}{:>10}";
   std::string rows = Row("latency", fmt::format(kCells, "p50", "p90", "p99", "p99.9", "max"));
-  for (const auto& [name, own] : latency.items()) {
-    rows +=
-        Row("  " + name, fmt::format(kCells, Time(own["p50_s"]), Time(own["p90_s"]),
-                                     Time(own["p99_s"]), Time(own["p999_s"]), Time(own["max_s"])));
+  for (const auto& [name, own] : result["latency"].items()) {
+    // Most of those only copy from the page cache.
+    const bool calls = name == "request" && result["backend"]["io_mode"] == "buffered";
+    rows += Row("  " + (calls ? "read call" : name),
+                fmt::format(kCells, Time(own["p50_s"]), Time(own["p90_s"]), Time(own["p99_s"]),
+                            Time(own["p999_s"]), Time(own["max_s"])));
   }
   return rows;
 }
@@ -134,9 +144,17 @@ std::string GainRow(std::string_view label, const Json& gain, bool with_re_read 
 
 std::string RunSummary(const Json& result) {
   const Json& time = result["time"];
+  const Json& cpu = result["cpu"];
+  const double other = cpu["other_s"].is_null()
+                           ? 0
+                           : cpu["other_s"].get<double>() / cpu["available_cores"].get<double>() /
+                                 result["wall_s"].get<double>();
   return Cat(
       Heading(Cat("Run with ", Text(result["reader"]), result["cached"] == true ? " (CACHED)" : "",
-                  result["too_short"] ? " (TOO SHORT to measure)" : ""),
+                  result["too_short"] ? " (TOO SHORT to measure)" : "",
+                  other >= kNotableShare
+                      ? Cat(" (BUSY HOST: other work took ", FormatShare(other), " of the cores)")
+                      : ""),
               result),
       Row("work", Counted(result["accelerators"], "accelerator"), ", ",
           Counted(result["steps"], "step"), ", ", Text(result["samples"]), " samples (",
@@ -157,7 +175,7 @@ std::string RunSummary(const Json& result) {
           " misses"),
       Row("memory", "peak ", Bytes(result["peak_rss_bytes"]), " of ",
           Bytes(result["memory"]["limit_bytes"])),
-      result["ranks"] == 1 ? "" : HostRows(result["hosts"]), LatencyRows(result["latency"]));
+      result["ranks"] == 1 ? "" : HostRows(result["hosts"]), LatencyRows(result));
 }
 
 std::string VerifySummary(const Json& result) {

@@ -67,12 +67,6 @@ void AtomicFile::FailToWrite() const {
   Fail(ErrorKind::kIo, path_, ": cannot write: ", std::strerror(errno));
 }
 
-void WriteFileAtomically(const std::string& path, std::string_view content) {
-  AtomicFile file(path);
-  file.Append(content);
-  file.Commit();
-}
-
 std::string ReadSmallFile(const std::string& path, uint64_t max_bytes) {
   std::ifstream file(path, std::ios::binary);
   std::string content;

@@ -26,8 +26,6 @@ class AtomicFile {
   int descriptor_ = -1;
 };
 
-void WriteFileAtomically(const std::string& path, std::string_view content);
-
 /// Throws kNotFound or kIo, and kUsage for a file of more than `max_bytes`.
 std::string ReadSmallFile(const std::string& path, uint64_t max_bytes);
 

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "base/units.h"
+#include "common/files.h"
 
 namespace pqfeed {
 
@@ -21,11 +23,18 @@ std::string DumpCompactJson(const Json& object) {
 
 Json ParseJson(const std::string& text, const std::string& source) {
   try {
-    return Json::parse(text);
+    return Json::parse(text, [&](int depth, Json::parse_event_t, const Json&) {
+      if (constexpr int kMostDepth = 32; depth > kMostDepth) {
+        Corrupt(source, ": nested more than ", kMostDepth, " deep");
+      }
+      return true;
+    });
   } catch (const Json::exception& error) {
-    Corrupt(source, ": not valid JSON: ", error.what());
+    Corrupt(source, ": damaged, or not JSON: ", error.what());
   }
 }
+
+Json ReadJsonFile(const std::string& path) { return ParseJson(ReadSmallFile(path, kGiB), path); }
 
 std::string Pack(const Json& value) {
   std::string bytes;

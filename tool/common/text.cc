@@ -1,11 +1,13 @@
 #include "common/text.h"
 
 #include <fmt/format.h>
+#include <wordexp.h>
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -24,6 +26,11 @@ std::optional<Number> ReadWhole(std::string_view text) {
   const auto parsed =
       std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), end, number);
   return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+bool IsPlainInShell(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+         std::string_view("_-+=.,/:@%").find(letter) != std::string_view::npos;
 }
 
 size_t EditDistance(std::string_view a, std::string_view b) {
@@ -85,11 +92,7 @@ std::string OneLine(std::string_view text) {
 }
 
 std::string ShellQuote(std::string_view word) {
-  const auto is_plain = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-           std::string_view("_-+=.,/:@%").find(letter) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) {
+  if (!word.empty() && std::ranges::all_of(word, IsPlainInShell)) {
     return std::string(word);
   }
   return Cat("'", Join(Split(word, '\''), "'\\''"), "'");
@@ -99,6 +102,48 @@ std::string ShellCommand(const std::vector<std::string>& words) {
   std::vector<std::string> quoted(words.size());
   std::ranges::transform(words, quoted.begin(), ShellQuote);
   return Join(quoted, " ");
+}
+
+std::string ExpandHome(const std::string& path) {
+  const std::string prefix = path.substr(0, path.find('/'));
+  wordexp_t expanded{};
+  if (!prefix.starts_with('~') || !std::ranges::all_of(prefix.substr(1), IsPlainInShell) ||
+      wordexp(prefix.c_str(), &expanded, WRDE_NOCMD) != 0) {
+    return path;
+  }
+  const std::string home = expanded.we_wordc == 1 ? expanded.we_wordv[0] : prefix;
+  wordfree(&expanded);
+  return home + path.substr(prefix.size());
+}
+
+std::vector<std::string> ShellWords(std::string_view text) {
+  std::vector<std::string> words;
+  const auto is_space = [&](size_t i) { return Trim(text.substr(i, 1)).empty(); };
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (is_space(i) || text.substr(i, 2) == "\\\n") {
+      continue;
+    }
+    const bool at_home = text[i] == '~';
+    std::string word;
+    char quote = 0;
+    for (; i < text.size() && (quote != 0 || !is_space(i)); ++i) {
+      const bool escapes = text[i] == '\\' && i + 1 < text.size() && quote != '\'' &&
+                           (quote == 0 || std::strchr("\"\\$`\n", text[i + 1]) != nullptr);
+      if (escapes) {
+        word.append(text[i + 1] == '\n' ? 0 : 1, text[i + 1]);
+        ++i;
+      } else if (quote != 0 ? text[i] == quote : text[i] == '"' || text[i] == '\'') {
+        quote = quote != 0 ? '\0' : text[i];
+      } else {
+        word += text[i];
+      }
+    }
+    if (quote != 0) {
+      Fail(ErrorKind::kUsage, "a ", std::string(1, quote), " is not closed");
+    }
+    words.push_back(at_home ? ExpandHome(word) : word);
+  }
+  return words;
 }
 
 uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most) {

@@ -1,1 +1,1 @@
-pqfeed_layer(evaluate COLD PUBLIC pqfeed_run PRIVATE ${XXHASH_LIBRARY} yaml-cpp::yaml-cpp)
+pqfeed_layer(evaluate COLD PUBLIC pqfeed_run PRIVATE ${XXHASH_LIBRARY})

@@ -1,116 +1,100 @@
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "evaluate/capacity.h"
-#include "evaluate/figures.h"
 #include "evaluate/record.h"
 #include "evaluate/verdict.h"
 
 namespace pqfeed {
 
-/// What feeding one accelerator at full utilization takes, scaled from a run's costs per sample.
-struct Needs {
-  double cores = 0;
-  double memory_bytes = 0;
-  double storage_bytes_per_s = 0;
-  /// Our own requests.
-  double iops = 0;
-  double request_bytes = 0;
-  /// The same as the storage saw them, where that is known.
-  std::optional<double> storage_iops;
-  std::optional<double> storage_request_bytes;
+/// One reader on one case. After a capacity search, its headroom is the search's.
+struct Outcome : Trial {
+  /// The counts that the search has judged, this one first.
+  std::vector<Trial> trials;
+  std::optional<Capacity> capacity;
+
+  /// The largest count that passed; null if none did.
+  const Trial* at_capacity() const;
 };
 
-/// One reader's figures on one case. Rates are samples/s per accelerator.
-struct ReaderSummary {
-  ReaderKind reader = ReaderKind::kPaged;
-  Evidence evidence;
-  Judgement judgement;
-  /// With compute time, over DLIO's window.
-  std::optional<Spread> training_rate;
-  /// With no compute time, over the whole run. For a reader so slow that it never waits for the
-  /// accelerator no such run is made, and this is the rate of its run with compute time.
-  std::optional<Spread> top_rate;
-  bool top_rate_from_training = false;
-  /// The time that the top rate was measured over, in one run.
-  double top_rate_s = 0;
-  /// Its relative deviation: between repeats, or else within the run.
-  std::optional<double> top_rate_noise;
-  std::optional<Spread> cpu_s_per_gb;
-  /// The last run with compute time or, failing that, without.
-  std::optional<RunFigures> run;
-  std::optional<Needs> needs;
+/// The record must outlive it.
+Outcome AssessReader(const Record& record, const Case& measured, const std::string& reader);
 
-  /// The top rate as a multiple of the pass rate; 0 if it is not known.
-  double headroom() const;
-};
+using Outcomes = std::vector<const Outcome*>;
 
-struct CapacitySummary {
-  ReaderKind reader = ReaderKind::kPaged;
-  /// Counts are per process.
-  std::vector<Probe> probes;
-  Capacity capacity;
-  /// Per accelerator, in the largest run that was sustained.
-  std::optional<Needs> needs;
-  bool reread = false;
-};
-
-struct CaseSummary {
-  const Case* measured = nullptr;
-  std::optional<VerifyFigures> verify;
-  std::vector<ReaderSummary> readers;
-  std::vector<CapacitySummary> capacities;
-
-  const ReaderSummary* Find(ReaderKind reader) const;
-  /// The decoding reader with the best verdict, then the most headroom; null if none was run.
-  const ReaderSummary* Best() const;
-};
-
-/// The answer to one of the two questions, from the layout's worst backend.
+/// The answer to one of the two questions, from the worst backend.
 struct Answer {
-  const CaseSummary* where = nullptr;
-  /// Null if no reader that answers the question was run.
-  const ReaderSummary* who = nullptr;
+  /// Where no reader that answers the question was run, another one on that backend.
+  const Outcome* who = nullptr;
+  bool was_run = false;
   Judgement judgement;
 };
 
-struct LayoutSummary {
-  std::string layout;
+/// Some cases that are judged together: a layout or, in a plan, a workload with one size of row
+/// group.
+struct Group {
+  Outcomes outcomes;
   Answer handle_fix;
   Answer format;
+
+  const Case& first() const { return *outcomes.front()->measured; }
 };
 
-/// All that follows from a record, which must outlive it. Its parts point at one another.
+/// The installation that a plan's page scales its figures to.
+struct Projection {
+  uint64_t accelerators_per_host = 8;
+  uint64_t hosts = 1;
+  /// Of the first evaluation's workload; 0 if the plan does not say.
+  uint64_t dataset_bytes = 0;
+};
+
+/// What a plan adds to its evaluations.
+struct PlanHeader {
+  std::string title;
+  /// The author's remarks, such as what was left out.
+  std::vector<std::string> notes;
+  Projection projection;
+  /// The words after "pqfeed" that ran it.
+  std::vector<std::string> arguments;
+};
+
+/// One record, several side by side or a plan's, with all that follows from them.
 class Assessment {
  public:
-  explicit Assessment(const Record& record);
+  explicit Assessment(std::vector<Record> records, std::optional<PlanHeader> plan = std::nullopt);
   Assessment(const Assessment&) = delete;
   Assessment& operator=(const Assessment&) = delete;
 
-  const Record& record() const { return record_; }
-  const std::vector<CaseSummary>& cases() const { return cases_; }
+  const std::vector<Record>& records() const { return records_; }
+  const std::optional<PlanHeader>& plan() const { return plan_; }
+  /// Records that were not made together have no common verdict to give.
+  bool side_by_side() const { return !plan_ && records_.size() > 1; }
+  const std::deque<Outcome>& outcomes() const { return outcomes_; }
   /// The first is the base layout.
-  const std::vector<LayoutSummary>& layouts() const { return layouts_; }
-  /// The format's answer on the base layout, unless readers disagreed on any.
+  const std::vector<Group>& groups() const { return groups_; }
+  /// The format's worst answer on the base layouts or, in a plan, for the first workload, unless
+  /// readers disagreed anywhere.
   const Answer& overall() const { return overall_; }
 
  private:
-  const Record& record_;
-  std::vector<CaseSummary> cases_;
-  std::vector<LayoutSummary> layouts_;
+  const std::vector<Record> records_;
+  const std::optional<PlanHeader> plan_;
+  std::deque<Outcome> outcomes_;
+  std::vector<Group> groups_;
   Answer overall_;
 };
 
-/// What verification found, also if it ran out of time after comparing some samples.
-std::optional<VerifyFigures> VerificationOf(const Case& measured);
+/// Those with the same key, in the order first met.
+std::vector<Outcomes> Partition(const Outcomes& outcomes,
+                                const std::function<std::string(const Outcome&)>& key);
 
-/// Whether a run with compute time shows a reader so far behind that one without would add nothing.
-bool FarBehind(const Measurement& training, const Target& target);
-
-ReaderSummary SummarizeReader(const Record& record, const Case& measured, ReaderKind reader);
-CapacitySummary SummarizeCapacity(const Record& record, const Case& measured, ReaderKind reader);
+/// What feeding one accelerator at full utilization takes, scaled from a run's costs per sample,
+/// with the keys of `needs` in results.json; null if that is not known.
+Json NeedsOf(const Trial& trial);
 
 }  // namespace pqfeed

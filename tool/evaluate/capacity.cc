@@ -1,101 +1,88 @@
 #include "evaluate/capacity.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
+#include "base/fail.h"
 #include "evaluate/wording.h"
 
 namespace pqfeed {
 namespace {
 
-/// Above this AU a reader is idle some of the time, and its rate says nothing about its limit.
-constexpr double kUnsaturatedAu = 97;
-
+/// The smallest count that did not pass, and the largest below it that did.
 struct Bracket {
-  /// The largest probe that was sustained below `above`, and the smallest that was not.
-  const Probe* below = nullptr;
-  const Probe* above = nullptr;
+  const Trial* below = nullptr;
+  const Trial* above = nullptr;
 
-  uint64_t sustained() const { return below != nullptr ? below->accelerators : 0; }
+  explicit Bracket(std::span<const Trial> trials) {
+    for (const Trial& trial : trials) {
+      if (trial.judgement.verdict != Verdict::kGo && trial.accelerators < high(UINT64_MAX)) {
+        above = &trial;
+      }
+    }
+    for (const Trial& trial : trials) {
+      if (trial.accelerators > low() && trial.accelerators < high(UINT64_MAX)) {
+        below = &trial;
+      }
+    }
+  }
+
+  uint64_t low() const { return below != nullptr ? below->accelerators : 0; }
+  uint64_t high(uint64_t if_none) const { return above != nullptr ? above->accelerators : if_none; }
 };
 
-Bracket BracketOf(std::span<const Probe> probes) {
-  Bracket bracket;
-  for (const Probe& probe : probes) {
-    if (probe.outcome != Probe::Outcome::kSustained &&
-        (bracket.above == nullptr || probe.accelerators < bracket.above->accelerators)) {
-      bracket.above = &probe;
-    }
-  }
-  for (const Probe& probe : probes) {
-    if (probe.outcome == Probe::Outcome::kSustained && probe.accelerators > bracket.sustained() &&
-        (bracket.above == nullptr || probe.accelerators < bracket.above->accelerators)) {
-      bracket.below = &probe;
-    }
-  }
-  return bracket;
-}
-
-/// A saturated reader delivers the same total whatever the count, so AU falls in proportion.
-std::optional<uint64_t> Extrapolate(const Probe& probe, double threshold) {
-  if (!probe.au_percent || *probe.au_percent > kUnsaturatedAu ||
-      probe.outcome == Probe::Outcome::kCached) {
-    return std::nullopt;
-  }
-  return static_cast<uint64_t>(static_cast<double>(probe.accelerators) * *probe.au_percent /
-                               threshold);
+/// A saturated reader delivers the same total whatever the count, so this is where it should end.
+double AcceleratorsServed(const Trial& trial) {
+  return trial.headroom * static_cast<double>(trial.accelerators);
 }
 
 }  // namespace
 
-std::optional<uint64_t> NextProbe(std::span<const Probe> probes, const SearchSettings& settings) {
-  const Bracket bracket = BracketOf(probes);
-  const uint64_t low = bracket.sustained();
-  const uint64_t high =
-      bracket.above != nullptr ? bracket.above->accelerators : settings.max_accelerators + 1;
-  const uint64_t resolution = bracket.above != nullptr ? std::max<uint64_t>(1, low / 16) : 1;
-  if (high <= low + resolution) {
+std::optional<uint64_t> NextCount(std::span<const Trial> trials, uint64_t max_accelerators) {
+  const Bracket bracket(trials);
+  const uint64_t low = bracket.low();
+  const uint64_t high = std::min(bracket.high(UINT64_MAX), max_accelerators + 1);
+  // A refusal takes no time, unlike a run, and says only what the budget is.
+  if (bracket.above != nullptr && bracket.above->judgement.limit == Limit::kMemory &&
+      bracket.above->judgement.verdict != Verdict::kNoGo) {
+    const uint64_t next = high - std::max<uint64_t>(1, high / 16);
+    return next > low ? std::optional(next) : std::nullopt;
+  }
+  if (high <= low + 1) {
     return std::nullopt;
   }
-  uint64_t next = bracket.above != nullptr ? (low + high) / 2 : low + (low + 1) / 2;
   // Estimates that have not closed the bracket in a few tries give way to bisection.
-  const bool estimating = probes.size() < 6;
-  if (settings.guess > low && settings.guess < high && probes.size() < 2) {
-    next = settings.guess;
-  } else if (bracket.above == nullptr && settings.guess > settings.max_accelerators) {
-    next = settings.max_accelerators;
-  } else if (bracket.above != nullptr && bracket.above->outcome == Probe::Outcome::kNoMemory) {
-    next = high - std::max<uint64_t>(1, high / 17);  // a refusal takes no time, unlike a run
-  } else if (estimating && !probes.empty()) {
-    next = Extrapolate(probes.back(), settings.au_threshold_percent).value_or(next);
+  double next = bracket.above != nullptr ? (low + high) / 2 : low + (low + 1) / 2;
+  if (trials.size() < 5 && trials.back().headroom > 0) {
+    next = AcceleratorsServed(trials.back());
   }
-  return std::clamp(next, low + resolution, std::max(low + resolution, high - resolution));
+  return std::clamp<double>(next, low + 1, high - 1);
 }
 
-Capacity ConcludeSearch(std::span<const Probe> probes, const SearchSettings& settings) {
-  const Bracket bracket = BracketOf(probes);
-  const uint64_t sustained = bracket.sustained();
-  if (NextProbe(probes, settings)) {
-    return {sustained, true, Limit::kNotFound, "The search was not finished."};
+Capacity ConcludeSearch(std::span<const Trial> trials, uint64_t max_accelerators) {
+  const Bracket bracket(trials);
+  Capacity capacity{.accelerators = bracket.low()};
+  for (const Trial& trial : trials) {
+    if (trial.accelerators <= bracket.low()) {
+      capacity.headroom = std::max(capacity.headroom, AcceleratorsServed(trial));
+    }
   }
+  const bool finished = !NextCount(trials, max_accelerators);
   if (bracket.above == nullptr) {
-    return {sustained, true, Limit::kNotFound, "The search stopped at --max-accelerators."};
+    capacity.evidence =
+        finished ? "The search stopped at --max-accelerators." : "The search was not finished.";
+    return capacity;
   }
-  const Probe& above = *bracket.above;
-  if (above.outcome == Probe::Outcome::kNoMemory) {
-    return {sustained, true, Limit::kMemory,
-            fmt::format("The batches of {} do not fit the memory budget.", above.accelerators)};
+  const Trial& above = *bracket.above;
+  const bool failed = above.judgement.verdict == Verdict::kNoGo;
+  capacity.at_least = !failed || !finished;
+  capacity.limit = above.judgement.limit;
+  capacity.evidence =
+      Cat("With ", FormatCount(above.accelerators, "accelerator"), ": ", above.judgement.reason);
+  if (failed) {
+    const double served = std::max<double>(AcceleratorsServed(above), bracket.low());
+    capacity.headroom = bracket.below != nullptr ? std::min(capacity.headroom, served) : served;
   }
-  if (above.outcome == Probe::Outcome::kCached) {
-    return {sustained, true, Limit::kCache,
-            fmt::format("With {} the pass was cached, so it does not count.", above.accelerators)};
-  }
-  return {sustained, above.cause.limit == Limit::kContention, above.cause.limit,
-          fmt::format("With {}, {}. {}", FormatCount(above.accelerators, "accelerator"),
-                      above.au_percent ? "utilization was " + FormatAu(*above.au_percent)
-                                       : "time ran out before the second step",
-                      Describe(above.cause))};
+  return capacity;
 }
 
 }  // namespace pqfeed

@@ -5,48 +5,27 @@
 #include <span>
 #include <string>
 
-#include "evaluate/limit.h"
+#include "evaluate/verdict.h"
 
 namespace pqfeed {
 
-/// One trial of a reader with some number of accelerators per process.
-struct Probe {
-  enum class Outcome {
-    kSustained,
-    kMissed,
-    kNoMemory,
-    /// It reached the threshold, but with a cache's help.
-    kCached,
-  };
-
-  uint64_t accelerators = 0;
-  Outcome outcome = Outcome::kMissed;
-  std::optional<double> au_percent;
-  /// For one that missed.
-  Cause cause;
-};
-
-struct SearchSettings {
-  double au_threshold_percent = 0;
-  /// Where to look first.
-  uint64_t guess = 1;
-  uint64_t max_accelerators = 1;
-};
-
-/// The count to try next, or nothing once the answer is known: exactly below 32 accelerators, and
-/// to within a sixteenth above that.
-std::optional<uint64_t> NextProbe(std::span<const Probe> probes, const SearchSettings& settings);
+/// The count of accelerators per process to try next, or nothing once the answer is known. `trials`
+/// are in the order made.
+std::optional<uint64_t> NextCount(std::span<const Trial> trials, uint64_t max_accelerators);
 
 struct Capacity {
-  /// The most that were sustained; 0 if none were.
+  /// The most that passed, per process; 0 if none did.
   uint64_t accelerators = 0;
   /// The search ended without the reader falling behind for a fault of its own.
   bool at_least = true;
   Limit limit = Limit::kNotFound;
   /// What shows that limit.
   std::string evidence;
+  /// The pass rates that it delivers in all: at least `accelerators`, and under a count that
+  /// failed.
+  double headroom = 0;
 };
 
-Capacity ConcludeSearch(std::span<const Probe> probes, const SearchSettings& settings);
+Capacity ConcludeSearch(std::span<const Trial> trials, uint64_t max_accelerators);
 
 }  // namespace pqfeed

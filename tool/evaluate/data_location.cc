@@ -51,7 +51,7 @@ DataLocation::DataLocation(Place place, const std::string& name, const Evaluatio
     MakeOwnFolder(data_);
     const bool kept = settings.keep_data && (place == Place::kDisk || place == Place::kDirect);
     folder_.path = kept ? "" : data_;
-    Say(Cat("generating data in ", data_,
+    Say(Cat("writing data in ", data_,
             kept ? ", where it will stay" : ", to be removed after use"));
   }
   if (place != Place::kS3) {

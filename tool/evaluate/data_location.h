@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "evaluate/plan.h"
+#include "evaluate/cases.h"
 #include "evaluate/s3_server.h"
 #include "job/collective.h"
 

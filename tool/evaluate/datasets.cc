@@ -8,29 +8,51 @@
 #include "workload/dataset_spec.h"
 
 namespace pqfeed {
+namespace {
 
-std::string Datasets::Generate(const CasePlan& plan,
-                               const std::function<void(double)>& on_progress) {
+void WriteSample(const CasePlan& plan, const DataLocation& location,
+                 const std::function<void()>& on_progress, Collective& ranks) {
+  if (ranks.rank() == 0) {
+    RewriteOptions options = plan.rewrite;
+    Workload connected = plan.workload;
+    location.Connect(connected);
+    options.s3 = connected.s3;
+    options.on_progress = [&](uint64_t, uint64_t) { on_progress(); };
+    RewriteDataset(plan.source, location.data(), options);
+  }
+  ranks.Barrier();
+}
+
+}  // namespace
+
+std::string Datasets::Generate(const CasePlan& plan, const std::function<void()>& on_progress) {
   // The readers may take half of the memory, and the rest of the system needs some.
   const uint64_t room = UsableMemoryBytes() / 5 * 2;
   const uint64_t bytes = plan.blank.dataset.stored_bytes;
   if (plan.place == Place::kTmpfs && ranks_.Any(bytes > room)) {
     return Cat("the dataset is ", FormatBytes(bytes), ", and tmpfs may take ", FormatBytes(room),
-               "; ", SizeThatFits(plan.workload, room));
+               plan.source.empty() ? "; " + SizeThatFits(plan.workload, room) : "");
   }
   auto location = std::make_unique<DataLocation>(
       plan.place, "pqfeed-data-" + DigestOf(token_ + plan.dataset_name), settings_, ranks_);
-  Workload workload = plan.workload;
-  location->Connect(workload);
-  std::vector<std::string> words = ReadSettings{.memory_bytes = plan.read.memory_bytes}.Arguments();
-  words.insert(words.begin(), "generate");
-  words.push_back(location->data());
-  const ChildResult result = RunChild(words, {SerializeWorkload(workload), 0, on_progress}, ranks_);
-  if (result.status == ChildResult::Status::kOutOfMemory) {
-    return result.error;
-  }
-  if (result.status != ChildResult::Status::kDone) {
-    Fail(result.error_kind, result.error);
+  if (plan.source.empty()) {
+    Workload workload = plan.workload;
+    location->Connect(workload);
+    std::vector<std::string> words =
+        ReadSettings{.memory_bytes = plan.read.memory_bytes}.Arguments();
+    words.insert(words.begin(), "generate");
+    words.push_back(location->data());
+    const ChildResult result = RunChild(
+        words, {SerializeWorkload(workload), 0, [&](std::optional<double>) { on_progress(); }},
+        ranks_);
+    if (result.status == ChildResult::Status::kOutOfMemory) {
+      return result.error;
+    }
+    if (result.status != ChildResult::Status::kDone) {
+      Fail(result.error_kind, result.error);
+    }
+  } else {
+    WriteSample(plan, *location, on_progress, ranks_);
   }
   if (plan.blank.storage.distant) {
     location->MoveServerAway(ranks_);
@@ -40,12 +62,12 @@ std::string Datasets::Generate(const CasePlan& plan,
 }
 
 std::optional<ReadyCase> Datasets::Prepare(const CasePlan& plan, Case& measured,
-                                           const std::function<void(double)>& on_progress) {
-  ReadyCase ready{&measured, plan.workload, plan.read, measured.backend};
+                                           const std::function<void()>& on_progress) {
+  ReadyCase ready{&measured, plan.workload, plan.read, measured.backend, plan.open_s};
   if (plan.place != Place::kGiven) {
     if (!locations_.contains(plan.dataset_name)) {
       if (const std::string why = Generate(plan, on_progress); !why.empty()) {
-        measured.obstacle = "Did not fit in memory: " + why + ".";
+        measured.obstacle = "The data did not fit in memory: " + why + ".";
         return std::nullopt;
       }
     }

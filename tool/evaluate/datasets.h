@@ -11,7 +11,7 @@
 
 namespace pqfeed {
 
-/// Generates an evaluation's datasets when they are first needed, and owns them until they are
+/// Makes an evaluation's datasets when they are first needed, and owns them until they are
 /// released. Every rank makes the same calls.
 class Datasets {
  public:
@@ -22,12 +22,13 @@ class Datasets {
   /// Makes the case's data ready, and describes it in `measured`. Where it does not fit in memory,
   /// sets the obstacle there instead and returns nothing.
   std::optional<ReadyCase> Prepare(const CasePlan& plan, Case& measured,
-                                   const std::function<void(double)>& on_progress);
+                                   const std::function<void()>& on_progress);
+
   void Release(const std::string& name);
 
  private:
   /// Returns why it does not fit in memory; empty if it was made.
-  std::string Generate(const CasePlan& plan, const std::function<void(double)>& on_progress);
+  std::string Generate(const CasePlan& plan, const std::function<void()>& on_progress);
 
   const EvaluationSettings& settings_;
   const std::string token_;

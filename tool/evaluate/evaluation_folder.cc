@@ -11,20 +11,10 @@
 #include "base/fail.h"
 #include "common/files.h"
 #include "evaluate/results_file.h"
-#include "evaluate/wording.h"
-#include "job/progress.h"
 
 namespace pqfeed {
 
 namespace fs = std::filesystem;
-
-void RequireNoResults(const std::string& folder) {
-  for (const char* name : {"report.md", "report.html", "results.csv", kEvaluationFileName}) {
-    if (fs::exists(fs::path(folder) / name)) {
-      Fail(ErrorKind::kUsage, folder, " holds a ", name, " that would be lost; choose another -o");
-    }
-  }
-}
 
 EvaluationFolder::EvaluationFolder(const std::string& path, Collective& ranks) {
   if (ranks.rank() == 0) {
@@ -48,43 +38,28 @@ EvaluationFolder::~EvaluationFolder() {
   }
 }
 
-Record EvaluationFolder::Saved(const Record& fresh) const {
-  const fs::path results = fs::path(path_) / kEvaluationFileName;
-  if (!fs::exists(results)) {
-    RequireNoResults(path_);
-    return fresh;
+std::optional<Record> EvaluationFolder::Saved(const Record& fresh, bool force,
+                                              Collective& ranks) const {
+  const fs::path file = fs::path(path_) / kEvaluationFileName;
+  Json saved;
+  if (ranks.rank() == 0 && fs::exists(file)) {
+    try {
+      saved = RecordJson(LoadResults(file)->records().front());
+    } catch (const Error&) {
+      saved = {{"identity", ""}};  // not ours
+    }
+    if (saved.at("identity") != fresh.identity) {
+      if (!force) {
+        Fail(ErrorKind::kUsage, file.string(),
+             " holds a different evaluation (other settings, data, ",
+             "machine or version), which would be lost; choose another -o, or replace it with "
+             "--force");
+      }
+      saved = nullptr;
+    }
   }
-  Record saved = LoadRecord(results);
-  if (saved.identity != fresh.identity) {
-    Fail(ErrorKind::kUsage, path_, " holds a different evaluation (other settings, data, machine ",
-         "or version); choose another -o, or remove it");
-  }
-  return saved;
-}
-
-Record EvaluationFolder::Peek(const Record& fresh, Collective& ranks) const {
-  return ParseRecord(
-      Unpack(ranks.Broadcast(ranks.rank() == 0 ? Pack(RecordJson(Saved(fresh))) : "")));
-}
-
-Record EvaluationFolder::Resume(const Record& fresh, Collective& ranks) const {
-  Record saved = Peek(fresh, ranks);
-  size_t measurements = 0;
-  for (const Case& measured : saved.cases) {
-    measurements += measured.measurements.size();
-  }
-  if (ranks.rank() == 0 && fs::exists(fs::path(path_) / kEvaluationFileName)) {
-    Say(saved.complete
-            ? Cat(path_, " holds this evaluation, finished, so nothing is measured again; ",
-                  "for new figures choose another -o")
-            : Cat("resuming ", path_, " after ", FormatCount(measurements, "measurement")));
-  }
-  return saved;
-}
-
-void EvaluationFolder::Save(const Assessment& assessment) const {
-  WriteFileAtomically(fs::path(path_) / kEvaluationFileName,
-                      DumpCompactJson(EvaluationJson(assessment)));
+  saved = Unpack(ranks.Broadcast(Pack(saved)));
+  return saved.is_null() ? std::nullopt : std::optional(ParseRecord(saved));
 }
 
 }  // namespace pqfeed

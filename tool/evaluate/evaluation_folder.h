@@ -2,13 +2,10 @@
 
 #include <string>
 
-#include "evaluate/assessment.h"
+#include "evaluate/record.h"
 #include "job/collective.h"
 
 namespace pqfeed {
-
-/// Throws kUsage if the folder holds a report or results.
-void RequireNoResults(const std::string& folder);
 
 /// The folder that an evaluation saves to. Every rank makes one; only rank 0's touches the folder,
 /// and keeps other evaluations out of it for as long as it lives.
@@ -24,17 +21,11 @@ class EvaluationFolder {
   /// The same for this folder whenever it is used, and for no other.
   const std::string& token() const { return token_; }
 
-  /// What the folder holds of the evaluation that `fresh` begins, or else rank 0's `fresh`.
-  /// Throws kUsage if it holds other results, which would be lost.
-  Record Peek(const Record& fresh, Collective& ranks) const;
-  /// The same, and says what was found.
-  Record Resume(const Record& fresh, Collective& ranks) const;
-  /// For rank 0.
-  void Save(const Assessment& assessment) const;
+  /// What the folder holds of the evaluation that `fresh` begins; empty if nothing. Throws kUsage
+  /// if it holds other results, unless those may be replaced.
+  std::optional<Record> Saved(const Record& fresh, bool force, Collective& ranks) const;
 
  private:
-  Record Saved(const Record& fresh) const;
-
   std::string path_;
   std::string token_;
   int lock_ = -1;

@@ -1,12 +1,15 @@
 #include "evaluate/evaluator.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/cancel.h"
+#include "base/clock.h"
 #include "base/fail.h"
-#include "evaluate/assessment.h"
+#include "common/statistics.h"
 #include "evaluate/datasets.h"
 #include "evaluate/measure.h"
+#include "evaluate/schedule.h"
 #include "evaluate/wording.h"
 #include "job/interrupt.h"
 #include "job/progress.h"
@@ -17,66 +20,33 @@ namespace {
 using Kind = Task::Kind;
 using Status = Measurement::Status;
 
-constexpr uint64_t kHarnessAccelerators = 256;
-
-/// A case's tasks, the readers interleaved. A kProbe stands for a reader's whole search.
-std::vector<Task> TasksOf(const EvaluationSettings& settings, const Record& record, size_t index) {
-  const Case& measured = record.cases[index];
-  std::vector<Task> tasks = {{Kind::kVerify}};
-  if (measured.layout == record.cases.front().layout && !settings.skip_microbench) {
-    tasks.push_back({Kind::kMicrobench});
-  }
-  const uint64_t rounds = std::max(record.repeats, settings.top_rate_repeats);
-  for (uint64_t repeat = record.warmed_up() ? 0 : 1; repeat <= rounds; ++repeat) {
-    for (const ReaderKind reader : measured.readers) {
-      if (repeat <= record.repeats) {
-        tasks.push_back(
-            {repeat == 0 ? Kind::kWarmUp : Kind::kTraining, reader, repeat, record.accelerators});
-      }
-      if (repeat > 0) {
-        tasks.push_back({Kind::kNoCompute, reader, repeat, record.accelerators});
-      }
-    }
-  }
-  for (const ReaderKind reader : measured.capacity_readers) {
-    tasks.push_back({Kind::kProbe, reader});
-  }
-  if (index == 0 && !measured.capacity_readers.empty()) {
-    tasks.push_back({Kind::kHarness, ReaderKind::kNull, 0, kHarnessAccelerators});
-  }
-  return tasks;
-}
-
 std::string Describe(const Task& task, const Case& measured, uint64_t repeats) {
-  std::string text = Cat(measured.backend, measured.layout.empty() ? "" : ", ", measured.layout);
-  if (task.kind == Kind::kVerify || task.kind == Kind::kMicrobench) {
-    return Cat(text, ": ", Name(task.kind));
+  const std::string where =
+      Cat(measured.backend, measured.layout.empty() ? "" : ", ", measured.layout, ": ");
+  if (!task.is_run()) {
+    return where + (task.kind == Kind::kVerify ? "verify" : "microbench");
   }
-  text += Cat(": ", Name(task.reader));
-  if (task.kind == Kind::kProbe || task.kind == Kind::kHarness) {
-    return text + " with " + FormatCount(task.accelerators, "accelerator");
-  }
-  if (task.kind == Kind::kWarmUp) {
-    return text + ", warm-up";
-  }
-  return Cat(text, task.kind == Kind::kNoCompute ? " with no compute time" : "",
-             repeats > 1 ? Cat(", run ", task.repeat, " of ", repeats) : "");
+  return Cat(where, task.reader,
+             task.is_probe() || task.kind == Kind::kHarness
+                 ? ", " + FormatCount(task.accelerators, "accelerator")
+                 : "",
+             task.kind == Kind::kWarmUp ? ", warm-up" : "",
+             task.is_paced() ? "" : " with no compute time",
+             repeats > 1 && task.repeat > 0 ? Cat(", run ", task.repeat, " of ", repeats) : "");
 }
 
-std::string Outcome(const Measurement& measurement) {
+std::string Describe(const Measurement& measurement) {
   if (measurement.status != Status::kDone) {
     return measurement.error;
   }
-  if (measurement.task.kind == Kind::kMicrobench) {
-    return "done";
+  if (measurement.At("/match") == false) {
+    return measurement.At("/mismatch/message");
   }
-  if (measurement.task.kind == Kind::kVerify) {
-    const VerifyFigures verify = ReadVerify(*measurement.result);
-    return verify.same ? "the readers agree" : verify.difference;
+  if (!measurement.task.is_run()) {
+    return measurement.task.kind == Kind::kVerify ? "the readers agree" : "done";
   }
-  const RunFigures run = ReadRun(*measurement.result);
-  return run.au_percent ? "utilization " + FormatAu(*run.au_percent)
-                        : FormatFigure(run.sustained_rate.value_or(0)) + " samples/s";
+  return FormatFigure(measurement.Number("/rates/sustained/samples_per_s_per_accelerator")) +
+         " samples/s, start-up included";
 }
 
 class Evaluator {
@@ -90,19 +60,17 @@ class Evaluator {
         save_(save),
         ranks_(ranks),
         datasets_(settings, token, ranks),
-        progress_("evaluate", TotalWork(), ranks.rank() == 0) {}
+        progress_("evaluate", 0, ranks.rank() == 0) {}
 
   void Run() {
     for (index_ = 0; index_ < plans_.size(); ++index_) {
       ready_.reset();
       for (const Task& task : TasksOf(settings_, record_, index_)) {
-        const uint64_t work = Work(index_, task);
         if (task.kind == Kind::kProbe) {
-          Search(task.reader, work);
-        } else if (Wanted(task)) {
-          Do(task, work);
+          Search(task.reader);
+        } else if (Wanted(task, record_, measured())) {
+          Do(task);
         }
-        done_ += work;
       }
       const std::string& name = plan().dataset_name;
       if (std::none_of(plans_.begin() + index_ + 1, plans_.end(),
@@ -116,118 +84,62 @@ class Evaluator {
   const CasePlan& plan() const { return plans_[index_]; }
   Case& measured() { return record_.cases[index_]; }
 
-  /// A guess at a task's milliseconds, for the progress bar.
-  uint64_t Work(size_t index, const Task& task) const {
-    const Case& of = record_.cases[index];
-    if (of.Find(task) != nullptr) {
-      return 0;
-    }
-    const double nominal_s = NominalSeconds(task, plans_[index].blank, plans_[index].workload,
-                                            record_.total_accelerators());
-    const bool slow = task.reader == ReaderKind::kReopen || task.reader == ReaderKind::kHandle;
-    double share = slow || task.kind == Kind::kProbe ? 3 : 1;
-    if (task.kind == Kind::kNoCompute) {
-      share = 0.2;
-    }
-    return 100 + static_cast<uint64_t>(std::min(1e12, 1000 * nominal_s * share));
-  }
-
-  uint64_t TotalWork() const {
-    uint64_t total = 0;
-    for (size_t index = 0; index < plans_.size(); ++index) {
-      for (const Task& task : TasksOf(settings_, record_, index)) {
-        total += Work(index, task);
+  void Search(const std::string& reader) {
+    while (const std::optional<Task> task = NextProbe(record_, measured(), reader)) {
+      if (const Measurement* same = SameProbe(*task)) {
+        measured().measurements.push_back(*same);
+      } else {
+        Do(*task);
       }
     }
-    return total;
   }
 
-  /// Not so for what is already measured, nor for what cannot change the reader's verdict.
-  bool Wanted(const Task& task) {
-    const auto decides = [&](const Measurement& earlier) {
-      const bool same_round = task.kind == Kind::kNoCompute &&
-                              earlier.task.repeat == std::min(task.repeat, record_.repeats);
-      return earlier.task.kind == Kind::kTraining && earlier.task.reader == task.reader &&
-             (same_round || earlier.status != Status::kDone) &&
-             FarBehind(earlier, measured().target);
-    };
-    return measured().Find(task) == nullptr &&
-           std::ranges::none_of(measured().measurements, decides);
-  }
-
-  void Search(ReaderKind reader, uint64_t work) {
-    const double headroom = SummarizeReader(record_, measured(), reader).headroom();
-    SearchSettings search = {measured().target.au_percent,
-                             std::max<uint64_t>(1, headroom * record_.accelerators),
-                             record_.max_accelerators};
-    if (const Case* twin = Twin()) {
-      search.guess = SummarizeCapacity(record_, *twin, reader).capacity.accelerators;
-    }
-    const uint64_t done_before = done_;
-    while (measured().obstacle.empty()) {
-      const std::optional<uint64_t> next =
-          NextProbe(SummarizeCapacity(record_, measured(), reader).probes, search);
-      if (!next) {
-        break;
-      }
-      // The number of probes is not known, so each counts for a share of what is left.
-      const uint64_t share = (done_before + work - done_) / 3;
-      const Task task = {Kind::kProbe, reader, 0, *next};
-      if (!ReuseProbe(task)) {
-        Do(task, share);
-      }
-      const Measurement* probe = measured().Find(task);
-      done_ += probe != nullptr && probe->result ? share : 0;
-    }
-    done_ = done_before;
-  }
-
-  /// An earlier case on the same generated files: `disk` for `direct`, or the reverse.
-  const Case* Twin() const {
+  /// A probe that re-reads uses O_DIRECT, so it is the very same run on `disk` and on `direct`.
+  const Measurement* SameProbe(const Task& task) const {
     for (size_t i = 0; i < index_ && !plan().dataset_name.empty(); ++i) {
-      if (plans_[i].dataset_name == plan().dataset_name &&
-          plans_[i].blank.layout == plan().blank.layout) {
-        return &record_.cases[i];
+      const Measurement* earlier = record_.cases[i].Find(task);
+      if (plans_[i].dataset_name == plan().dataset_name && earlier != nullptr && earlier->reread) {
+        return earlier;
       }
     }
     return nullptr;
   }
 
-  /// A probe that re-reads uses O_DIRECT on both twins, so it is the very same run.
-  bool ReuseProbe(const Task& task) {
-    const Measurement* same = Twin() != nullptr ? Twin()->Find(task) : nullptr;
-    if (same == nullptr || !same->reread) {
-      return false;
-    }
-    measured().measurements.push_back(*same);
-    return true;
+  /// Shows the time left during work that should take `expected_s`, and is part of what is left.
+  std::function<void(std::optional<double>)> Countdown(const std::string& label,
+                                                       double expected_s) {
+    progress_.SetLabel(label);
+    const double later_s =
+        std::max(0.0, SecondsFrom(index_, made_, settings_, plans_, record_) - expected_s);
+    return [this, expected_s, later_s, start = NowNanoseconds()](std::optional<double> left_s) {
+      const double guess_s = std::max(1.0, expected_s - Seconds(NowNanoseconds() - start));
+      progress_.SetLeft(later_s + std::max(left_s.value_or(0), guess_s));
+    };
   }
 
-  void Do(const Task& task, uint64_t work) {
+  void Do(const Task& task) {
     if (ranks_.Any(Interrupted())) {
       Fail(ErrorKind::kCancelled, "interrupted");
     }
-    if (!ready_ && measured().obstacle.empty()) {
-      progress_.SetLabel(measured().backend + ": preparing the data");
-      ready_ = datasets_.Prepare(plan(), measured(), [&](double) { progress_.Set(done_); });
+    if (!ready_) {
+      const auto countdown =
+          Countdown(measured().backend + ": preparing the data", SecondsToMake(plan()));
+      ready_ = datasets_.Prepare(plan(), measured(), [&] { countdown({}); });
+      made_.insert(plan().dataset_name);
     }
     if (!ready_) {
       return;
     }
     const uint64_t more = task.kind == Kind::kNoCompute ? settings_.top_rate_repeats : 0;
     const std::string label = Describe(task, measured(), std::max(record_.repeats, more));
-    progress_.SetLabel(label);
-    double furthest = 0;  // verify starts again from 0 for each reader
-    const auto on_progress = [&](double fraction) {
-      furthest = std::max(furthest, fraction);
-      progress_.Set(done_ + furthest * work);
-    };
-    Measurement measurement = Measure(task, *ready_, settings_, on_progress, ranks_);
+    Measurement measurement =
+        Measure(task, *ready_, settings_,
+                Countdown(label, ExpectedSeconds(task, *ready_, settings_, ranks_.size())), ranks_);
     if (measurement.status == Status::kInterrupted) {
       Fail(ErrorKind::kCancelled, "interrupted");
     }
     if (ranks_.rank() == 0) {
-      Say(label + ": " + Outcome(measurement));
+      Say(label + ": " + Describe(measurement));
     }
     measured().measurements.push_back(std::move(measurement));
     save_();
@@ -239,8 +151,8 @@ class Evaluator {
   const std::function<void()>& save_;
   Collective& ranks_;
   Datasets datasets_;
+  std::set<std::string> made_;
   Progress progress_;
-  uint64_t done_ = 0;
   size_t index_ = 0;
   std::optional<ReadyCase> ready_;
 };

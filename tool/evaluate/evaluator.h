@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "evaluate/plan.h"
+#include "evaluate/cases.h"
 #include "job/collective.h"
 
 namespace pqfeed {

@@ -1,10 +1,11 @@
 #include "evaluate/layout_advice.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "base/fail.h"
+#include "base/units.h"
 #include "evaluate/wording.h"
 
 namespace pqfeed {
@@ -15,103 +16,149 @@ constexpr double kLeastMargin = 0.15;
 /// The relative deviation assumed of a rate that was measured only once.
 constexpr double kAssumedNoise = 0.1;
 
-/// By what share two top rates must differ to be told apart.
-double Margin(const ReaderSummary& a, const ReaderSummary& b) {
-  const auto other_work = [](const ReaderSummary& reader) {
-    const auto& load = reader.evidence.load;
-    const double share = load ? load->other_cpu_share.value_or(0) : 0;
-    return share / std::max(0.01, 1 - share);  // with half of the cores, a rate can halve
-  };
-  return std::max({kLeastMargin, other_work(a), other_work(b),
-                   2 * std::hypot(a.top_rate_noise.value_or(kAssumedNoise),
-                                  b.top_rate_noise.value_or(kAssumedNoise))});
+/// The relative deviation of the top rate: between repeats, or else between the thirds of the run.
+double Noise(const Outcome& outcome) {
+  Spread spread = *outcome.top_rate;
+  if (spread.count == 1) {
+    const Json& epochs = outcome.limiting_run->At("/epochs");
+    std::vector<double> rates(std::min<size_t>(epochs.size(), 3));
+    std::vector<double> seconds = rates;
+    for (size_t i = 0; i < epochs.size(); ++i) {
+      rates[i * rates.size() / epochs.size()] += epochs[i].at("samples").get<double>();
+      seconds[i * rates.size() / epochs.size()] += epochs[i].at("wall_s").get<double>();
+    }
+    std::ranges::transform(rates, seconds, rates.begin(), RatioOrZero);
+    spread = SpreadOf(rates).value_or(spread);
+  }
+  return spread.count > 1 ? RatioOrZero(spread.stdev, spread.mean) : kAssumedNoise;
 }
 
-bool Faster(const ReaderSummary* a, const ReaderSummary* b, double margins = 1) {
-  return a != nullptr && b != nullptr && b->headroom() > 0 &&
-         a->headroom() > b->headroom() * (1 + margins * Margin(*a, *b));
+/// The top rate, over the pass rate where there is one, since layouts may differ in that too.
+double Speed(const Outcome& outcome) {
+  const double pass_rate = outcome.target().pass_rate();
+  return outcome.top_rate.value_or(Spread{}).mean / (pass_rate > 0 ? pass_rate : 1);
+}
+
+/// By more than so many margins of noise.
+bool Faster(const Outcome& a, const Outcome& b, double margins = 1) {
+  if (Speed(a) == 0 || Speed(b) == 0) {
+    return false;
+  }
+  const auto other_work = [](const Outcome& outcome) {
+    const double share = outcome.load.value_or(Load{}).other_cpu_share.value_or(0);
+    return share / std::max(0.01, 1 - share);  // with half of the cores, a rate can halve
+  };
+  const double margin =
+      std::max({kLeastMargin, other_work(a), other_work(b), 2 * std::hypot(Noise(a), Noise(b))});
+  return Speed(a) > Speed(b) * (1 + margins * margin);
+}
+
+bool Faster(const Answer& a, const Answer& b, double margins = 1) {
+  return a.was_run && b.was_run && Faster(*a.who, *b.who, margins);
 }
 
 /// The handle fix decides only where the best readers are well within the noise. Otherwise a
 /// difference near the margin would favour one layout today and the other tomorrow.
-bool Beats(const LayoutSummary& a, const LayoutSummary& b) {
-  return Faster(a.format.who, b.format.who) ||
-         (!Faster(b.format.who, a.format.who, 0.5) && Faster(a.handle_fix.who, b.handle_fix.who));
+bool Beats(const Group& a, const Group& b) {
+  return Faster(a.format, b.format) ||
+         (!Faster(b.format, a.format, 0.5) && Faster(a.handle_fix, b.handle_fix));
 }
 
-/// A layout with a rate but no verdict has not lost until one with a GO is clearly faster.
-std::vector<std::string> UndecidedRivals(const Assessment& assessment,
-                                         const std::vector<const LayoutSummary*>& passing) {
-  std::vector<std::string> rivals;
-  for (const LayoutSummary& layout : assessment.layouts()) {
-    const Answer& answer = layout.format;
-    const auto faster = [&](const auto* other) { return Faster(other->format.who, answer.who); };
-    if (answer.judgement.verdict == Verdict::kInconclusive && answer.who != nullptr &&
-        answer.who->headroom() > 0 && std::ranges::none_of(passing, faster)) {
-      rivals.push_back(layout.layout);
+std::string StorageOf(const Outcome& outcome) {
+  const Measurement* run = outcome.last_run();
+  return run != nullptr ? run->At("/backend").dump() : "";
+}
+
+/// Otherwise a difference between two layouts may be their storage's.
+bool OnSameStorage(const Group& a, const Group& b) {
+  const auto storage = [](const Group& group) {
+    std::set<std::string> all;
+    for (const Outcome* outcome : group.outcomes) {
+      all.insert(StorageOf(*outcome));
     }
-  }
-  return rivals;
+    all.erase("");
+    return all;
+  };
+  return a.first().dataset.generated == b.first().dataset.generated || storage(a) == storage(b);
 }
 
 }  // namespace
 
 std::optional<LayoutAdvice> AdviseOnLayout(const Assessment& assessment) {
-  if (assessment.layouts().size() < 2) {
+  const std::vector<Group>& groups = assessment.groups();
+  if (groups.size() < 2 || assessment.records().size() > 1 || assessment.plan()) {
     return std::nullopt;
   }
-  std::vector<const LayoutSummary*> passing;
-  for (const LayoutSummary& layout : assessment.layouts()) {
-    if (layout.format.judgement.verdict == Verdict::kGo) {
-      passing.push_back(&layout);
+  std::vector<const Group*> passing;
+  std::vector<const Group*> undecided;
+  std::string remark;
+  for (const Group& group : groups) {
+    const Verdict verdict = group.format.judgement.verdict;
+    if (!OnSameStorage(group, groups.back())) {
+      remark =
+          " The data as given lies on other storage than the rewritten samples, so it is not "
+          "compared with them; for that, point --data-dir at its storage.";
+    } else if (verdict != Verdict::kNoGo && Speed(*group.format.who) > 0) {
+      (verdict == Verdict::kInconclusive ? undecided : passing).push_back(&group);
     }
   }
   if (passing.empty()) {
-    return LayoutAdvice{{}, "No layout earned a GO."};
+    return LayoutAdvice{{}, "No layout earned a GO." + remark};
   }
-  std::vector<const LayoutSummary*> best = passing;
-  std::erase_if(best, [&](const LayoutSummary* layout) {
-    return std::ranges::any_of(passing, [&](const auto* other) { return Beats(*other, *layout); });
+  LayoutAdvice advice{passing};
+  std::erase_if(advice.best, [&](const Group* group) {
+    return std::ranges::any_of(passing, [&](const Group* other) { return Beats(*other, *group); });
   });
-  best = best.empty() ? passing : best;  // each can be beaten by another
-  LayoutAdvice advice;
-  std::vector<std::string> headrooms;
-  for (const LayoutSummary* layout : best) {
-    advice.best.push_back(layout->layout);
-    headrooms.push_back(FormatFigure(layout->format.who->headroom()) + "×");
-  }
-  if (const auto rivals = UndecidedRivals(assessment, passing); !rivals.empty()) {
-    advice.best.insert(advice.best.end(), rivals.begin(), rivals.end());
-    advice.reason = fmt::format(
-        "This evaluation cannot tell them apart: it reached no verdict on {}, which may be as "
-        "fast.",
-        FormatList(rivals));
-    return advice;
-  }
-  if (best.size() > 1) {
-    advice.reason = fmt::format(
-        "This evaluation cannot tell them apart: they deliver {} the pass rate, which is within "
-        "the noise. More runs (--repeat 5) or a longer --min-time may separate them.",
-        FormatList(headrooms));
-    return advice;
-  }
-  const LayoutSummary& chosen = *best.front();
-  const bool clear = std::ranges::all_of(passing, [&](const LayoutSummary* other) {
-    return other == &chosen || Faster(chosen.format.who, other->format.who);
+  advice.best = advice.best.empty() ? passing : advice.best;  // each can be beaten by another
+  // A layout with a rate but no verdict has not lost until one with a GO is clearly faster.
+  const auto beats_all = [&](const Group* group) {
+    return std::ranges::all_of(passing, [&](const Group* other) {
+      return other == group || Faster(group->format, other->format);
+    });
+  };
+  std::ranges::copy_if(undecided, std::back_inserter(advice.best), [&](const Group* group) {
+    return std::ranges::none_of(
+        passing, [&](const Group* other) { return Faster(other->format, group->format); });
   });
-  advice.reason = fmt::format("On its worst backend {} delivers {} the pass rate",
-                              Name(chosen.format.who->reader), headrooms.front());
-  if (passing.size() == 1) {
-    advice.reason += ", and no other layout earned a GO.";
-  } else if (clear) {
-    advice.reason += ", which beats every other layout by more than the noise.";
+  if (advice.best.size() > 1) {
+    advice.reason =
+        "This evaluation cannot tell them apart. More runs (--repeat 5) or a longer --runtime may.";
+  } else if (passing.size() == 1) {
+    advice.reason = "No other layout that can be compared earned a GO.";
+  } else if (beats_all(advice.best.front())) {
+    advice.reason = "Its best reader beats every other layout's by more than the noise.";
   } else {
-    advice.reason +=
-        ". That is within the noise of other layouts, but of those this one is clearly the best "
-        "for "
-        "the handle fix (persistent).";
+    advice.reason =
+        "The best readers are within the noise of each other, and persistent is clearly fastest "
+        "here.";
   }
+  advice.reason += remark;
   return advice;
+}
+
+std::vector<std::string> Gains(const Group& base, const Group& other) {
+  std::vector<std::string> sentences;
+  for (const Outcome* after : other.outcomes) {
+    for (const Outcome* before : base.outcomes) {
+      if (before->reader != after->reader || before->is_reference() || !before->top_rate ||
+          !after->top_rate || before->last_run() == nullptr ||
+          StorageOf(*before) != StorageOf(*after)) {
+        continue;
+      }
+      const auto memory = [](const Outcome* own) {
+        return FormatBytes(own->last_run()->Number("/peak_rss_bytes"));
+      };
+      sentences.push_back(Cat(
+          "On ", after->measured->backend, ", ", after->reader,
+          before->verdict() != after->verdict()
+              ? Cat(" goes from ", Name(before->verdict()), " to ", Name(after->verdict()), ", and")
+              : "",
+          " has ", FormatFigure(Speed(*after) / Speed(*before)), " times the top rate",
+          Faster(*after, *before) || Faster(*before, *after) ? "" : " (within the noise)", ", in ",
+          memory(after), " of memory against ", memory(before), "."));
+    }
+  }
+  return sentences;
 }
 
 }  // namespace pqfeed

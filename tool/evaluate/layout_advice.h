@@ -9,12 +9,17 @@
 namespace pqfeed {
 
 struct LayoutAdvice {
-  /// The layouts with a GO that no other beats by more than the noise: one is a recommendation.
-  std::vector<std::string> best;
+  /// The layouts that no other beats by more than the noise, of those that did not fail. One alone
+  /// is a recommendation.
+  std::vector<const Group*> best;
   std::string reason;
 };
 
-/// Empty without a sweep.
+/// Of one evaluation; empty if it has only one layout.
 std::optional<LayoutAdvice> AdviseOnLayout(const Assessment& assessment);
+
+/// What each reader gains or loses with `other` in place of `base`, a sentence
+/// each.
+std::vector<std::string> Gains(const Group& base, const Group& other);
 
 }  // namespace pqfeed

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "evaluate/record.h"
+
 namespace pqfeed {
 
 enum class Limit {
@@ -13,23 +15,31 @@ enum class Limit {
   /// Other work on the host took what the reader may have needed.
   kContention,
   kUnclear,
-  /// For a capacity search: more accelerators passed, but only with a cache's help.
+  /// It passed, but only with a cache's help.
   kCache,
-  /// For a capacity search: it reached its ceiling, or was interrupted.
+  /// Nothing fell behind, or nothing shows what did.
   kNotFound,
 };
 
 /// "storage", "cpu", "memory", "contention", "unclear", "cache" or "not_found".
 std::string_view Name(Limit limit);
 
+/// Less of the cores, the device or the workers' time than this explains nothing.
+constexpr double kNotableShare = 0.2;
+
 /// What a run used and what it waited for. Shares are from 0 to 1.
 struct Load {
   double cores = 1;
-  /// Of those cores: used by the run, and by other work.
+  /// Of those cores: used by the run, by our own S3 server, and by other work.
   double cpu_share = 0;
+  double server_cpu_share = 0;
   std::optional<double> other_cpu_share;
   /// The time that its threads waited for a core, summed, over the run's length.
-  std::optional<double> core_wait_ratio;
+  double core_wait_ratio = 0;
+  /// Of the run's length, the most that one thread ran or was ready to.
+  double busiest_thread_share = 0;
+  /// Its CPU time over the time that an accelerator waited.
+  double cores_while_waiting = 0;
   /// Of the bytes that the device read, those for other programs.
   double other_read_share = 0;
   /// Of the workers' time, that spent waiting for room in the memory budget.
@@ -43,6 +53,9 @@ struct Load {
   /// It was stopped, and the workers' times leave out the reads that had not returned.
   bool unfinished = false;
 };
+
+/// Empty unless the run measured it.
+std::optional<Load> LoadOf(const Measurement& run, const Target& target);
 
 struct Cause {
   Limit limit = Limit::kUnclear;

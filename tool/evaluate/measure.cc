@@ -1,5 +1,7 @@
 #include "evaluate/measure.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
@@ -8,138 +10,180 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "base/machine.h"
 #include "common/text.h"
-#include "evaluate/verdict.h"
 #include "io/store.h"
 #include "job/child.h"
 #include "job/progress.h"
 #include "probe/page_cache.h"
+#include "run/run.h"
+#include "run/step_range.h"
+#include "workload/dataset_spec.h"
 
 namespace pqfeed {
 namespace {
 
 using Kind = Task::Kind;
 
-constexpr double kLeastTimeLimitSeconds = 70;
-/// A full-size dataset is terabytes, and Arrow decodes about a gigabyte a second.
-constexpr uint64_t kVerifiedBytes = 20'000'000'000;
 /// With shorter steps, a few of them say more about the scheduler than about the reader.
 constexpr double kShortStepSeconds = 0.005;
+constexpr uint64_t kLeastShortSteps = 200;
+/// Each costs a footer, for every accelerator.
+constexpr uint64_t kMostRereadFiles = 64;
 constexpr size_t kMostEpochsKept = 48;
+/// Only for guessing times: what a core decodes with Arrow in a second.
+constexpr double kArrowBytesPerSecond = 0.8e9;
 
 /// A process to start.
 struct Job {
   std::vector<std::string> words;
-  std::string data;
   Workload workload;
   ReadSettings read;
   bool reread = false;
-};
+  /// The compute time of its steps, and how long it should take.
+  double nominal_s = 0;
+  double expected_s = 0;
+  double time_limit_s = 0;
 
-bool IsShortRun(Kind kind) { return kind == Kind::kProbe || kind == Kind::kHarness; }
+  void AddSeconds(const char* flag, double seconds) {
+    words.push_back(fmt::format("--{}={}", flag, seconds));
+  }
+};
 
 /// Steps in an epoch that reads no sample twice.
 uint64_t StepsInData(const DatasetFacts& dataset, const Workload& workload, uint64_t accelerators) {
-  const bool whole_files = workload.shuffle() == Shuffle::kFiles;
+  const bool whole_files = workload.shuffle() == Shuffle::kFiles && dataset.files >= accelerators;
   const uint64_t rows = whole_files ? dataset.files / accelerators * (dataset.rows / dataset.files)
                                     : dataset.rows / accelerators;
   return rows / workload.batch_size;
 }
 
-bool HasShortSteps(const Workload& workload) {
-  return workload.computation_time < kShortStepSeconds;
-}
-
-uint64_t StepsOfShortRun(const Workload& workload) {
-  const uint64_t needed = StepsNeeded(workload.prefetch_size);
-  return HasShortSteps(workload) ? std::max<uint64_t>(needed, 200) : needed;
-}
-
-/// A short run that no cache may help, going round the dataset if it is too small.
-void Shorten(Job& job, const Case& measured, uint64_t accelerators) {
-  const uint64_t steps = StepsOfShortRun(job.workload);
-  job.workload.epochs = 1;
-  job.workload.total_training_steps = steps;
+/// A run of the capacity search, which no cache may help, and which goes round a small dataset.
+void PrepareProbe(Job& job, const Task& task, const ReadyCase& ready, uint64_t accelerators,
+                  double runtime_s) {
+  const DatasetFacts& dataset = ready.measured->dataset;
+  Workload& workload = job.workload;
+  const uint64_t least =
+      std::max(StepsNeeded(workload.prefetch_size),
+               workload.computation_time < kShortStepSeconds ? kLeastShortSteps : 0);
+  const uint64_t most = kMostRereadFiles * (dataset.rows / dataset.files) / workload.batch_size;
+  const uint64_t steps = std::max(least, std::min(StepsToFill(workload, runtime_s), most));
+  job.reread = StepsInData(dataset, workload, accelerators) < steps;
+  workload.epochs = 1;
+  const uint64_t rows = WholeLoads(steps * workload.batch_size, ParseReaderKind(task.reader),
+                                   workload, dataset.group_rows, dataset.sample_bytes);
+  workload.total_training_steps = job.reread ? rows / workload.batch_size : 0;
   job.read.cache_bytes = 0;
-  job.reread = StepsInData(measured.dataset, job.workload, accelerators) < steps;
-  if (KeepsPageCache(job.read.PageCacheFor(job.workload))) {
+  if (KeepsPageCache(job.read.PageCacheFor(workload))) {
     job.read.page_cache = PageCacheMode::kEvict;
   }
   if (job.reread) {
     job.words.emplace_back("--wrap-around");
+    if (!ready.measured->storage.in_memory && !IsS3Address(ready.data)) {
+      job.read.page_cache = PageCacheMode::kBypass;
+    }
   }
 }
 
-Job RunJob(const Task& task, const ReadyCase& ready, uint64_t ranks) {
+Job RunJob(const Task& task, const ReadyCase& ready, const EvaluationSettings& settings,
+           uint64_t ranks) {
   const Case& measured = *ready.measured;
   const uint64_t accelerators = task.accelerators * ranks;
-  Job job{{"run", Cat("--reader=", Name(task.reader)), Cat("--accelerators=", task.accelerators)},
-          ready.data,
+  Job job{{"run", "--reader=" + task.reader, Cat("--accelerators=", task.accelerators)},
           ready.workload,
           ready.read};
-  if (task.kind == Kind::kNoCompute) {
-    job.workload.computation_time = job.workload.computation_time_stdev = 0;
-    // With nothing kept from one epoch to the next, more of them would only take longer.
-    if (job.read.cache_bytes == 0 && !KeepsPageCache(job.read.PageCacheFor(job.workload))) {
-      job.workload.epochs = 1;
-    }
-  } else if (IsShortRun(task.kind)) {
-    Shorten(job, measured, accelerators);
+  Workload& workload = job.workload;
+  const double step_s = workload.computation_time;
+  const double top_rate_s = settings.min_time_s.value_or(settings.runtime() / (step_s > 0 ? 4 : 2));
+
+  // A run is cut to its runtime, and repeated to fill its least time.
+  double runtime_s = std::max(1.0, top_rate_s);
+  double min_time_s = task.is_paced() && step_s >= kShortStepSeconds ? 0 : top_rate_s;
+  if (task.is_probe() || task.kind == Kind::kHarness) {
+    runtime_s = std::max(0.1, 2 * top_rate_s);
+    min_time_s = task.is_probe() ? min_time_s : 0;
+    PrepareProbe(job, task, ready, accelerators, runtime_s);
+  } else if (task.is_paced()) {
+    const bool counted = workload.total_training_steps > 0 && !settings.runtime_s;
+    runtime_s = counted ? 0 : settings.runtime();
+    min_time_s = std::max(min_time_s, 0.75 * settings.runtime_s.value_or(0));
+  } else if (job.read.cache_bytes == 0 && !KeepsPageCache(job.read.PageCacheFor(workload))) {
+    workload.epochs = 1;  // with nothing kept, more would be the same
   }
-  if (job.reread && task.kind == Kind::kProbe && !measured.storage.in_memory &&
-      !IsS3Address(ready.data)) {
-    job.read.page_cache = PageCacheMode::kBypass;
+  job.AddSeconds("runtime", runtime_s);
+  job.AddSeconds("min-time", min_time_s);
+
+  uint64_t steps = job.reread ? UINT64_MAX : StepsInData(measured.dataset, workload, accelerators);
+  steps =
+      workload.total_training_steps > 0 ? std::min(steps, workload.total_training_steps) : steps;
+  steps = std::min(steps * workload.epochs,
+                   runtime_s > 0 ? StepsToFill(workload, runtime_s) : UINT64_MAX);
+  job.nominal_s = static_cast<double>(steps) * step_s;
+  const double length_s = task.is_paced()   ? std::max(job.nominal_s, min_time_s)
+                          : task.is_probe() ? std::max(job.nominal_s, 1.5 * min_time_s)
+                                            : 1.5 * min_time_s;
+  job.time_limit_s =
+      settings.time_limit_s > 0 && !task.is_probe()
+          ? settings.time_limit_s
+          : DefaultTimeLimit(workload, task.is_paced() ? job.nominal_s + min_time_s
+                                                       : std::max(length_s, 2 * min_time_s));
+  job.AddSeconds("time-limit", job.time_limit_s);
+  job.expected_s = length_s;
+  if (task.reader == "reopen" || task.reader == "handle") {  // a row group for each sample
+    const uint64_t samples =
+        (task.is_paced() ? steps : StepsNeeded(workload.prefetch_size)) * workload.batch_size;
+    job.expected_s = std::max(length_s, static_cast<double>(samples) * measured.dataset.group_rows *
+                                            measured.dataset.sample_bytes / kArrowBytesPerSecond /
+                                            UsableCores());
+  }
+  if (!task.is_paced()) {
+    workload.computation_time = workload.computation_time_stdev = 0;
   }
   return job;
 }
 
-uint64_t SamplesToVerify(const Case& measured) {
-  return 1 + kVerifiedBytes / (1 + measured.dataset.sample_bytes);
-}
-
-Job VerifyJob(const ReadyCase& ready, uint64_t samples) {
+Job JobFor(const Task& task, const ReadyCase& ready, const EvaluationSettings& settings,
+           uint64_t ranks) {
+  if (task.is_run()) {
+    return RunJob(task, ready, settings, ranks);
+  }
+  const DatasetFacts& dataset = ready.measured->dataset;
+  Job job{{"microbench"}, ready.workload, ready.read};
+  job.time_limit_s =
+      settings.time_limit_s > 0 ? settings.time_limit_s : std::max(60.0, settings.runtime());
+  if (task.kind == Kind::kMicrobench) {
+    constexpr double kPasses = 25;
+    const uint64_t rows = std::min(6 * dataset.group_rows, dataset.rows / dataset.files);
+    job.expected_s = kPasses * rows * dataset.sample_bytes / kArrowBytesPerSecond;
+    return job;
+  }
   // Arrow's decoding is the reference, so one reader that uses it is always among them.
-  std::set<ReaderKind> readers = {ReaderKind::kPersistent, ReaderKind::kPaged};
-  std::ranges::copy_if(ready.measured->readers, std::inserter(readers, readers.end()),
-                       DeliversSamples);
-  std::vector<std::string> names;
-  names.reserve(readers.size());
-  for (const ReaderKind reader : readers) {
-    names.emplace_back(Name(reader));
+  std::vector<std::string> readers = {"persistent"};
+  std::ranges::copy_if(ready.measured->readers, std::back_inserter(readers),
+                       [](const std::string& reader) { return reader != "raw"; });
+  job.words = {"verify", "--readers=" + Join(readers, ",")};
+  const uint64_t samples = settings.verify_samples > 0 ? settings.verify_samples : dataset.rows;
+  job.expected_s =
+      2.0 * std::min(samples, dataset.rows) * dataset.sample_bytes / kArrowBytesPerSecond;
+  if (settings.verify_samples > 0) {
+    job.words.push_back(Cat("--samples=", samples));
+    job.time_limit_s += settings.time_limit_s > 0 ? 0 : 10 * job.expected_s;
+  } else {
+    job.AddSeconds("runtime", settings.runtime() / 2);
+    job.expected_s = std::min(job.expected_s, settings.runtime() / 2);
   }
-  return {{"verify", "--readers=" + Join(names, ","),
-           Cat("--samples=", samples > 0 ? samples : SamplesToVerify(*ready.measured))},
-          ready.data,
-          ready.workload,
-          ready.read};
-}
-
-Job MicrobenchJob(const ReadyCase& ready) {
-  return {{"microbench"}, ready.data, ready.workload, ready.read};
-}
-
-double TimeLimit(const Task& task, double nominal_s, const EvaluationSettings& settings) {
-  if (IsShortRun(task.kind)) {
-    return 2 * nominal_s + 30;
-  }
-  if (settings.time_limit_s > 0) {
-    return settings.time_limit_s;
-  }
-  // Long enough for a reader with a third of the rate needed to finish.
-  return std::max({kLeastTimeLimitSeconds, 10 * settings.min_time_s,
-                   task.kind == Kind::kMicrobench ? 0 : 3 * nominal_s});
+  return job;
 }
 
 /// Leaves out the lists that would be most of the file.
-void Abridge(const Task& task, const Workload& workload, Json& result) {
-  if (IsShortRun(task.kind)) {
+void ShortenLists(const Task& task, Json& result) {
+  if (task.is_probe() || task.kind == Kind::kHarness) {
     result.erase("workers");
     result.erase("by_accelerator");
   }
   if (result.contains("epochs")) {
     Json& epochs = result["epochs"];
-    const size_t kept = std::max<size_t>(kMostEpochsKept, workload.epochs);
-    epochs.erase(epochs.begin() + std::min(kept, epochs.size()), epochs.end());
+    epochs.erase(epochs.begin() + std::min(kMostEpochsKept, epochs.size()), epochs.end());
   }
 }
 
@@ -168,9 +212,10 @@ class ServerEvictor {
   std::jthread thread_;
 };
 
-ChildResult Start(Job& job, const ChildOptions& options, Collective& ranks) {
+ChildResult Start(Job& job, const std::string& data, const ChildOptions& options,
+                  Collective& ranks) {
   std::ranges::copy(job.read.Arguments(), std::back_inserter(job.words));
-  job.words.push_back(job.data);
+  job.words.push_back(data);
   if (job.words.front() == "run") {
     return RunChild(job.words, options, ranks);
   }
@@ -213,42 +258,22 @@ Measurement::Status StatusOf(const ChildResult& result) {
 
 }  // namespace
 
-double NominalSeconds(const Task& task, const Case& measured, const Workload& workload,
-                      uint64_t total_accelerators) {
-  if (IsShortRun(task.kind)) {
-    return static_cast<double>(StepsOfShortRun(workload)) * workload.computation_time;
-  }
-  uint64_t steps = StepsInData(measured.dataset, workload, total_accelerators);
-  if (task.kind == Kind::kVerify) {
-    return static_cast<double>(std::min(measured.dataset.rows, SamplesToVerify(measured))) /
-           measured.target.full_rate();
-  }
-  if (workload.total_training_steps > 0) {
-    steps = std::min(steps, workload.total_training_steps);
-  }
-  return static_cast<double>(steps * workload.epochs) * workload.computation_time;
+double ExpectedSeconds(const Task& task, const ReadyCase& ready, const EvaluationSettings& settings,
+                       uint64_t ranks) {
+  constexpr double kStartSeconds = 0.2;
+  const Job job = JobFor(task, ready, settings, ranks);
+  return kStartSeconds + 2 * ready.open_s + std::min(job.expected_s, job.time_limit_s);
 }
 
 Measurement Measure(const Task& task, const ReadyCase& ready, const EvaluationSettings& settings,
-                    const std::function<void(double fraction)>& on_progress, Collective& ranks) {
-  Job job = task.kind == Kind::kVerify       ? VerifyJob(ready, settings.verify_samples)
-            : task.kind == Kind::kMicrobench ? MicrobenchJob(ready)
-                                             : RunJob(task, ready, ranks.size());
-  const bool is_run = job.words.front() == "run";
-  Workload paced = ready.workload;
-  paced.epochs = job.workload.epochs;
-  const double nominal_s = NominalSeconds(task, *ready.measured, paced,
-                                          std::max<uint64_t>(1, task.accelerators * ranks.size()));
-  const double time_limit_s = TimeLimit(task, nominal_s, settings);
-  if (is_run && task.kind != Kind::kHarness && HasShortSteps(job.workload)) {
-    // Repeating can take five times this, and must end within the time limit.
-    job.words.push_back(
-        Cat("--min-time=", std::to_string(std::min(settings.min_time_s, time_limit_s / 8))));
-  }
+                    const std::function<void(std::optional<double> left_s)>& on_progress,
+                    Collective& ranks) {
+  Job job = JobFor(task, ready, settings, ranks.size());
   std::optional<ServerEvictor> evictor;
-  if (ready.server != nullptr && is_run && !KeepsPageCache(job.read.PageCacheFor(job.workload))) {
+  if (ready.server != nullptr && task.is_run() &&
+      !KeepsPageCache(job.read.PageCacheFor(job.workload))) {
     job.words.push_back("--also-evict=" + ready.server->data_folder());
-    if (task.kind == Kind::kProbe && job.reread) {
+    if (task.is_probe() && job.reread) {
       evictor.emplace(ready.server->data_folder());
     }
   }
@@ -256,22 +281,28 @@ Measurement Measure(const Task& task, const ReadyCase& ready, const EvaluationSe
     return ready.server != nullptr ? ready.server->CpuSeconds() : 0;
   };
   const double server_start_s = server_cpu_s();
+  // A run keeps its own limit, which leaves out opening. This one is for a process that hangs.
+  const double deadline_s =
+      job.time_limit_s * (task.is_run() ? 2 : 1) + (task.is_run() ? 120 : 0) + 10 * ready.open_s;
   const ChildResult result =
-      Start(job, {SerializeWorkload(job.workload), time_limit_s, on_progress}, ranks);
-  Measurement measurement{
-      .task = task,
-      .status = StatusOf(result),
-      .error = WithoutPath(result.error, ready),
-      .reread = job.reread,
-      .nominal_s = nominal_s,
-      .time_limit_s = time_limit_s,
-      .server_cpu_s = Unpack(ranks.Broadcast(Pack(server_cpu_s() - server_start_s)))};
-  if (!result.json.empty()) {
-    Json json = ParseJson(WithoutPath(result.json, ready), "pqfeed " + job.words.front());
-    Abridge(task, job.workload, json);
-    measurement.result = std::make_shared<const Json>(std::move(json));
+      Start(job, ready.data, {SerializeWorkload(job.workload), deadline_s, on_progress}, ranks);
+
+  Json json = result.json.empty()
+                  ? Json()
+                  : ParseJson(WithoutPath(result.json, ready), "pqfeed " + job.words.front());
+  const bool timed_out = json.contains("timed_out") && json["timed_out"] == true;
+  if (!json.is_null()) {
+    ShortenLists(task, json);
   }
-  return measurement;
+  return {.task = task,
+          .status = timed_out ? Measurement::Status::kTimedOut : StatusOf(result),
+          .error = timed_out ? "stopped after " + FormatDuration(job.time_limit_s)
+                             : WithoutPath(result.error, ready),
+          .reread = job.reread,
+          .result = std::make_shared<Json>(std::move(json)),
+          .nominal_s = job.nominal_s,
+          .time_limit_s = job.time_limit_s,
+          .server_cpu_s = Unpack(ranks.Broadcast(Pack(server_cpu_s() - server_start_s)))};
 }
 
 }  // namespace pqfeed

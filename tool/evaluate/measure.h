@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "evaluate/plan.h"
+#include "evaluate/cases.h"
 #include "evaluate/s3_server.h"
 #include "job/collective.h"
 
@@ -16,17 +16,20 @@ struct ReadyCase {
   Workload workload;
   ReadSettings read;
   std::string data;
+  /// What opening the data takes.
+  double open_s = 0;
   /// Our own, on the rank that runs it.
   const S3Server* server = nullptr;
 };
 
-/// How long a task takes if its reader keeps up with `total_accelerators`.
-double NominalSeconds(const Task& task, const Case& measured, const Workload& workload,
-                      uint64_t total_accelerators);
+/// A guess at how long a task takes on storage that keeps up. The case need not be ready.
+double ExpectedSeconds(const Task& task, const ReadyCase& ready, const EvaluationSettings& settings,
+                       uint64_t ranks);
 
 /// Runs a task in a process of its own. Every rank calls it, and gets the same result. Throws if
 /// that process fails, other than for want of memory or time.
 Measurement Measure(const Task& task, const ReadyCase& ready, const EvaluationSettings& settings,
-                    const std::function<void(double fraction)>& on_progress, Collective& ranks);
+                    const std::function<void(std::optional<double> left_s)>& on_progress,
+                    Collective& ranks);
 
 }  // namespace pqfeed

@@ -9,7 +9,7 @@
 
 #include "base/fail.h"
 #include "evaluate/evaluator.h"
-#include "evaluate/figures.h"
+#include "evaluate/single_run.h"
 #include "io/store.h"
 #include "probe/host.h"
 #include "run/result.h"
@@ -39,16 +39,14 @@ Machine GatherMachine(Collective& ranks) {
       hosts.push_back(rank);
     }
   }
-  return ReadMachine(hosts);
+  return MachineOf(hosts);
 }
 
 std::string IdentityOf(const EvaluationSettings& settings, const std::vector<CasePlan>& plans,
                        const Record& record) {
-  Json parts = {RecordJson(record), settings.read.Arguments(), settings.time_limit_s,
-                settings.min_time_s, settings.data_folder};
-  if (settings.top_rate_repeats > 1 || settings.skip_microbench || settings.verify_samples > 0) {
-    parts.push_back({settings.top_rate_repeats, settings.skip_microbench, settings.verify_samples});
-  }
+  Json parts = {RecordJson(record),        settings.read.Arguments(), settings.time_limit_s,
+                settings.runtime_s,        settings.min_time_s,       settings.data_folder,
+                settings.top_rate_repeats, settings.skip_microbench,  settings.verify_samples};
   for (const CasePlan& plan : plans) {
     parts.push_back(WorkloadJson(plan.workload));
   }

@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "evaluate/demand.h"
 
 namespace pqfeed {
 namespace {
 
-constexpr std::array<std::string_view, 7> kKindNames = {
-    "verify", "microbench", "warm_up", "training", "no_compute", "capacity_probe", "harness"};
+constexpr std::array<std::string_view, 8> kKindNames = {
+    "verify",         "microbench",          "warm_up", "training", "no_compute",
+    "capacity_probe", "capacity_no_compute", "harness"};
 constexpr std::array<std::string_view, 4> kStatusNames = {"done", "timed_out", "no_memory",
                                                           "interrupted"};
 
@@ -27,78 +28,78 @@ Enum ParseName(const std::array<std::string_view, kCount>& names, const Json& js
 
 bool Within(uint64_t count, uint64_t least) { return count >= least && count <= 1'000'000'000; }
 
+bool HasItsFigures(const Measurement& measurement) {
+  if (measurement.result->is_null()) {
+    return measurement.status != Measurement::Status::kDone;
+  }
+  if (!measurement.task.is_run()) {
+    return measurement.At("/readers").is_array() &&
+           (measurement.task.kind != Task::Kind::kVerify || measurement.At("/match").is_boolean());
+  }
+  return std::ranges::all_of(std::array{"wall_s", "samples", "epochs", "rates", "cached", "io"},
+                             [&](const char* key) { return measurement.result->contains(key); });
+}
+
 }  // namespace
 
 // The JSON library finds these by their names.
-void to_json(Json& json, ReaderKind kind) { json = Name(kind); }
-void from_json(const Json& json, ReaderKind& kind) {
-  kind = ParseReaderKind(json.get<std::string>());
-}
 
 void to_json(Json& json, const Measurement& measurement) {
   const Task& task = measurement.task;
-  json = {{"kind", Name(task.kind)},
+  json = {{"kind", kKindNames.at(static_cast<size_t>(task.kind))},
           {"reader", task.reader},
           {"repeat", task.repeat},
           {"accelerators", task.accelerators},
-          {"status", Name(measurement.status)},
+          {"status", kStatusNames.at(static_cast<size_t>(measurement.status))},
           {"error", measurement.error},
           {"reread", measurement.reread},
           {"nominal_s", measurement.nominal_s},
           {"time_limit_s", measurement.time_limit_s},
           {"server_cpu_s", measurement.server_cpu_s},
-          {"result", measurement.result ? *measurement.result : Json()}};
+          {"result", *measurement.result}};
 }
 
 void from_json(const Json& json, Measurement& measurement) {
-  measurement.task = {ParseName<Task::Kind>(kKindNames, json.at("kind")), json.at("reader"),
-                      json.at("repeat"), json.at("accelerators")};
-  measurement.status = ParseName<Measurement::Status>(kStatusNames, json.at("status"));
-  measurement.error = json.at("error");
-  measurement.reread = json.at("reread");
-  measurement.nominal_s = json.value("nominal_s", 0.0);
-  measurement.time_limit_s = json.value("time_limit_s", 0.0);
-  measurement.server_cpu_s = json.value("server_cpu_s", 0.0);
-  if (!json.at("result").is_null()) {
-    measurement.result = std::make_shared<const Json>(json.at("result"));
-  } else if (measurement.status == Measurement::Status::kDone) {
-    Corrupt("a finished measurement has no result");
-  }
+  measurement = {{ParseName<Task::Kind>(kKindNames, json.at("kind")), json.at("reader"),
+                  json.at("repeat"), json.at("accelerators")},
+                 ParseName<Measurement::Status>(kStatusNames, json.at("status")),
+                 json.at("error"),
+                 json.at("reread"),
+                 std::make_shared<Json>(json.at("result")),
+                 json.value("nominal_s", 0.0),
+                 json.value("time_limit_s", 0.0),
+                 json.value("server_cpu_s", 0.0)};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, workload, batch_size, computation_time_s, au_percent,
-                                   workers, prefetch, epochs, order)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetFacts, generated, files, rows, group_rows, sample_bytes,
-                                   stored_bytes, compression)
-
-void to_json(Json& json, const StorageFacts& storage) {
-  json = {{"file_system", storage.file_system},
-          {"io_mode", storage.io_mode},
-          {"page_cache", storage.page_cache},
-          {"in_memory", storage.in_memory},
-          {"own_server", storage.own_server}};
-  if (storage.distant) {  // only then, since the identity of earlier evaluations rests on this
-    json["distant"] = true;
-  }
-}
-
-void from_json(const Json& json, StorageFacts& storage) {
-  storage = {json.at("file_system"), json.at("io_mode"),    json.at("page_cache"),
-             json.at("in_memory"),   json.at("own_server"), json.value("distant", false)};
-}
-
+// Those with defaults have gained keys since format version 1.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, workload, batch_size, computation_time_s,
+                                                au_percent, workers, prefetch, epochs, order,
+                                                window_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DatasetFacts, generated, rewrite, files, rows,
+                                                group_rows, sample_bytes, stored_bytes, compression)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StorageFacts, file_system, io_mode, page_cache,
+                                                in_memory, own_server, distant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, backend, layout, readers, capacity_readers, target,
                                    dataset, storage, obstacle, measurements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cpu, kernel, hosts, ranks, cores, memory_bytes,
                                    equal_ranks_per_host)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, single_run, complete, started, arguments, identity,
-                                   machine, versions, accelerators, max_accelerators, repeats,
-                                   cases)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Record, single_run, complete, failure, started,
+                                                arguments, identity, machine, versions,
+                                                accelerators, max_accelerators, repeats, no_warm_up,
+                                                cases)
 
-std::string_view Name(Task::Kind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
+const Json& Measurement::At(const std::string& pointer) const {
+  static const Json missing;
+  const Json::json_pointer path(pointer);
+  return result->contains(path) ? result->at(path) : missing;
+}
 
-std::string_view Name(Measurement::Status status) {
-  return kStatusNames.at(static_cast<size_t>(status));
+uint64_t Measurement::steps() const {
+  uint64_t most = 0;
+  for (const Json& epoch : At("/epochs")) {
+    most = std::max(most, epoch.at("steps").get<uint64_t>());
+  }
+  return most;
 }
 
 Target TargetOf(const Workload& workload) {
@@ -106,14 +107,14 @@ Target TargetOf(const Workload& workload) {
                                                         {Shuffle::kFiles, "files shuffled"},
                                                         {Shuffle::kSamples, "samples shuffled"},
                                                         {Shuffle::kBlocks, "blocks shuffled"}};
-  return {.workload = workload.named() ? workload.source : "flux_b200",
-          .batch_size = workload.batch_size,
+  return {.batch_size = workload.batch_size,
           .computation_time_s = workload.computation_time,
           .au_percent = std::round(workload.au * 1e8) / 1e6,
           .workers = workload.read_threads,
           .prefetch = workload.prefetch_size,
           .epochs = workload.epochs,
-          .order = orders.at(workload.shuffle())};
+          .order = orders.at(workload.shuffle()),
+          .window_bytes = workload.shuffle() == Shuffle::kBlocks ? workload.shuffle_window : 0};
 }
 
 const Measurement* Case::Find(const Task& task) const {
@@ -121,20 +122,23 @@ const Measurement* Case::Find(const Task& task) const {
   return found == measurements.end() ? nullptr : &*found;
 }
 
-Json RecordJson(const Record& record) {
-  Json json = record;
-  json["failure"] = record.failure;
-  if (record.no_warm_up) {
-    json["no_warm_up"] = true;
-  }
-  return json;
+const Json& Case::ResultOf(Task::Kind kind) const {
+  static const Json missing;
+  const Measurement* found = Find({kind});
+  return found != nullptr ? *found->result : missing;
 }
+
+bool Case::samples_differ() const {
+  const Json& verify = ResultOf(Task::Kind::kVerify);
+  return !verify.is_null() && verify.at("match") == false;
+}
+
+Json RecordJson(const Record& record) { return record; }
 
 Record ParseRecord(const Json& json) {
   auto record = json.get<Record>();
-  record.failure = json.value("failure", "");
-  record.no_warm_up = json.value("no_warm_up", false);
   CheckRecord(record);
+  std::ranges::for_each(record.cases, DropFalseName);  // format version 1 called any data FLUX
   return record;
 }
 
@@ -144,10 +148,11 @@ void CheckRecord(const Record& record) {
                       Within(record.machine.hosts, 1) && Within(record.machine.cores, 1);
   const auto sound = [](const Case& c) {
     return !c.readers.empty() && Within(c.target.batch_size, 1) && Within(c.target.prefetch, 0) &&
-           c.target.computation_time_s >= 0 && c.target.au_percent >= 0;
+           c.target.computation_time_s >= 0 && c.target.au_percent >= 0 &&
+           std::ranges::all_of(c.measurements, HasItsFigures);
   };
   if (!counts || record.cases.empty() || !std::ranges::all_of(record.cases, sound)) {
-    Corrupt("a count is out of range, or a list is empty");
+    Corrupt("a count is out of range, a list is empty, or a result lacks its figures");
   }
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "common/json.h"
-#include "pqfeed/reader.h"
 #include "workload/workload.h"
 
 namespace pqfeed {
@@ -22,23 +21,25 @@ struct Task {
     kVerify,
     kMicrobench,
     kWarmUp,
-    kTraining,   // the workload as it is
-    kNoCompute,  // the same with no compute time
-    kProbe,      // a step of the capacity search
-    kHarness,    // the do-nothing reader with many accelerators
+    kTraining,        // at the pace of the demand
+    kNoCompute,       // as fast as the reader goes
+    kProbe,           // the same two, for a count of the capacity search
+    kProbeNoCompute,  //
+    kHarness,         // the do-nothing reader with many accelerators
   };
 
   Kind kind = Kind::kTraining;
-  ReaderKind reader = ReaderKind::kNull;
+  std::string reader = "null";
   /// From 1, for kTraining and kNoCompute.
   uint64_t repeat = 0;
   /// Per process.
   uint64_t accelerators = 0;
 
   bool operator==(const Task&) const = default;
+  bool is_run() const { return kind != Kind::kVerify && kind != Kind::kMicrobench; }
+  bool is_probe() const { return kind == Kind::kProbe || kind == Kind::kProbeNoCompute; }
+  bool is_paced() const { return kind != Kind::kNoCompute && kind != Kind::kProbeNoCompute; }
 };
-
-std::string_view Name(Task::Kind kind);
 
 struct Measurement {
   enum class Status { kDone, kTimedOut, kNoMemory, kInterrupted };
@@ -48,39 +49,53 @@ struct Measurement {
   std::string error;
   /// The dataset was too small, and was read more than once in an epoch.
   bool reread = false;
-  /// What the process printed. May be null unless it was done.
-  std::shared_ptr<const Json> result;
+  /// What the process printed, as docs/results.md describes it. May be null unless it was done.
+  std::shared_ptr<const Json> result = std::make_shared<Json>();
   /// The compute time of all its steps, and its time limit; 0 where they were not recorded.
   double nominal_s = 0;
   double time_limit_s = 0;
   /// What our own S3 server used meanwhile.
   double server_cpu_s = 0;
+
+  /// The part of the result at a JSON pointer such as "/io/reads"; null if there is none.
+  const Json& At(const std::string& pointer) const;
+  std::optional<double> Find(const std::string& pointer) const { return NumberOf(At(pointer)); }
+  double Number(const std::string& pointer) const { return Find(pointer).value_or(0); }
+  /// The time in epochs, without opening.
+  double seconds() const { return Number("/wall_s") - Number("/open_s"); }
+  /// Of the longest epoch. Each starts with nothing read ahead, so short ones do not add up.
+  uint64_t steps() const;
 };
 
-std::string_view Name(Measurement::Status status);
-
-/// What the workload asks of one accelerator.
+/// What is asked of one accelerator.
 struct Target {
+  /// Empty unless the samples, the pace and the threshold are that workload's.
   std::string workload;
   uint64_t batch_size = 1;
+  /// 0 where there is no demand.
   double computation_time_s = 0;
   double au_percent = 0;
   uint64_t workers = 0;
   uint64_t prefetch = 0;
   uint64_t epochs = 1;
   std::string order;
+  uint64_t window_bytes = 0;
 
-  /// Samples/s at full utilization and at the threshold; 0 where there is no compute time.
+  /// Samples/s at full utilization and at the threshold; 0 where there is no demand.
   double full_rate() const {
     return computation_time_s > 0 ? static_cast<double>(batch_size) / computation_time_s : 0;
   }
   double pass_rate() const { return full_rate() * au_percent / 100; }
 };
 
+/// Without a name.
 Target TargetOf(const Workload& workload);
 
 struct DatasetFacts {
+  /// Made by the evaluation, from random values or as a sample of the user's rows.
   bool generated = false;
+  /// For a sample: the words after "pqfeed" that rewrite the whole dataset in the same way.
+  std::vector<std::string> rewrite;
   uint64_t files = 0;
   uint64_t rows = 0;
   uint64_t group_rows = 0;
@@ -107,8 +122,8 @@ struct Case {
   std::string backend;
   /// The swept KEY=VALUE words, joined by spaces; empty without a sweep.
   std::string layout;
-  std::vector<ReaderKind> readers;
-  std::vector<ReaderKind> capacity_readers;
+  std::vector<std::string> readers;
+  std::vector<std::string> capacity_readers;
   Target target;
   DatasetFacts dataset;
   StorageFacts storage;
@@ -117,6 +132,9 @@ struct Case {
   std::vector<Measurement> measurements;
 
   const Measurement* Find(const Task& task) const;
+  /// What verification or the microbenchmark printed; null if nothing.
+  const Json& ResultOf(Task::Kind kind) const;
+  bool samples_differ() const;
 };
 
 /// The first host's description, and totals over all hosts.
@@ -130,8 +148,14 @@ struct Machine {
   bool equal_ranks_per_host = true;
 };
 
+/// The reader of results that DLIO itself wrote.
+constexpr const char* kDlioReader = "DLIO";
+
 struct Record {
-  /// Made from one `pqfeed run`, which verifies nothing.
+  /// What a report calls it among others. These two are saved only in a plan's results.
+  std::string name;
+  std::string description;
+  /// Made from one run of pqfeed or DLIO, which verifies nothing.
   bool single_run = false;
   bool complete = false;
   /// The error that stopped it, if one did.

@@ -1,27 +1,30 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "common/json.h"
 #include "evaluate/assessment.h"
-#include "evaluate/plan_assessment.h"
 
 namespace pqfeed {
 
-constexpr int kEvaluationFormatVersion = 1;
+/// Of evaluations and plans.
+constexpr int kEvaluationFormatVersion = 2;
 constexpr const char* kEvaluationFileName = "results.json";
 
-/// The record, and beside it the verdicts and findings that follow from it.
-Json EvaluationJson(const Assessment& assessment);
+/// The records, and beside them the conclusions. For records side by side it is a list.
+Json ResultsJson(const Assessment& assessment);
+/// An entry of its `verdicts`.
+Json OutcomeJson(const Outcome& outcome);
 
-/// Reads what `evaluate` or `run` saved; `path` is its folder or the file itself. Throws, naming
-/// the file, if it is missing, damaged, of a newer format or larger than 1 GiB.
-Record LoadRecord(const std::string& path);
+/// A plan's results leave out the long lists, and the digits past the sixth.
+Record Abridged(Record record);
 
-/// The same two for `evaluate --plan`.
-Json PlanResultsJson(const PlanAssessment& assessment);
-PlanFile LoadPlan(const std::string& path);
-/// Whether LoadPlan is the one to read it. False where it cannot be read at all.
-bool HoldsPlan(const std::string& path);
+/// The file of results in a folder, or else `path` itself. Throws kNotFound.
+std::string FindResults(const std::string& path);
+
+/// Reads what `evaluate`, `run` or DLIO saved. Throws, naming the file, if it is damaged, of a
+/// newer format or too large.
+std::unique_ptr<Assessment> LoadResults(const std::string& file);
 
 }  // namespace pqfeed

@@ -14,6 +14,10 @@ struct Spread {
   double stdev = 0;
   double min = 0;
   double max = 0;
+
+  Spread operator*(double factor) const {
+    return {count, mean * factor, stdev * factor, min * factor, max * factor};
+  }
 };
 
 /// Empty if there are no values.

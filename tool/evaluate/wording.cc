@@ -5,9 +5,31 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/units.h"
+
 namespace pqfeed {
 
-std::string GroupThousands(std::string digits) {
+namespace {
+
+/// The power of ten of a value's third digit.
+int LastPlace(double value) {
+  return std::max(-9, static_cast<int>(std::floor(std::log10(value / 0.9995))) - 2);
+}
+
+std::string RoundedAt(double value, int place) {
+  const double unit = std::pow(10.0, place);
+  return place >= 0 ? GroupThousands(std::llround(std::round(value / unit) * unit))
+                    : fmt::format("{:.{}f}", value, -place);
+}
+
+std::string PlusOrMinus(const Spread& spread, int place) {
+  return spread.stdev >= std::pow(10.0, place) / 2 ? " ± " + RoundedAt(spread.stdev, place) : "";
+}
+
+}  // namespace
+
+std::string GroupThousands(uint64_t count) {
+  std::string digits = std::to_string(count);
   for (size_t end = digits.size(); end > 3; end -= 3) {
     digits.insert(end - 3, ",");
   }
@@ -15,18 +37,13 @@ std::string GroupThousands(std::string digits) {
 }
 
 std::string FormatFigure(double value) {
-  if (!(value > 0) || !std::isfinite(value)) {
-    return fmt::format("{:g}", value);
-  }
-  if (value >= 99.95) {
-    return GroupThousands(fmt::format("{:.0f}", value));
-  }
-  const int magnitude = static_cast<int>(std::floor(std::log10(value / 0.9995)));
-  return fmt::format("{:.{}f}", value, std::min(2 - magnitude, 9));
+  return value > 0 && value < 1e18 ? RoundedAt(value, LastPlace(value))
+                                   : fmt::format("{:g}", value);
 }
 
 std::string FormatSpread(const Spread& spread) {
-  return FormatFigure(spread.mean) + (spread.count > 1 ? " ± " + FormatFigure(spread.stdev) : "");
+  return FormatFigure(spread.mean) +
+         (spread.mean > 0 ? PlusOrMinus(spread, LastPlace(spread.mean)) : "");
 }
 
 std::string FormatAu(double au_percent) {
@@ -34,8 +51,11 @@ std::string FormatAu(double au_percent) {
 }
 
 std::string FormatAu(const Spread& au_percent) {
-  return FormatAu(au_percent.mean) +
-         (au_percent.count > 1 ? fmt::format(" ± {:.1f}", au_percent.stdev) : "");
+  return FormatAu(au_percent.mean) + PlusOrMinus(au_percent, -1);
+}
+
+std::string FormatBandwidth(double bytes_per_s) {
+  return FormatBytes(std::llround(bytes_per_s)) + "/s";
 }
 
 std::string FormatShare(double share) { return fmt::format("{:.0f}%", 100 * share); }
@@ -45,7 +65,7 @@ std::string FormatCores(double cores) {
 }
 
 std::string FormatCount(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", GroupThousands(std::to_string(count)), noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", GroupThousands(count), noun, count == 1 ? "" : "s");
 }
 
 std::string FormatList(const std::vector<std::string>& items) {

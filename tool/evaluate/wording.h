@@ -9,15 +9,20 @@
 
 namespace pqfeed {
 
-/// "1250" as "1,250".
-std::string GroupThousands(std::string digits);
-/// At least three significant digits, without an exponent: "0.0421", "32.0", "1,250".
+/// 0 where the divisor is not positive.
+inline double RatioOrZero(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+/// 1250 as "1,250".
+std::string GroupThousands(uint64_t count);
+/// Three significant digits, without an exponent: "0.0421", "32.0", "1,250".
 std::string FormatFigure(double value);
-/// "412" or "412 ± 9.10".
+/// "412" or "412 ± 9". The deviation ends at the same digit, and is left out if that makes it 0.
 std::string FormatSpread(const Spread& spread);
 /// "99.8%" or "99.8% ± 0.1". Rounded down, so that a miss never reads as the threshold.
 std::string FormatAu(const Spread& au_percent);
 std::string FormatAu(double au_percent);
+/// "77.0 MB/s".
+std::string FormatBandwidth(double bytes_per_s);
 /// 0.314 as "31%".
 std::string FormatShare(double share);
 /// "1 core", "1.5 cores".

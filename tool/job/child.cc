@@ -91,13 +91,14 @@ class Child {
       }
       std::optional<Message> message = channel_->Receive();
       if (!message || message->kind == Message::kMax || message->kind == Message::kGather) {
+        Supervise();  // short steps leave no pause for it
         return message;
       }
       if (message->kind == Message::kError) {
         result_.error_kind = static_cast<ErrorKind>(std::stoi(message->parts.at(0)));
         result_.error = message->parts.at(1);
-      } else if (options_.on_progress) {
-        options_.on_progress(std::stod(message->parts.at(0)));
+      } else {
+        left_s_ = std::stod(message->parts.at(0));
       }
     }
   }
@@ -142,6 +143,9 @@ class Child {
 
  private:
   void Supervise() {
+    if (options_.on_progress) {
+      options_.on_progress(left_s_);
+    }
     const uint64_t now = NowNanoseconds();
     if (stop_ns_ == 0) {
       timed_out_ = options_.time_limit_s > 0 &&
@@ -171,6 +175,7 @@ class Child {
   const uint64_t start_ns_ = NowNanoseconds();
   uint64_t stop_ns_ = 0;
   bool timed_out_ = false;
+  std::optional<double> left_s_;
   ChildResult result_;
 };
 

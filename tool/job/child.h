@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,8 @@ struct ChildOptions {
   std::string workload;
   /// Past this the child is interrupted, and killed if it does not stop. 0 for no limit.
   double time_limit_s = 0;
-  /// Called on rank 0 with the fraction of its work that the child has done.
-  std::function<void(double fraction)> on_progress;
+  /// Called often, with the seconds that the child expects to take yet, once it has said so.
+  std::function<void(std::optional<double> left_s)> on_progress;
 };
 
 struct ChildResult {

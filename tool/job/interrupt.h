@@ -12,11 +12,15 @@ void CatchInterrupts();
 const std::atomic<bool>& InterruptFlag();
 inline bool Interrupted() { return InterruptFlag().load(); }
 
-/// Leaves an object, and the threads that it owns, to the end of the process, which after Ctrl-C
-/// is an _exit. Joining them could take long: Arrow cannot be stopped inside a row group.
+/// Whether the process must end with _exit, since threads are still at work.
+inline std::atomic<bool> threads_abandoned = false;
+
+/// Leaves an object, and the threads that it owns, to the end of the process. Joining them could
+/// take long: Arrow cannot be stopped inside a row group.
 template <typename Object>
 void Abandon(std::unique_ptr<Object> object) {
   std::ignore = object.release();
+  threads_abandoned = true;
 }
 
 }  // namespace pqfeed

@@ -37,9 +37,7 @@ std::vector<std::string> Parent::Ask(const Message& request) {
   return Receive();
 }
 
-void Parent::SendProgress(double fraction) {
-  Send({Message::kProgress, {std::to_string(fraction)}});
-}
+void Parent::SendProgress(double left_s) { Send({Message::kProgress, {std::to_string(left_s)}}); }
 
 void Parent::SendError(ErrorKind kind, const std::string& message) {
   Send({Message::kError, {Cat(static_cast<int>(kind)), message}});

@@ -26,7 +26,7 @@ class Parent {
   const std::string& workload() const { return workload_; }
 
   std::vector<std::string> Ask(const Message& request);
-  void SendProgress(double fraction);
+  void SendProgress(double left_s);
   void SendError(ErrorKind kind, const std::string& message);
 
  private:

@@ -51,10 +51,14 @@ class Progress::Display {
   void Update(uint64_t amount, bool relative) {
     const std::lock_guard lock(mutex_);
     done_ = std::min(total_, relative ? done_ + amount : amount);
-    const double elapsed = static_cast<double>(NowNanoseconds() - start_ns_) * 1e-9;
-    if (shown_ && total_ > 0 && elapsed >= next_draw_s_) {
-      Draw(static_cast<double>(done_) / static_cast<double>(total_), elapsed);
+    if (done_ > 0) {
+      Draw(Elapsed() * static_cast<double>(total_ - done_) / static_cast<double>(done_));
     }
+  }
+
+  void SetLeft(double seconds) {
+    const std::lock_guard lock(mutex_);
+    Draw(std::max(0.0, seconds));
   }
 
   void SetLabel(std::string label) {
@@ -63,15 +67,22 @@ class Progress::Display {
   }
 
  private:
-  void Draw(double fraction, double elapsed) {
-    next_draw_s_ = elapsed + kRedrawSeconds;
-    if (Parent* parent = Parent::Get()) {
-      parent->SendProgress(fraction);
+  double Elapsed() const { return static_cast<double>(NowNanoseconds() - start_ns_) * 1e-9; }
+
+  void Draw(double left_s) {
+    const double elapsed = Elapsed();
+    if (!shown_ || elapsed < next_draw_s_) {
       return;
     }
+    next_draw_s_ = elapsed + kRedrawSeconds;
+    if (Parent* parent = Parent::Get()) {
+      parent->SendProgress(left_s);
+      return;
+    }
+    const double fraction = elapsed / (elapsed + left_s);
     std::string state = Cat(static_cast<int>(fraction * 100), "%");
-    if (fraction > 0 && fraction < 1) {
-      state += Cat(", ", FormatDuration(elapsed * (1 - fraction) / fraction), " left");
+    if (left_s > 0) {
+      state += Cat(", ", FormatDuration(left_s), " left");
     }
     if (!OnTerminal()) {
       next_draw_s_ = elapsed + std::max(kLogSeconds, elapsed / 10);
@@ -100,6 +111,7 @@ Progress::~Progress() = default;
 
 void Progress::Set(uint64_t done) { display_->Update(done, false); }
 void Progress::Advance(uint64_t more) { display_->Update(more, true); }
+void Progress::SetLeft(double seconds) { display_->SetLeft(seconds); }
 void Progress::SetLabel(std::string label) { display_->SetLabel(std::move(label)); }
 
 void Say(const std::string& line) { Overwrite(OneLine(line) + "\n"); }

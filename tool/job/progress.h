@@ -7,8 +7,8 @@
 namespace pqfeed {
 
 /// Shows long work on standard error: a bar with the time left on a terminal, a plain line now and
-/// then in a log. Work that ends within a second shows nothing. In a child process the fraction
-/// done goes to the parent instead. Thread-safe; show one at a time.
+/// then in a log. Work that ends within a second shows nothing. In a child process the time
+/// left goes to the parent instead. Thread-safe; show one at a time.
 class Progress {
  public:
   /// `total` is in any unit. Pass `shown` false on ranks other than 0.
@@ -19,6 +19,8 @@ class Progress {
 
   void Set(uint64_t done);
   void Advance(uint64_t more = 1);
+  /// In place of those two, for work whose pace is uneven.
+  void SetLeft(double seconds);
   void SetLabel(std::string label);
 
  private:

@@ -89,9 +89,12 @@ std::optional<DeviceCounters> ReadNfsCounters(const std::string& mount_point,
     } else if (ours && name == "bytes:") {  // the fifth is what the server sent
       words >> skipped >> skipped >> skipped >> skipped >> counters.emplace().bytes;
     } else if (ours && counters && (name == "READ:" || name == "READ_PLUS:")) {
-      uint64_t calls = 0;
-      words >> calls;
-      counters->reads += calls;
+      std::array<uint64_t, 8> fields{};  // the calls come first, and their whole time last
+      for (uint64_t& field : fields) {
+        words >> field;
+      }
+      counters->reads += fields.front();
+      counters->milliseconds += fields.back();
     }
   }
   return counters;
@@ -160,10 +163,11 @@ std::optional<DeviceCounters> ReadDeviceCounters(const Backend& backend,
   uint64_t reads = 0;
   uint64_t merged = 0;
   uint64_t sectors = 0;
-  if (!(std::ifstream(backend.device_stat_path) >> reads >> merged >> sectors)) {
+  uint64_t milliseconds = 0;
+  if (!(std::ifstream(backend.device_stat_path) >> reads >> merged >> sectors >> milliseconds)) {
     return std::nullopt;
   }
-  return DeviceCounters{.reads = reads, .bytes = sectors * kSector};
+  return DeviceCounters{reads, sectors * kSector, milliseconds};
 }
 
 std::optional<uint64_t> ProcessFetchedBytes(const Backend& backend) {

@@ -45,6 +45,8 @@ Backend DescribeBackendOfFiles(const std::vector<std::string>& paths,
 struct DeviceCounters {
   uint64_t reads = 0;
   uint64_t bytes = 0;
+  /// From when each read was queued until it was done, summed.
+  uint64_t milliseconds = 0;
 };
 
 /// The block device's or, on NFS, the READ calls of the mount. Empty where there is neither.

@@ -8,14 +8,17 @@
 #include <fstream>
 #include <sstream>
 
+#include "common/statistics.h"
+
 namespace pqfeed {
 namespace {
 
-std::optional<uint64_t> RunQueueNanoseconds(const std::filesystem::path& thread) {
+std::optional<ThreadTimes> ReadSchedulerTimes(const std::filesystem::path& thread) {
   uint64_t running = 0;
   uint64_t waiting = 0;
-  return std::ifstream(thread / "schedstat") >> running >> waiting ? std::optional(waiting)
-                                                                   : std::nullopt;
+  return std::ifstream(thread / "schedstat") >> running >> waiting
+             ? std::optional(ThreadTimes{Seconds(running), Seconds(waiting)})
+             : std::nullopt;
 }
 
 }  // namespace
@@ -44,19 +47,19 @@ std::optional<CoreTimes> ReadCoreTimes(const std::vector<int>& cores, const std:
   return all_ticks > 0 ? std::optional(times) : std::nullopt;
 }
 
-std::map<std::string, uint64_t> CoreWaitNanosecondsByThread() {
-  std::map<std::string, uint64_t> waits;
+std::map<std::string, ThreadTimes> ReadThreadTimes() {
+  std::map<std::string, ThreadTimes> threads;
   std::error_code error;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error)) {
-    if (const std::optional<uint64_t> wait = RunQueueNanoseconds(thread.path())) {
-      waits[thread.path().filename()] = *wait;
+    if (const std::optional<ThreadTimes> times = ReadSchedulerTimes(thread.path())) {
+      threads[thread.path().filename()] = *times;
     }
   }
-  return waits;
+  return threads;
 }
 
-uint64_t ThreadCoreWaitNanoseconds() {
-  return RunQueueNanoseconds("/proc/thread-self").value_or(0);
+double ThreadCoreWaitSeconds() {
+  return ReadSchedulerTimes("/proc/thread-self").value_or(ThreadTimes{}).waiting_s;
 }
 
 }  // namespace pqfeed

@@ -19,9 +19,14 @@ struct CoreTimes {
 std::optional<CoreTimes> ReadCoreTimes(const std::vector<int>& cores,
                                        const std::string& path = "/proc/stat");
 
-/// For each thread of this process, the time that it has been ready to run but waiting for a core.
-/// Empty where the kernel does not say.
-std::map<std::string, uint64_t> CoreWaitNanosecondsByThread();
-uint64_t ThreadCoreWaitNanoseconds();
+struct ThreadTimes {
+  double running_s = 0;
+  /// Ready to run, but without a core.
+  double waiting_s = 0;
+};
+
+/// For each thread of this process. Empty where the kernel does not say.
+std::map<std::string, ThreadTimes> ReadThreadTimes();
+double ThreadCoreWaitSeconds();
 
 }  // namespace pqfeed

@@ -1,213 +1,167 @@
 #include "report/charts.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <functional>
 #include <map>
-#include <set>
 
+#include "base/fail.h"
 #include "evaluate/wording.h"
+#include "report/labels.h"
 #include "report/svg.h"
+#include "report/tables.h"
 
 namespace pqfeed {
 namespace {
 
-using Entry = Subject::Entry;
+using Points = std::vector<Chart::Point>;
 
 /// More panels than this say less, not more.
-constexpr size_t kMaxLatencyCases = 6;
+constexpr size_t kMostPanels = 18;
 
-size_t ColorOf(ReaderKind reader) { return static_cast<size_t>(reader); }
-
-LineChart::Line NewLine(ReaderKind reader) { return {std::string(Name(reader)), ColorOf(reader)}; }
-
-/// `row` gives a reader's dot, without label and colour, or nothing.
-std::optional<Document::Figure> DrawReaders(
-    const Subject& subject, DotChart chart, const std::string& file_name,
-    const std::function<std::optional<DotChart::Row>(const Entry&, const ReaderSummary&)>& row) {
-  for (const Entry& entry : subject.entries()) {
-    DotChart::Group group{subject.Label(entry)};
-    for (const ReaderSummary& reader : entry.summary->readers) {
-      if (std::optional<DotChart::Row> dot = row(entry, reader)) {
-        dot->label = Name(reader.reader);
-        dot->color = ColorOf(reader.reader);
-        group.rows.push_back(*dot);
-      }
-    }
-    if (!group.rows.empty()) {
-      chart.groups.push_back(std::move(group));
-    }
+/// Adds a reader's points to the panel of that label, unless there are none.
+void Plot(Chart& chart, const std::string& panel_label, const Outcome& outcome,
+          const Points& points, double pass = 0, const std::string& pass_text = "") {
+  static const std::vector<std::string> readers = {"reopen", "handle", "persistent", "paged",
+                                                   "raw"};
+  auto panel = std::ranges::find(chart.panels, panel_label, &Chart::Panel::label);
+  if (points.empty() || (panel == chart.panels.end() && chart.panels.size() == kMostPanels)) {
+    return;
   }
-  if (chart.groups.empty()) {
-    return std::nullopt;
+  if (panel == chart.panels.end()) {
+    panel =
+        chart.panels.insert(panel, {panel_label, {}, Chart::Reference{pass, "pass: " + pass_text}});
   }
-  return Document::Figure{file_name, chart.title, DrawSvg(chart)};
+  auto line = std::ranges::find(panel->lines, outcome.reader, &Chart::Line::label);
+  if (line == panel->lines.end()) {
+    const size_t color = std::ranges::find(readers, outcome.reader) - readers.begin();
+    line = panel->lines.insert(line, {outcome.reader, color});
+  }
+  std::ranges::copy(points, std::back_inserter(line->points));
+  std::ranges::stable_sort(line->points, {}, &Chart::Point::x);
 }
 
-std::optional<Document::Figure> DrawPanels(LineChart chart, const std::string& file_name) {
-  std::erase_if(chart.panels, [](const LineChart::Panel& panel) { return panel.lines.empty(); });
-  if (chart.panels.empty()) {
-    return std::nullopt;
+Document::Blocks FigureOf(const Assessment& assessment, Chart chart, size_t file) {
+  // A plan's page is one file. Each evaluation's own report has the charts.
+  if (chart.panels.empty() || assessment.plan()) {
+    return {};
   }
-  return Document::Figure{file_name, chart.title, DrawSvg(chart)};
+  chart.columns = std::min(chart.columns, chart.panels.size());
+  return {Document::Figure{kChartFiles.at(file), chart.title, DrawSvg(chart)}};
 }
 
-/// A line to draw, if the cases that have such a figure agree on it.
-std::optional<double> Common(const Subject& subject,
-                             const std::function<double(const Case&)>& figure) {
-  std::set<double> values;
-  for (const Entry& entry : subject.entries()) {
-    values.insert(figure(entry.measured()));
-  }
-  values.erase(0);
-  return values.size() == 1 ? std::optional(*values.begin()) : std::nullopt;
+/// A dot, on the range of the repeats.
+Points Range(const Spread& spread, const std::string& text) {
+  return {{spread.min}, {spread.mean, 0, true}, {spread.max, 0, false, text}};
 }
 
-LineChart::Panel LatencyPanel(std::string label, const Entry& entry, Latency RunFigures::* which) {
-  LineChart::Panel panel{std::move(label)};
-  for (const ReaderSummary& reader : entry.summary->readers) {
-    if (!reader.run || ((*reader.run).*which).buckets.empty()) {
-      continue;
-    }
-    const std::vector<Latency::Bucket>& buckets = ((*reader.run).*which).buckets;
-    double total = 0;
-    for (const Latency::Bucket& bucket : buckets) {
-      total += static_cast<double>(bucket.count);
-    }
-    LineChart::Line& line = panel.lines.emplace_back(NewLine(reader.reader));
-    line.points.push_back({buckets.front().up_to_s * 1e3, 0});
-    double seen = 0;
-    for (const Latency::Bucket& bucket : buckets) {
-      seen += static_cast<double>(bucket.count);
-      line.points.push_back({bucket.up_to_s * 1e3, 100 * seen / std::max(1.0, total)});
-    }
-  }
-  return panel;
+std::string After(const std::string& place, const std::string& words) {
+  return place.empty() ? words : Cat(place, ": ", words);
 }
 
-/// AU by reader, then by accelerators in the whole job.
-using Utilization = std::map<ReaderKind, std::map<uint64_t, double>>;
-
-LineChart::Panel UtilizationPanel(std::string label, const Utilization& utilization) {
-  LineChart::Panel panel{std::move(label)};
-  for (const auto& [reader, by_count] : utilization) {
-    LineChart::Line& line = panel.lines.emplace_back(NewLine(reader));
-    for (const auto& [count, au_percent] : by_count) {
-      line.points.push_back({static_cast<double>(count), au_percent});
+/// Rates as steps, from a run's running count of samples. Batches come in bursts, so no part of the
+/// run is much shorter than the others.
+Points RatesOverTime(const Measurement& run) {
+  constexpr double kMostParts = 24;
+  const Json& timeline = run.At("/timeline");
+  const double end_s = timeline.empty() ? 0 : timeline.back().at(0).get<double>();
+  Points points;
+  std::pair<double, double> before;
+  for (const std::pair<double, double> now : timeline) {
+    if (now.first == end_s ||
+        std::min(now.first - before.first, end_s - now.first) >= end_s / kMostParts) {
+      const double rate = RatioOrZero(now.second - before.second,
+                                      (now.first - before.first) * run.Number("/accelerators"));
+      points.insert(points.end(), {{before.first, rate}, {now.first, rate}});
+      before = now;
     }
   }
-  return panel;
-}
-
-/// One panel for each backend and layout that was run with different counts of accelerators.
-std::vector<LineChart::Panel> PanelsAcrossSources(const Subject& subject) {
-  std::map<std::string, Utilization> by_case;
-  for (const Entry& entry : subject.entries()) {
-    for (const ReaderSummary& reader : entry.summary->readers) {
-      if (reader.evidence.au_percent) {
-        by_case[entry.measured().backend + " " + ShortLayout(entry.measured().layout)]
-               [reader.reader][entry.record().total_accelerators()] =
-                   reader.evidence.au_percent->mean;
-      }
-    }
-  }
-  std::vector<LineChart::Panel> panels;
-  for (const auto& [label, utilization] : by_case) {
-    if (std::ranges::any_of(utilization, [](const auto& line) { return line.second.size() > 1; })) {
-      panels.push_back(UtilizationPanel(label, utilization));
-    }
-  }
-  return panels;
+  return points;
 }
 
 }  // namespace
 
-std::optional<Document::Figure> ThroughputChart(const Subject& subject) {
-  DotChart chart{.title = "Top rate against the target",
-                 .axis = "GB/s per accelerator (logarithmic)"};
-  if (const std::optional<double> pass =
-          Common(subject, [](const Case& c) { return Gigabytes(c.target.pass_rate(), c); })) {
-    chart.reference = {*pass, fmt::format("pass: {} GB/s", FormatFigure(*pass))};
-  }
-  return DrawReaders(
-      subject, chart, "throughput.svg",
-      [](const Entry& entry, const ReaderSummary& reader) -> std::optional<DotChart::Row> {
-        const std::optional<Spread>& rate =
-            reader.top_rate ? reader.top_rate : reader.training_rate;
-        if (!rate) {
-          return std::nullopt;
-        }
-        const double unit = Gigabytes(1, entry.measured());
-        const bool computed = !reader.evidence.top_rate;
-        return DotChart::Row{.value = rate->mean * unit,
-                             .low = rate->min * unit,
-                             .high = rate->max * unit,
-                             .text = FormatFigure(rate->mean * unit) +
-                                     (reader.top_rate_from_training ? " †"
-                                      : computed                    ? ", with compute"
-                                                                    : "") +
-                                     (reader.evidence.cached ? ", cached" : "")};
-      });
-}
-
-std::optional<Document::Figure> CpuChart(const Subject& subject) {
-  return DrawReaders(
-      subject,
-      {.title = "CPU per GB",
-       .axis = "CPU-seconds per GB of samples (logarithmic; less is better)"},
-      "cpu.svg", [](const Entry&, const ReaderSummary& reader) -> std::optional<DotChart::Row> {
-        if (!reader.cpu_s_per_gb) {
-          return std::nullopt;
-        }
-        const Spread& cpu = *reader.cpu_s_per_gb;
-        return DotChart::Row{
-            .value = cpu.mean, .low = cpu.min, .high = cpu.max, .text = FormatFigure(cpu.mean)};
-      });
-}
-
-std::optional<Document::Figure> LatencyChart(const Subject& subject) {
-  LineChart chart{.title = "Latency: the share that was done within a time",
-                  .axis = "milliseconds (logarithmic)"};
-  for (const Entry& entry : subject.entries()) {
-    const bool base = entry.measured().layout == entry.record().cases.front().layout;
-    if (!base || chart.panels.size() >= 3 * kMaxLatencyCases) {
-      continue;
+Document::Blocks ThroughputChart(const Assessment& assessment) {
+  Chart chart{"Top rate", "MB/s of samples per accelerator (logarithmic)"};
+  for (const Outcome& outcome : assessment.outcomes()) {
+    const double bytes = static_cast<double>(outcome.measured->dataset.sample_bytes);
+    const double pass = outcome.target().pass_rate() * bytes;
+    if (outcome.top_rate) {
+      Plot(chart, PlaceName(assessment, outcome), outcome,
+           Range(*outcome.top_rate * (bytes / 1e6),
+                 FormatBandwidth(outcome.top_rate->mean * bytes) + TopRateMark(outcome)),
+           pass / 1e6, FormatBandwidth(pass));
     }
-    const std::string where = subject.Label(entry);
-    chart.panels.insert(chart.panels.end(),
-                        {LatencyPanel("per sample", entry, &RunFigures::sample_latency),
-                         LatencyPanel("per batch", entry, &RunFigures::batch_latency),
-                         LatencyPanel("per storage request", entry, &RunFigures::request_latency)});
-    chart.panels[chart.panels.size() - 3].heading = where;
   }
-  return DrawPanels(chart, "latency.svg");
+  return FigureOf(assessment, chart, 0);
 }
 
-std::optional<Document::Figure> UtilizationChart(const Subject& subject) {
-  LineChart chart{.title = "Utilization against accelerators",
-                  .axis = "accelerators (logarithmic)",
-                  .markers = true,
-                  .one_scale = true};
-  if (const auto pass = Common(subject, [](const Case& c) { return c.target.au_percent; })) {
-    chart.reference = {*pass, fmt::format("pass: {:g}%", *pass)};
-  }
-  for (const Entry& entry : subject.entries()) {
-    Utilization utilization;
-    for (const CapacitySummary& capacity : entry.summary->capacities) {
-      for (const Probe& probe : capacity.probes) {
-        if (probe.au_percent && probe.outcome != Probe::Outcome::kCached) {
-          utilization[capacity.reader][probe.accelerators * entry.record().machine.ranks] =
-              *probe.au_percent;
-        }
+Document::Blocks TimelineChart(const Assessment& assessment) {
+  Chart chart{"Throughput over time, in samples/s per accelerator", "seconds of reading", false,
+              Chart::Vertical::kAmount, 2};
+  for (const Outcome& outcome : assessment.outcomes()) {
+    const double pass = outcome.target().pass_rate();
+    for (const auto* runs : {&outcome.paced, &outcome.unpaced}) {
+      if (!runs->empty()) {
+        Plot(chart, After(PlaceName(assessment, outcome), RunName(*runs->back())), outcome,
+             RatesOverTime(*runs->back()), pass, FormatFigure(pass));
       }
     }
-    chart.panels.push_back(UtilizationPanel(
-        subject.sources().size() > 1 ? subject.Label(entry) : entry.measured().backend,
-        utilization));
   }
-  std::ranges::move(PanelsAcrossSources(subject), std::back_inserter(chart.panels));
-  return DrawPanels(chart, "utilization.svg");
+  return FigureOf(assessment, chart, 1);
+}
+
+Document::Blocks UtilizationChart(const Assessment& assessment) {
+  Chart chart{"The share of their demand that the accelerators can be given",
+              "accelerators (logarithmic)", true, Chart::Vertical::kPercent, 3};
+  for (const Outcome& outcome : assessment.outcomes()) {
+    const double pass = outcome.target().au_percent;
+    Points points;
+    for (const Trial& trial : outcome.capacity ? outcome.trials : std::vector<Trial>{outcome}) {
+      if (trial.headroom > 0 && !trial.cached) {
+        points.push_back({static_cast<double>(trial.accelerators * trial.record->machine.ranks),
+                          std::min(100.0, trial.headroom * pass), true});
+      }
+    }
+    Plot(chart, Cat(outcome.measured->backend, ", ", LayoutName(*outcome.measured)), outcome,
+         points, pass, FormatAu(pass));
+  }
+  std::erase_if(chart.panels, [](const Chart::Panel& panel) {
+    return std::ranges::all_of(panel.lines, [](const Chart::Line& line) {
+      return line.points.front().x == line.points.back().x;
+    });
+  });
+  return FigureOf(assessment, chart, 2);
+}
+
+Document::Blocks CpuChart(const Assessment& assessment) {
+  Chart chart{"CPU per GB", "CPU-seconds per GB of samples (logarithmic; less is better)"};
+  for (const Outcome& outcome : assessment.outcomes()) {
+    if (const std::optional<Spread> cpu = outcome.cpu_s_per_gb()) {
+      Plot(chart, PlaceName(assessment, outcome), outcome, Range(*cpu, FormatFigure(cpu->mean)));
+    }
+  }
+  return FigureOf(assessment, chart, 3);
+}
+
+Document::Blocks LatencyChart(const Assessment& assessment) {
+  Chart chart{"Latency: the share that was done within a time", "milliseconds (logarithmic)", true,
+              Chart::Vertical::kPercent, 2};
+  for (const Outcome& outcome : assessment.outcomes()) {
+    const Measurement* run = outcome.last_run();
+    if (run == nullptr || outcome.measured->layout != outcome.record->cases.front().layout) {
+      continue;
+    }
+    for (const std::string& name : LatenciesOf(*run)) {
+      Points points;
+      double seen = 0;
+      for (const std::pair<double, double> bucket : run->At(Cat("/latency/", name, "/histogram"))) {
+        points.push_back({bucket.first * 1e3, seen});
+        seen += RatioOrZero(100 * bucket.second, run->Number(Cat("/latency/", name, "/count")));
+        points.push_back({bucket.first * 1e3, seen});
+      }
+      Plot(chart, After(PlaceName(assessment, outcome), "a " + name), outcome, points);
+    }
+  }
+  return FigureOf(assessment, chart, 4);
 }
 
 }  // namespace pqfeed

@@ -1,19 +1,23 @@
 #pragma once
 
-#include <optional>
+#include <array>
 
+#include "evaluate/assessment.h"
 #include "report/document.h"
-#include "report/subject.h"
 
 namespace pqfeed {
 
-// Each is empty where there is nothing to draw.
+constexpr std::array kChartFiles = {"throughput.svg", "timeline.svg", "utilization.svg", "cpu.svg",
+                                    "latency.svg"};
 
-std::optional<Document::Figure> ThroughputChart(const Subject& subject);
-std::optional<Document::Figure> CpuChart(const Subject& subject);
-/// Per sample, batch and request, on the base layout.
-std::optional<Document::Figure> LatencyChart(const Subject& subject);
+// Each is a figure, or no block where there is nothing to draw.
+
+Document::Blocks ThroughputChart(const Assessment& assessment);
+/// Throughput over the time of each reader's last runs.
+Document::Blocks TimelineChart(const Assessment& assessment);
 /// From the capacity search, or from runs that differ in their accelerators.
-std::optional<Document::Figure> UtilizationChart(const Subject& subject);
+Document::Blocks UtilizationChart(const Assessment& assessment);
+Document::Blocks CpuChart(const Assessment& assessment);
+Document::Blocks LatencyChart(const Assessment& assessment);
 
 }  // namespace pqfeed

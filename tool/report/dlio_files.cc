@@ -6,7 +6,6 @@
 
 #include "base/fail.h"
 #include "base/units.h"
-#include "common/files.h"
 #include "common/statistics.h"
 #include "probe/host.h"
 
@@ -107,8 +106,9 @@ Json Steps(const AcceleratorEpoch& epoch) {
 
 }  // namespace
 
-void WriteDlioFiles(const RunMeasurements& run, const Json& result, size_t rank,
-                    const std::string& folder) {
+Files DlioFiles(const RunMeasurements& run, const Json& result, size_t rank,
+                const std::string& folder) {
+  Files files;
   const RankRecord& record = run.ranks.at(rank);
   const Json host = Unpack(record.host);
   Json host_keys = HostKeys(host, result);
@@ -123,12 +123,13 @@ void WriteDlioFiles(const RunMeasurements& run, const Json& result, size_t rank,
       spans[number]["block1"] = Span(epoch);
     }
     const std::string stem = Cat(folder, "/", rank * run.plan.accelerators + index);
-    WriteFileAtomically(stem + "_output.json", DumpJson(output));
-    WriteFileAtomically(stem + "_per_epoch_stats.json", DumpJson(spans));
+    files[stem + "_output.json"] = DumpJson(output);
+    files[stem + "_per_epoch_stats.json"] = DumpJson(spans);
   }
   if (rank == 0) {
-    WriteFileAtomically(folder + "/summary.json", DumpJson(Summary(result)));
+    files[folder + "/summary.json"] = DumpJson(Summary(result));
   }
+  return files;
 }
 
 std::string DlioMetricLines(const Json& result) {

@@ -100,17 +100,7 @@ size_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80; });
 }
 
-}  // namespace
-
-std::string RenderMarkdown(const Document& document, const std::string& folder) {
-  return Render(kMarkdownTemplate, document, {EscapeMarkdown, PrintableLine}, folder);
-}
-
-std::string RenderHtml(const Document& document) {
-  return Render(kHtmlTemplate, document, {EscapeHtml, EscapeHtml}, "");
-}
-
-std::string RenderText(const Document::Table& table) {
+std::string AlignColumns(const Document::Table& table) {
   std::vector<std::vector<std::string>> rows(1);
   for (const Document::Column& column : table.columns) {
     rows[0].push_back(column.label);
@@ -131,6 +121,42 @@ std::string RenderText(const Document::Table& table) {
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string RenderMarkdown(const Document& document, const std::string& folder) {
+  return Render(kMarkdownTemplate, document, {EscapeMarkdown, PrintableLine}, folder);
+}
+
+std::string RenderHtml(const Document& document) {
+  return Render(kHtmlTemplate, document, {EscapeHtml, EscapeHtml}, "");
+}
+
+std::string RenderText(const Document::Blocks& blocks) {
+  std::string text;
+  const auto add = [&text](const Document::Paragraph& line) {
+    text += PrintableLine(line.lead + (line.lead.empty() ? "" : " ") + line.text) + "\n";
+  };
+  for (const Document::Block& block : blocks) {
+    text += text.empty() ? "" : "\n";
+    if (const auto* table = std::get_if<Document::Table>(&block)) {
+      text += AlignColumns(*table);
+    } else if (const auto* paragraph = std::get_if<Document::Paragraph>(&block)) {
+      add(*paragraph);
+    } else if (const auto* list = std::get_if<Document::List>(&block)) {
+      std::ranges::for_each(list->items, add);
+    } else if (const auto* command = std::get_if<Document::Command>(&block)) {
+      add({" ", command->text});
+    } else if (const auto* cards = std::get_if<Document::Cards>(&block)) {
+      for (const Document::Card& card : cards->cards) {
+        add({card.question + ": " + std::string(Name(card.judgement.verdict)),
+             "(" + card.scope + ")"});
+        add({" ", card.judgement.reason});
+      }
+    }
   }
   return text;
 }

@@ -60,7 +60,7 @@ struct Document {
 std::string RenderMarkdown(const Document& document, const std::string& folder);
 /// One file that needs no network and no script.
 std::string RenderHtml(const Document& document);
-/// Aligned columns for a terminal.
-std::string RenderText(const Document::Table& table);
+/// For a terminal, without headings and figures.
+std::string RenderText(const Document::Blocks& blocks);
 
 }  // namespace pqfeed

@@ -1,31 +1,23 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "evaluate/assessment.h"
 #include "report/document.h"
-#include "report/subject.h"
 
 namespace pqfeed {
 
-// The report's sentences. Each says only what holds for the results at hand.
+// The sentences beside a report's tables. Each says only what holds for the results at hand.
 
-/// The two verdicts on a layout; for a single run, its reader's.
-Document::Cards VerdictCards(const Assessment& assessment, const LayoutSummary& layout);
-Document::Paragraph OverallNote(const Assessment& assessment);
-/// Why a reader got its verdict and, where it fell behind on our own S3 server, what that took.
-std::string ReasonOf(const Case& measured, const ReaderSummary& reader);
-std::string TargetNote(const Subject& subject);
-/// What the table of readers leaves unsaid.
-Document::List ReaderNotes(const Subject& subject);
-std::string CapacityNote(const Subject& subject);
-/// What shows each search's limit.
-Document::List CapacityEvidence(const Subject& subject);
-/// Which of MLPerf's rules were not met.
-Document::Paragraph SizeNote(const Assessment& assessment);
-/// What these results cannot show.
-Document::List LimitNotes(const Assessment& assessment);
-/// Host, storage, data, verification and versions.
-Document::List SetupNotes(const Assessment& assessment);
+/// Why each reader that has no GO has none.
+Document::List ReaderReasons(const Assessment& assessment);
+/// The readers and the marks that appear in the table of readers.
+Document::List ReaderLegend(const Assessment& assessment);
+/// What shows each capacity search's limit, and what the searches cannot show.
+Document::List CapacityNotes(const Assessment& assessment);
+/// Where the handle fix makes a first read slower, and what explains it.
+Document::List FirstReadNotes(const Assessment& assessment);
+/// What a plan's projection assumes.
+std::string ProjectionNote(const Assessment& assessment);
 
 }  // namespace pqfeed

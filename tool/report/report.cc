@@ -1,265 +1,161 @@
 #include "report/report.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 
-#include "base/fail.h"
-#include "base/units.h"
-#include "common/files.h"
-#include "common/text.h"
-#include "evaluate/findings.h"
-#include "evaluate/layout_advice.h"
-#include "evaluate/wording.h"
+#include "evaluate/results_file.h"
+#include "report/answer.h"
 #include "report/charts.h"
-#include "report/escape.h"
-#include "report/handle_fix.h"
+#include "report/method.h"
 #include "report/notes.h"
-#include "report/opening.h"
-#include "report/run_tables.h"
 #include "report/tables.h"
 
 namespace pqfeed {
 namespace {
 
+namespace fs = std::filesystem;
 using Blocks = Document::Blocks;
 
-/// With more layouts than this, only the base one has its verdicts spelt out.
-constexpr size_t kMaxLayoutsWithCards = 3;
+/// Leaves out lists and tables that are empty.
+void Append(Blocks& blocks, const Blocks& more) {
+  std::ranges::copy_if(more, std::back_inserter(blocks), [](const Document::Block& block) {
+    const auto* list = std::get_if<Document::List>(&block);
+    const auto* table = std::get_if<Document::Table>(&block);
+    return (list == nullptr || !list->items.empty()) && (table == nullptr || !table->rows.empty());
+  });
+}
 
-void AddFigure(Blocks& blocks, std::optional<Document::Figure> figure) {
-  if (figure) {
-    blocks.emplace_back(std::move(*figure));
+Blocks Compose(const Assessment& assessment) {
+  Blocks blocks = Opening(assessment);
+  Append(blocks, {Cautions(assessment), VerdictTable(assessment)});
+  Append(blocks, LayoutNotes(assessment));
+  Document::List remarks;
+  for (const std::string& note : assessment.plan().value_or(PlanHeader{}).notes) {
+    remarks.items.push_back({"", note});
   }
-}
+  Append(blocks, {remarks});
 
-/// A heading that names the source where there are several.
-Document::Heading Heading(const Subject& subject, const Source& source, const std::string& text) {
-  return {subject.sources().size() > 1 ? text + ": " + source.name : text};
-}
-
-Document::Cards CardsOf(const Assessment& assessment) {
-  Document::Cards all;
-  for (const LayoutSummary& layout : assessment.layouts()) {
-    if (all.cards.empty() || assessment.layouts().size() <= kMaxLayoutsWithCards) {
-      std::ranges::move(VerdictCards(assessment, layout).cards, std::back_inserter(all.cards));
+  bool folded = false;
+  const auto section = [&](const char* heading, const std::string& introduction,
+                           Document::Table table, const Blocks& more = {}) {
+    if (!table.rows.empty()) {
+      table.folded = folded;
+      Append(blocks, {Document::Heading{heading}, Document::Paragraph{"", introduction}, table});
+      Append(blocks, more);
     }
-  }
-  return all;
-}
-
-std::optional<Document::Paragraph> LayoutNote(const Assessment& assessment) {
-  const std::optional<LayoutAdvice> advice = AdviseOnLayout(assessment);
-  if (!advice) {
-    return std::nullopt;
-  }
-  std::vector<std::string> names(advice->best.size());
-  std::ranges::transform(advice->best, names.begin(), ShortLayout);
-  const std::string lead = names.empty()       ? "No layout is recommended."
-                           : names.size() == 1 ? "Recommended layout: " + names.front() + "."
-                                               : "Best layouts: " + FormatList(names) + ".";
-  return Document::Paragraph{lead, advice->reason};
-}
-
-/// Nothing for an empty table.
-void AddSection(Blocks& blocks, const std::string& heading, const std::string& introduction,
-                const Document::Table& table) {
-  if (!table.rows.empty()) {
-    blocks.insert(blocks.end(),
-                  {Document::Heading{heading}, Document::Paragraph{"", introduction}, table});
-  }
-}
-
-void AddVerdicts(Blocks& blocks, const Subject& subject) {
-  bool evaluated = false;
-  for (const Source& source : subject.sources()) {
-    const Assessment& assessment = *source.assessment;
-    if (subject.sources().size() > 1) {
-      blocks.emplace_back(Heading(subject, source, "Verdict"));
-    }
-    if (!assessment.record().single_run) {
-      blocks.emplace_back(Opening(assessment.record(), assessment.overall()));
-    }
-    blocks.emplace_back(CardsOf(assessment));
-    if (!assessment.record().single_run) {
-      evaluated = true;
-      blocks.emplace_back(OverallNote(assessment));
-    }
-    if (const std::optional<Document::Paragraph> advice = LayoutNote(assessment)) {
-      blocks.emplace_back(*advice);
-    }
-  }
-  if (evaluated && subject.entries().size() > 1) {
-    blocks.insert(blocks.end(),
-                  {Document::Heading{"Verdicts side by side"}, VerdictTable(subject)});
-  }
-}
-
-void AddCapacity(Blocks& blocks, const Subject& subject) {
-  const Document::Table table = CapacityTable(subject);
-  if (!table.rows.empty()) {
-    blocks.insert(blocks.end(),
-                  {Document::Heading{"Capacity"}, Document::Paragraph{"", CapacityNote(subject)},
-                   table, CapacityEvidence(subject)});
-  }
-  AddFigure(blocks, UtilizationChart(subject));
-}
-
-void AddMicrobench(Blocks& blocks, const Subject& subject) {
-  AddSection(
-      blocks, "Microbenchmark: with and without the handle",
-      "One thread reads a few row groups of one file, and then reads them again. handle only "
-      "keeps the file open; persistent, the whole fix, also keeps what it decoded. The "
+  };
+  const bool has_demand = std::ranges::any_of(
+      assessment.outcomes(), [](const Outcome& own) { return own.target().full_rate() > 0; });
+  section("Each reader",
+          std::string("Rates are per accelerator, and count the samples' decoded bytes. The top "
+                      "rate is what a reader delivers when the accelerator takes no time, counted "
+                      "from before its first read.") +
+              (has_demand ? " Utilization is the share of its time that the accelerator computes, "
+                            "but never more than the top rate sustains. DLIO's count leaves out "
+                            "the first step, and so all that is read ahead by then. Headroom is "
+                            "the multiple of the target that the reader delivers."
+                          : ""),
+          ReaderTable(assessment, false), {ReaderReasons(assessment), ReaderLegend(assessment)});
+  Append(blocks, ThroughputChart(assessment));
+  Append(blocks, TimelineChart(assessment));
+  section("Capacity", "These are the most accelerators that pass, by the same rule as the verdict.",
+          CapacityTable(assessment), {CapacityNotes(assessment)});
+  Append(blocks, UtilizationChart(assessment));
+  folded = assessment.plan().has_value();
+  section("What each reader waited for",
+          "A limit is named from these figures. Workers are the threads that read and decode.",
+          LoadTable(assessment));
+  section("CPU and memory",
+          "These are from each reader's last run, with compute time where there was one. Peak "
+          "memory is that of the largest process.",
+          CpuTable(assessment), CpuChart(assessment));
+  section("Opens and reads",
+          "The kernel splits, merges and reads ahead, so the storage sees other reads than pqfeed "
+          "requests. The queue depth is the mean number of them under way. A device is marked as "
+          "shared where other programs read over a tenth of its bytes.",
+          StorageTable(assessment));
+  section("Latency",
+          "Half took no longer than p50, nine in ten no longer than p90, and 99 in 100 no longer "
+          "than p99. Requests are listed only where each goes to the storage.",
+          LatencyTable(assessment), LatencyChart(assessment));
+  section(
+      "Microbenchmark",
+      "One thread reads a few row groups of one file, and then reads them again. reopen opens the "
+      "file each time, handle keeps it open, and persistent also keeps what it decoded. The "
       "overhead is opening the file, parsing its footer, setting up the decoder and closing.",
-      MicrobenchTable(subject));
-  if (const Document::List notes = FirstReadNotes(subject); !notes.items.empty()) {
-    blocks.emplace_back(notes);
+      MicrobenchTable(assessment), {FirstReadNotes(assessment)});
+  section("The handle fix's criteria",
+          "These compare persistent with reopen, on the first backend.", CriteriaTable(assessment));
+  if (assessment.plan()) {
+    section("Projection, not measured", ProjectionNote(assessment), NeedsTable(assessment));
+  } else {
+    section("What one accelerator needs",
+            "To size other hardware by: what one accelerator that never waits takes, scaled from "
+            "each reader's cost per sample.",
+            NeedsTable(assessment));
   }
+  Append(blocks, Method(assessment));
+  return blocks;
 }
 
-void AddMeasurements(Blocks& blocks, const Subject& subject) {
-  AddSection(blocks, "What each reader waited for",
-             "A limit is named from these figures. They are from the reader's run that did worst "
-             "against the target. Workers are the threads that read and decode.",
-             LoadTable(subject));
-  AddSection(blocks, "CPU and memory",
-             "This table and the next two are from each reader's last run at the workload's pace. "
-             "Peak memory is that of the largest process.",
-             CpuTable(subject));
-  AddFigure(blocks, CpuChart(subject));
-  AddSection(
-      blocks, "Opens and reads",
-      "The kernel splits, merges and reads ahead, so the storage sees other requests than "
-      "pqfeed makes. A device's counts include other programs' reads; it is marked as shared "
-      "where those were over a tenth of the bytes.",
-      StorageTable(subject));
-  AddSection(blocks, "Latency",
-             "Half of the reads took no longer than p50, nine in ten no longer than p90, and 99 in "
-             "100 no longer than p99.",
-             LatencyTable(subject));
-  AddFigure(blocks, LatencyChart(subject));
-}
-
-void AddCommands(Blocks& blocks, const Assessment& assessment) {
-  const Record& record = assessment.record();
-  if (record.single_run) {
-    return;
-  }
-  blocks.insert(blocks.end(),
-                {Document::Paragraph{"", "To reproduce it:"}, CommandOf(record, record.arguments)});
-  if (Indicative(assessment)) {
-    const DatasetFacts& dataset = record.cases.front().dataset;
-    const uint64_t files = FullSizeFiles(record);
-    const uint64_t bytes =
-        static_cast<uint64_t>(FileBytesPerStoredByte(record.cases.front()) * dataset.stored_bytes) /
-        std::max<uint64_t>(1, dataset.files) * files;
-    const std::string text =
-        fmt::format("For a full-size run, on {} ({}){}:", FormatCount(files, "file"),
-                    FormatBytes(bytes), dataset.generated ? "" : " that you supply");
-    blocks.insert(blocks.end(),
-                  {Document::Paragraph{"", text}, CommandOf(record, FullSizeArguments(record))});
-  }
-}
-
-Document Compose(const Subject& subject) {
-  Blocks blocks;
-  AddVerdicts(blocks, subject);
-  AddFigureSections(blocks, subject, /*fold=*/false);
-  for (const Source& source : subject.sources()) {
-    if (!source.assessment->record().single_run) {
-      blocks.insert(blocks.end(), {Heading(subject, source, "The handle fix's criteria"),
-                                   CriteriaTable(*source.assessment)});
-    }
-  }
-  AddSection(
-      blocks, "What one accelerator needs",
-      "To size other hardware: what one accelerator that never waits takes, scaled from each "
-      "reader's measured cost per sample. The storage sees less than pqfeed requests where the "
-      "page cache serves repeated reads. IOPS marked as shared include other programs' reads.",
-      NeedsTable(subject));
-  for (const Source& source : subject.sources()) {
-    Document::List notes = LimitNotes(*source.assessment);
-    notes.items.insert(notes.items.begin(), SizeNote(*source.assessment));
-    std::ranges::move(SetupNotes(*source.assessment).items, std::back_inserter(notes.items));
-    blocks.insert(blocks.end(), {Heading(subject, source, "Limits and method"), notes});
-    AddCommands(blocks, *source.assessment);
-  }
-  return {TitleOf(subject), blocks, {"results.csv"}};
-}
-
-/// How a link in `file` reaches `folder`.
-std::string LinkPrefix(const std::string& file, const std::string& folder) {
-  const std::string way =
-      std::filesystem::relative(folder, std::filesystem::absolute(file).parent_path());
-  return way == "." ? "" : way + "/";
+std::string JsonBeside(const std::string& markdown) {
+  return fs::path(markdown).replace_extension(".json");
 }
 
 }  // namespace
 
-Document::Command CommandOf(const Record& record, const std::vector<std::string>& arguments) {
-  const uint64_t ranks = record.machine.ranks;
-  return {Cat(ranks > 1 ? Cat("mpirun -n ", ranks, " ") : "", "pqfeed ", ShellCommand(arguments))};
+Files ReportFiles(const Assessment& assessment, const std::string& folder,
+                  const std::string& markdown, bool with_json) {
+  Document document{TitleOf(assessment), Compose(assessment), {"results.csv"}};
+  const std::string json = with_json ? DumpCompactJson(ResultsJson(assessment)) : "";
+  Files files;
+  if (const fs::path place(folder); !folder.empty()) {
+    if (with_json) {
+      files[place / kEvaluationFileName] = json;
+      document.attachments.insert(document.attachments.begin(), kEvaluationFileName);
+    }
+    for (const Document::Block& block : document.blocks) {
+      if (const auto* figure = std::get_if<Document::Figure>(&block)) {
+        files[place / figure->file_name] = figure->svg;
+      }
+    }
+    files[place / "results.csv"] = RenderCsv(assessment);
+    files[place / "report.html"] = RenderHtml(document);
+    files[place / "report.md"] = RenderMarkdown(document, "");
+  }
+  if (!markdown.empty() && assessment.plan()) {
+    document.attachments = {fs::path(JsonBeside(markdown)).filename()};
+    files[JsonBeside(markdown)] = json;
+    files[markdown] = RenderMarkdown(document, "");
+  } else if (!markdown.empty()) {
+    const std::string way = fs::relative(folder, fs::absolute(markdown).parent_path());
+    files[markdown] = RenderMarkdown(document, way == "." ? "" : way + "/");
+  }
+  return files;
 }
 
-void AddFigureSections(Blocks& blocks, const Subject& subject, bool fold) {
-  blocks.insert(blocks.end(), {Document::Heading{"Each reader against the target"},
-                               Document::Paragraph{"", TargetNote(subject)}, ReaderTable(subject),
-                               ReaderNotes(subject)});
-  AddFigure(blocks, ThroughputChart(subject));
-  AddCapacity(blocks, subject);
-  const size_t first_detail = blocks.size();
-  AddMeasurements(blocks, subject);
-  AddMicrobench(blocks, subject);
-  for (size_t i = first_detail; i < blocks.size(); ++i) {
-    if (auto* table = std::get_if<Document::Table>(&blocks[i])) {
-      table->folded = fold;
-    }
+std::vector<std::string> ReportPaths(const std::string& folder, const std::string& markdown,
+                                     bool for_plan) {
+  std::vector<std::string> paths = {"report.md", "report.html", "results.csv", kEvaluationFileName};
+  paths.insert(paths.end(), kChartFiles.begin(),
+               for_plan ? kChartFiles.begin() : kChartFiles.end());
+  for (std::string& path : paths) {
+    path = fs::path(folder) / path;
   }
+  if (!markdown.empty()) {
+    paths.insert(paths.end(), {markdown, for_plan ? JsonBeside(markdown) : markdown});
+  }
+  return paths;
 }
 
-void WriteReport(const Subject& subject, const std::string& folder,
-                 const std::string& markdown_copy, bool has_json) {
-  Document document = Compose(subject);
-  if (has_json) {
-    document.attachments.insert(document.attachments.begin(), "results.json");
-  }
-  const std::filesystem::path place(folder);
-  for (const Document::Block& block : document.blocks) {
-    if (const auto* figure = std::get_if<Document::Figure>(&block)) {
-      WriteFileAtomically(place / figure->file_name, figure->svg);
-    }
-  }
-  WriteFileAtomically(place / "results.csv", RenderCsv(subject));
-  WriteFileAtomically(place / "report.html", RenderHtml(document));
-  WriteFileAtomically(place / "report.md", RenderMarkdown(document, ""));
-  if (!markdown_copy.empty()) {
-    WriteFileAtomically(markdown_copy, RenderMarkdown(document, LinkPrefix(markdown_copy, folder)));
-  }
-}
-
-std::string RenderSummary(const Subject& subject) {
-  std::string text = RenderText(ReaderTable(subject));
-  if (const Document::Table capacity = CapacityTable(subject); !capacity.rows.empty()) {
-    text += "\n" + RenderText(capacity);
-  }
-  const auto add = [&text](const Document::Paragraph& paragraph) {
-    text += PrintableLine(paragraph.lead + " " + paragraph.text) + "\n";
-  };
-  for (const Source& source : subject.sources()) {
-    text += subject.sources().size() > 1 ? Cat("\n", PrintableLine(source.name), "\n") : "\n";
-    for (const Document::Card& card : CardsOf(*source.assessment).cards) {
-      add({Cat(card.question, ": ", Name(card.judgement.verdict)), Cat("(", card.scope, ")")});
-      add({" ", card.judgement.reason});
-    }
-    if (const std::optional<Document::Paragraph> advice = LayoutNote(*source.assessment)) {
-      add(*advice);
-    }
-    if (!source.assessment->record().single_run) {
-      add(OverallNote(*source.assessment));
-    }
-  }
-  return text;
+std::string RenderSummary(const Assessment& assessment) {
+  Blocks blocks;
+  Append(blocks, {assessment.plan() ? VerdictTable(assessment) : ReaderTable(assessment, true),
+                  CapacityTable(assessment)});
+  Append(blocks, Opening(assessment));
+  Append(blocks, LayoutNotes(assessment));
+  Append(blocks, {Cautions(assessment)});
+  return RenderText(blocks);
 }
 
 }  // namespace pqfeed

@@ -1,24 +1,25 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "report/subject.h"
+#include "common/outputs.h"
+#include "evaluate/assessment.h"
 
 namespace pqfeed {
 
-/// Writes report.md, report.html, the charts and results.csv into `folder`. `markdown_copy`, unless
-/// empty, is a file to hold the Markdown as well, with links that lead from there to `folder`.
-/// `has_json` says that results.json is in `folder`, to be linked.
-void WriteReport(const Subject& subject, const std::string& folder,
-                 const std::string& markdown_copy, bool has_json);
+/// report.md, report.html, the charts and results.csv in `folder`, and `with_json` results.json.
+/// `markdown`, unless empty, holds the Markdown as well, with links that lead to `folder`. For a
+/// plan it stands alone instead, with the results in a JSON of the same name, and `folder` may be
+/// empty.
+Files ReportFiles(const Assessment& assessment, const std::string& folder,
+                  const std::string& markdown, bool with_json);
 
-/// The sections with each reader's figures, from the target to the microbenchmark. `fold` folds
-/// the tables that follow the capacity.
-void AddFigureSections(Document::Blocks& blocks, const Subject& subject, bool fold);
-/// As it is typed, with a launcher where the record had several ranks.
-Document::Command CommandOf(const Record& record, const std::vector<std::string>& arguments);
+/// All the paths that those can have.
+std::vector<std::string> ReportPaths(const std::string& folder, const std::string& markdown,
+                                     bool for_plan);
 
-/// The verdicts and a short table, for a terminal.
-std::string RenderSummary(const Subject& subject);
+/// The answer and the figures that decide it, for a terminal.
+std::string RenderSummary(const Assessment& assessment);
 
 }  // namespace pqfeed

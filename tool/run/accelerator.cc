@@ -49,7 +49,7 @@ Accelerator::Accelerator(const std::shared_ptr<Reader>& reader, const LoaderOpti
       random_(options.seed + options.rank),
       loader_(reader, options) {}
 
-AcceleratorEpoch Accelerator::Train(uint64_t epoch, Lockstep& lockstep) {
+AcceleratorEpoch Accelerator::Train(uint64_t epoch, uint64_t first_step, Lockstep& lockstep) {
   prctl(PR_SET_TIMERSLACK, 1);  // the default of 50 microseconds is an eighth of a DLRM step
   // A thread always wakes late. A real accelerator would have gone on with a batch that was ready,
   // so the next step is counted from when this one was due, though only so far back.
@@ -57,8 +57,8 @@ AcceleratorEpoch Accelerator::Train(uint64_t epoch, Lockstep& lockstep) {
       static_cast<uint64_t>(std::min(2e9 * plan_.workload.computation_time, 1e6));
   AcceleratorEpoch record;
   uint64_t step_start = NowNanoseconds();
-  loader_.StartEpoch(epoch);
-  while (record.steps < loader_.steps()) {
+  loader_.StartEpoch(epoch, first_step);
+  while (first_step + record.steps < loader_.steps()) {
     const bool ready = record.steps > 0 && loader_.WaitFor({});
     std::shared_ptr<const Batch> batch = NextBatch();
     uint64_t compute_start = std::max(step_start, NowNanoseconds() - (ready ? most_late_ns : 0));
@@ -93,7 +93,7 @@ AcceleratorEpoch Accelerator::Train(uint64_t epoch, Lockstep& lockstep) {
           {static_cast<float>(step.batch_wait_s), static_cast<float>(step.compute_s)});
     }
   }
-  record.core_wait_s = Seconds(ThreadCoreWaitNanoseconds());
+  record.core_wait_s = ThreadCoreWaitSeconds();
   return record;
 }
 

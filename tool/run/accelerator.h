@@ -23,7 +23,7 @@ class Accelerator {
 
   /// Needs a new thread. Returns at the epoch's end, or when `lockstep` ends it. Throws what the
   /// loader throws.
-  AcceleratorEpoch Train(uint64_t epoch, Lockstep& lockstep);
+  AcceleratorEpoch Train(uint64_t epoch, uint64_t first_step, Lockstep& lockstep);
 
   Loader& loader() { return loader_; }
   /// The digest lines of the current step. Call it while the accelerator waits for the others.

@@ -4,17 +4,6 @@
 
 #include "common/json.h"
 
-template <typename Number>
-  requires std::is_arithmetic_v<Number>
-struct nlohmann::adl_serializer<std::optional<Number>> {
-  static void to_json(json& to, const std::optional<Number>& from) {
-    to = from ? json(*from) : json();
-  }
-  static void from_json(const json& from, std::optional<Number>& to) {
-    to = from.is_null() ? std::nullopt : std::optional(from.get<Number>());
-  }
-};
-
 namespace pqfeed {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IoStats, opens, reads, bytes, retries, requests, mapped_reads,
@@ -28,14 +17,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AcceleratorEpoch, steps, samples, payload_byt
                                    core_wait_s, window_samples, window_payload_bytes,
                                    window_compute_s, window_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, wall_s, cpu_s, opens, reads, bytes, stored_bytes,
-                                   kernel_bytes, device_reads, device_bytes, memory_wait_s,
-                                   core_wait_s, unclaimed_s)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EpochRecord, unix_start, complete, repeated, usage,
+                                   kernel_bytes, device_reads, device_bytes, device_wait_s,
+                                   memory_wait_s, core_wait_s, unclaimed_s, busiest_thread_s)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EpochRecord, unix_start, first_step, complete, repeated, usage,
                                    resident_bytes, supplied_bytes, supplied_by, accelerators)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankRecord, host, first_on_host, cores, unix_start,
-                                   dropped_per_epoch, opening, first_open_s, epochs, reader,
-                                   workers, latency, needed_bytes, process_bytes, peak_rss_bytes,
-                                   warnings)
+                                   dropped_per_epoch, opening, first_open_s, epochs, timeline,
+                                   reader, workers, latency, needed_bytes, process_bytes,
+                                   peak_rss_bytes, warnings)
 
 std::string PackRecord(const RankRecord& record) { return Pack(record); }
 

@@ -56,15 +56,19 @@ struct Usage {
   std::optional<uint64_t> kernel_bytes;
   std::optional<uint64_t> device_reads;
   std::optional<uint64_t> device_bytes;
+  double device_wait_s = 0;
   double memory_wait_s = 0;
   /// Summed over threads, with what the hypervisor took.
   std::optional<double> core_wait_s;
   /// For one of the process's cores, on average: see CoreTimes.
   std::optional<double> unclaimed_s;
+  /// The longest that one thread ran or was ready to.
+  double busiest_thread_s = 0;
 };
 
 struct EpochRecord {
   double unix_start = 0;
+  uint64_t first_step = 0;
   bool complete = false;
   /// Beyond the workload's epochs, to fill the least time.
   bool repeated = false;
@@ -88,6 +92,8 @@ struct RankRecord {
   Usage opening;
   double first_open_s = 0;
   std::vector<EpochRecord> epochs;
+  /// Seconds spent in epochs, and the steps finished by then, at a hundred or so moments.
+  std::vector<std::pair<double, uint64_t>> timeline;
   ReaderStats reader;
   /// By accelerator.
   std::vector<std::vector<WorkerStats>> workers;

@@ -51,6 +51,7 @@ Json BackendJson(const Backend& backend) {
 
 Json Versions() {
   return {{"pqfeed", Version()},
+          {"commit", Commit()},
           {"arrow", arrow::GetBuildInfo().version_string},
           {"mpi", MpiVersion()},
           {"compiler", __VERSION__}};

@@ -10,6 +10,8 @@
 
 namespace pqfeed {
 
+/// The commit that was built, with "-dirty" after changes, or "unknown" outside a checkout.
+const char* Commit();
 /// The `versions` object of a result.
 Json Versions();
 

@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
 #include <future>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "base/checked.h"
 #include "base/clock.h"
@@ -21,8 +23,10 @@
 #include "probe/host.h"
 #include "run/accelerator.h"
 #include "run/evictor.h"
+#include "run/step_range.h"
 #include "run/totals.h"
 #include "run/usage.h"
+#include "workload/dataset_spec.h"
 
 namespace pqfeed {
 namespace {
@@ -32,7 +36,8 @@ constexpr std::chrono::milliseconds kWatchInterval(50);
 constexpr uint64_t kMostCopiedFiles = 100'000;
 /// On tiny data, opening and evicting take longer than reading. They may take this many times the
 /// least time.
-constexpr double kMostRepeatingTime = 5;
+constexpr double kMostRepeatingTime = 2;
+constexpr size_t kMostTimelinePoints = 128;
 
 /// The local files that a run will read, found without reading them.
 std::vector<std::string> FilesToRead(const std::string& data, const DatasetOptions& options) {
@@ -47,12 +52,16 @@ std::vector<std::string> FilesToRead(const std::string& data, const DatasetOptio
 }
 
 void CheckPlan(const RunPlan& plan) {
-  if (plan.digests.empty() ? plan.digest_structure : plan.min_time_s > 0) {
-    Fail(ErrorKind::kUsage, plan.digests.empty() ? "--digest-structure needs --digests"
-                                                 : "--digests does not go with --min-time");
+  if (plan.digests.empty() ? plan.digest_structure : plan.min_time_s + plan.runtime_s > 0) {
+    Fail(ErrorKind::kUsage, plan.digests.empty()
+                                ? "--digest-structure needs --digests"
+                                : "--digests does not go with --min-time or --runtime");
   }
   if (!plan.digests.empty() && !DeliversSamples(plan.reader)) {
     Fail(ErrorKind::kUsage, "--digests: the ", Name(plan.reader), " reader delivers no samples");
+  }
+  if (HasParquetSuffix({.path = plan.digests})) {
+    Fail(ErrorKind::kUsage, "--digests: ", plan.digests, " would be taken for a Parquet file");
   }
   if (plan.wrap_around && plan.workload.total_training_steps == 0) {
     Fail(ErrorKind::kUsage, "--wrap-around needs train.total_training_steps");
@@ -67,31 +76,43 @@ void CheckPlan(const RunPlan& plan) {
 /// This process's part of a run.
 class Training {
  public:
-  Training(const RunPlan& plan, Collective& ranks) : plan_(plan), ranks_(ranks) {}
+  Training(const RunPlan& plan, uint64_t wanted_steps, Collective& ranks)
+      : plan_(plan), ranks_(ranks), wanted_steps_(wanted_steps) {}
 
-  /// False if it was interrupted.
-  bool Run() {
+  /// This and Repeat return false if they were stopped.
+  bool Begin(Progress& progress) {
     Prepare();
     Open();
     record_.first_open_s = record_.opening.wall_s;
     CheckRanksAgree();
-    const uint64_t steps = accelerators_.front().loader().steps();
-    Progress progress(Cat("run with ", Name(plan_.reader)), steps * plan_.workload.epochs,
-                      ranks_.rank() == 0);
-    const uint64_t start = NowNanoseconds();
-    while (TrainEpochs(progress)) {
-      if (steps == 0 ||
-          ranks_.Any(trained_s_ >= plan_.min_time_s ||
-                     Seconds(NowNanoseconds() - start) > kMostRepeatingTime * plan_.min_time_s)) {
-        return true;
-      }
+    start_ns_ = NowNanoseconds();
+    return TrainEpochs(progress);
+  }
+
+  /// How many steps would fill the runtime; 0 if those taken came near, or there are no more.
+  uint64_t BetterSteps() {
+    const double taken_s = Seconds(ranks_.Max(std::llround(trained_s_ * 1e9)));
+    if (!cut_short_ || taken_s >= plan_.runtime_s / 2) {
+      return 0;
+    }
+    return std::llround(static_cast<double>(steps_.size()) *
+                        std::min(100.0, 1.2 * plan_.runtime_s / taken_s));
+  }
+
+  bool Repeat(Progress& progress) {
+    while (steps_.size() > 0 && !ranks_.Any(trained_s_ >= plan_.min_time_s ||
+                                            Seconds(NowNanoseconds() - start_ns_) >
+                                                kMostRepeatingTime * plan_.min_time_s)) {
       // A reader that has seen the files knows where their pages are, and would be faster.
       CollectStats();
       accelerators_.clear();
       reader_.reset();
       Open();
+      if (!TrainEpochs(progress)) {
+        return false;
+      }
     }
-    return false;
+    return true;
   }
 
   RunMeasurements Gather(bool complete) {
@@ -112,6 +133,7 @@ class Training {
     record_.peak_rss_bytes = PeakResidentBytes();
 
     RunMeasurements run{plan_, dataset_, backend_, {}, complete};
+    run.timed_out = !complete && !ranks_.Any(Interrupted());
     if (ranks_.size() > 1) {
       std::ranges::transform(ranks_.AllGather(PackRecord(record_)), std::back_inserter(run.ranks),
                              UnpackRecord);
@@ -123,9 +145,6 @@ class Training {
 
  private:
   void Prepare() {
-    if (!plan_.digests.empty() && ranks_.rank() == 0) {
-      digests_.emplace(plan_.digests);
-    }
     loading_ = MakeLoaderOptions(plan_.workload);
     loading_.world_size = ranks_.size() * plan_.accelerators;
     loading_.wrap_around = plan_.wrap_around;
@@ -144,6 +163,12 @@ class Training {
       request_.Record(nanoseconds);
     };
     std::vector<std::string> files = FilesToRead(plan_.data, reading_.dataset);
+    if (!plan_.digests.empty() && ranks_.rank() == 0) {
+      Outputs outputs = plan_.outputs;
+      outputs.inputs.insert(outputs.inputs.end(), files.begin(), files.end());
+      outputs.Check(plan_.digests);
+      digests_.emplace(plan_.digests);
+    }
     backend_ = DescribeBackendOfFiles(files, reading_.storage);
     evictor_.emplace(plan_, backend_, ranks_.placement(), std::move(files));
     record_.process_bytes = reading_.process_bytes;
@@ -170,6 +195,19 @@ class Training {
     demand.streams *= plan_.accelerators;
     record_.needed_bytes = reader_->MemoryNeeded(demand);
     reader_->Admit(demand).reset();
+    steps_ = {0, Loader(reader_, loading).steps()};
+    cut_short_ = false;
+    if (wanted_steps_ != 0) {
+      const uint64_t random = ranks_.Max(ranks_.rank() == 0 ? std::random_device()() : 0);
+      const uint64_t epoch_steps = steps_.end;
+      steps_ = ChooseSteps(plan_.reader, plan_.workload, reader_->dataset(), epoch_steps,
+                           wanted_steps_, std::mt19937_64(random)());
+      cut_short_ = steps_.size() < epoch_steps;
+      if (cut_short_) {
+        loading.max_steps = steps_.end;  // so that nothing is read that no step takes
+        loading.seed += loading.shuffle == Shuffle::kBlocks ? random : 0;
+      }
+    }
     for (uint64_t index = 0; index < plan_.accelerators; ++index) {
       loading.rank = ranks_.rank() * plan_.accelerators + index;
       accelerators_.emplace_back(reader_, loading, plan_, batch_wait_);
@@ -202,12 +240,11 @@ class Training {
     const uint64_t files = dataset_.files.size();
     const uint64_t files_each = CeilDiv(CheckedMul(loading.max_steps, loading.batch_size),
                                         std::max<uint64_t>(1, dataset_.rows / files));
-    const uint64_t copies = std::min(CeilDiv(CheckedMul(files_each, loading.world_size), files),
-                                     kMostCopiedFiles / files);
-    if (copies < 2) {
+    std::vector<std::string> paths(
+        std::min(CheckedMul(files_each, loading.world_size), kMostCopiedFiles));
+    if (paths.size() <= files) {
       return;
     }
-    std::vector<std::string> paths(copies * files);
     for (size_t i = 0; i < paths.size(); ++i) {
       paths[i] = dataset_.files[i % files].path;
     }
@@ -231,10 +268,10 @@ class Training {
     const Workload& workload = plan_.workload;
     const std::vector<std::string> views = ranks_.AllGather(
         Cat(reader_->dataset().rows, " rows in ", reader_->dataset().files.size(), " files, ",
-            plan_.accelerators, " accelerators, ", workload.epochs, " epochs of ",
-            accelerators_.front().loader().steps(), " steps of ", workload.batch_size, ", order ",
-            static_cast<int>(workload.shuffle()), " with seed ", workload.seed, " and window ",
-            workload.shuffle_window, plan_.digests.empty() ? "" : ", digests"));
+            plan_.accelerators, " accelerators, ", workload.epochs, " epochs of ", steps_.size(),
+            " steps of ", workload.batch_size, ", order ", static_cast<int>(workload.shuffle()),
+            " with seed ", workload.seed, " and window ", workload.shuffle_window,
+            plan_.digests.empty() ? "" : ", digests"));
     if (views[ranks_.rank()] != views.front()) {
       Corrupt("this rank has ", views[ranks_.rank()], ", but rank 0 has ", views.front());
     }
@@ -256,22 +293,29 @@ class Training {
       if (ranks_.Any(Interrupted()) || !TrainEpoch(epoch, progress)) {
         return false;
       }
+      const double next_s = record_.epochs.back().usage.wall_s;
+      if (plan_.runtime_s > 0 &&
+          ranks_.Any(cut_short_ || trained_s_ + next_s / 2 > plan_.runtime_s)) {
+        break;
+      }
     }
     return true;
   }
 
   bool TrainEpoch(uint64_t number, Progress& progress) {
-    const uint64_t steps = accelerators_.front().loader().steps();
     Lockstep lockstep(accelerators_.size(), [this](bool stop) { return Meet(stop); });
     EpochRecord epoch{.unix_start = UnixSeconds(),
+                      .first_step = steps_.first,
                       .repeated = record_.epochs.size() >= plan_.workload.epochs};
     epoch.accelerators.resize(accelerators_.size());
 
     const UsageMeter meter(backend_, reader_->stats());
+    epoch_start_ns_ = NowNanoseconds();
     for (const std::future<void>& thread : StartThreads(number, lockstep, epoch)) {
       while (thread.wait_for(kWatchInterval) != std::future_status::ready) {
-        progress.Set(record_.epochs.size() * steps + lockstep.steps());
-        if (Interrupted() || lockstep.error()) {
+        progress.SetLeft(SecondsLeft(number, lockstep.steps()));
+        timed_out_ = plan_.time_limit_s > 0 && TrainedSeconds() > plan_.time_limit_s;
+        if (Interrupted() || timed_out_ || lockstep.error()) {
           lockstep.Stop();
           CancelLoaders();
         }
@@ -282,7 +326,7 @@ class Training {
       std::rethrow_exception(lockstep.error());
     }
 
-    epoch.complete = lockstep.steps() == steps;
+    epoch.complete = lockstep.steps() == steps_.size();
     epoch.resident_bytes = evictor_->resident_bytes();
     CountSupplied(backend_, evictor_->UncachedBytes(dataset_), ranks_.placement().host_rank == 0,
                   epoch);
@@ -290,11 +334,40 @@ class Training {
     return record_.epochs.emplace_back(std::move(epoch)).complete;
   }
 
+  double TrainedSeconds() const { return trained_s_ + Seconds(NowNanoseconds() - epoch_start_ns_); }
+
+  double SecondsLeft(uint64_t epoch, uint64_t steps_done) const {
+    const double trained_s = TrainedSeconds();
+    const double step_s = std::max(plan_.workload.computation_time,
+                                   (trained_s - trained_s_) / static_cast<double>(steps_done + 1));
+    const double epoch_left_s = step_s * static_cast<double>(steps_.size() - steps_done);
+    double end_s = trained_s + epoch_left_s +
+                   step_s * static_cast<double>(steps_.size() * (plan_.workload.epochs - epoch));
+    if (plan_.runtime_s > 0) {
+      end_s = std::clamp(plan_.runtime_s, trained_s + epoch_left_s, end_s);
+    }
+    end_s = std::max(end_s, plan_.min_time_s);
+    return (plan_.time_limit_s > 0 ? std::min(end_s, plan_.time_limit_s) : end_s) - trained_s;
+  }
+
+  /// Keeps the timeline evenly spaced, by dropping every other point whenever it is full.
+  void NoteStep() {
+    auto& timeline = record_.timeline;
+    if (++steps_done_ % timeline_stride_ != 0) {
+      return;
+    }
+    timeline.emplace_back(TrainedSeconds(), steps_done_);
+    if (timeline.size() == kMostTimelinePoints) {
+      timeline_stride_ *= 2;
+      std::erase_if(timeline, [&](const auto& point) { return point.second % timeline_stride_; });
+    }
+  }
+
   std::vector<std::future<void>> StartThreads(uint64_t number, Lockstep& lockstep,
                                               EpochRecord& epoch) {
     const auto train = [this, number, &lockstep, &epoch](size_t index) {
       try {
-        epoch.accelerators[index] = accelerators_[index].Train(number, lockstep);
+        epoch.accelerators[index] = accelerators_[index].Train(number, steps_.first, lockstep);
       } catch (...) {
         lockstep.Abort(std::current_exception());
       }
@@ -315,6 +388,7 @@ class Training {
     if (ranks_.Any(stop || Interrupted())) {
       return true;
     }
+    NoteStep();
     if (!plan_.digests.empty()) {
       std::string lines;
       for (Accelerator& accelerator : accelerators_) {
@@ -339,7 +413,16 @@ class Training {
   Collective& ranks_;
   LoaderOptions loading_;
   ReaderOptions reading_;
+  /// For each epoch; 0 for all.
+  const uint64_t wanted_steps_;
+  StepRange steps_;
+  bool cut_short_ = false;
   double trained_s_ = 0;
+  uint64_t start_ns_ = 0;
+  uint64_t epoch_start_ns_ = 0;
+  bool timed_out_ = false;
+  uint64_t steps_done_ = 0;
+  uint64_t timeline_stride_ = 1;
   Backend backend_;
   std::optional<Evictor> evictor_;
   std::optional<AtomicFile> digests_;
@@ -356,14 +439,29 @@ class Training {
 
 }  // namespace
 
+double DefaultTimeLimit(const Workload& workload, double runtime_s) {
+  const double least_s = workload.computation_time * StepsNeeded(workload.prefetch_size);
+  return 1.5 * std::max(runtime_s, least_s) + 10;
+}
+
 RunMeasurements MeasureRun(const RunPlan& plan, Collective& ranks) {
   CheckPlan(plan);
-  auto training = std::make_unique<Training>(plan, ranks);
-  RunMeasurements run = training->Gather(training->Run());
-  if (!run.complete) {
-    Abandon(std::move(training));
+  Progress progress(Cat("run with ", Name(plan.reader)), 0, ranks.rank() == 0);
+  // A run that is stopped by the clock has read ahead in vain, which understates its rate. So the
+  // steps are counted out first; with no compute time, by trials that are thrown away.
+  uint64_t steps = plan.runtime_s > 0 ? StepsToFill(plan.workload, plan.runtime_s) : 0;
+  while (true) {
+    auto training = std::make_unique<Training>(plan, steps, ranks);
+    const bool begun = training->Begin(progress);
+    steps = begun ? training->BetterSteps() : 0;
+    if (steps == 0) {
+      RunMeasurements run = training->Gather(begun && training->Repeat(progress));
+      if (!run.complete) {
+        Abandon(std::move(training));
+      }
+      return run;
+    }
   }
-  return run;
 }
 
 }  // namespace pqfeed

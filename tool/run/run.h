@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/json.h"
+#include "common/outputs.h"
 #include "job/collective.h"
 #include "probe/backend.h"
 #include "run/record.h"
@@ -29,7 +30,13 @@ struct RunPlan {
   bool digest_structure = false;
   /// Repeat the epochs, each time with a new reader, until they have taken this long.
   double min_time_s = 0;
+  /// Take only as many steps and epochs as fill about this long; 0 for all.
+  double runtime_s = 0;
+  /// Stop in mid-epoch once the epochs have taken this long; 0 for never.
+  double time_limit_s = 0;
   bool keep_step_times = false;
+  /// Decides whether `digests` may be written.
+  Outputs outputs;
 };
 
 struct RunMeasurements {
@@ -40,11 +47,15 @@ struct RunMeasurements {
   /// By rank. Only this rank's has step times.
   std::vector<RankRecord> ranks;
   bool complete = false;
+  bool timed_out = false;
 };
 
-/// One emulated training run. Every rank calls it. After Ctrl-C it returns what was measured and
-/// leaves its workers behind, so the process must then _exit.
+/// One emulated training run. Every rank calls it. After Ctrl-C or at its time limit it returns
+/// what was measured, and abandons its workers.
 RunMeasurements MeasureRun(const RunPlan& plan, Collective& ranks);
+
+/// A time limit that only a run which falls far behind reaches.
+double DefaultTimeLimit(const Workload& workload, double runtime_s);
 
 /// As docs/results.md describes it.
 Json RunResult(const RunMeasurements& run);

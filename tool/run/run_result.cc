@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/checked.h"
 #include "base/fail.h"
 #include "base/units.h"
 #include "common/statistics.h"
@@ -17,11 +18,6 @@
 
 namespace pqfeed {
 namespace {
-
-template <typename Value>
-Json OrNull(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json MeanOrNull(const std::vector<double>& values) {
   return values.empty() ? Json() : Json(Mean(values));
@@ -63,6 +59,7 @@ class Summary {
     const uint64_t steps_needed = StepsNeeded(plan_.workload.prefetch_size);
     result_.update(
         {{"complete", run_.complete},
+         {"timed_out", run_.timed_out},
          {"reader", Name(plan_.reader)},
          {"page_cache", Name(plan_.settings.PageCacheFor(plan_.workload))},
          {"wrap_around", plan_.wrap_around},
@@ -96,6 +93,7 @@ class Summary {
       const Totals epoch = TotalOfEpoch(run_.ranks, index);
       epochs.push_back({{"epoch", index + 1},
                         {"complete", first.epochs[index].complete},
+                        {"first_step", first.epochs[index].first_step},
                         {"steps", epoch.steps},
                         {"samples", epoch.samples},
                         {"payload_bytes", epoch.payload_bytes},
@@ -109,11 +107,11 @@ class Summary {
                           {"reads", epoch.usage.reads},
                           {"bytes", epoch.usage.bytes}}},
                         {"stored_bytes", epoch.usage.stored_bytes},
-                        {"supplied_bytes", OrNull(epoch.supplied_bytes)},
+                        {"supplied_bytes", epoch.supplied_bytes},
                         {"supplied_by", first.epochs[index].supplied_by},
-                        {"resident_bytes", OrNull(epoch.resident_bytes)},
+                        {"resident_bytes", epoch.resident_bytes},
                         {"repeated", first.epochs[index].repeated},
-                        {"cached", OrNull(Cached(epoch))}});
+                        {"cached", Cached(epoch)}});
     }
   }
 
@@ -138,7 +136,7 @@ class Summary {
   }
 
   void MarkCached(const std::string& what, const Totals& epoch) {
-    result_["cached"] = OrNull(Cached(epoch));
+    result_["cached"] = Cached(epoch);
     std::string warning =
         epoch.supplied_bytes
             ? Cat(what, " was cached: storage supplied ", FormatBytes(*epoch.supplied_bytes),
@@ -167,6 +165,10 @@ class Summary {
         {"window", Rate(Mean(all_.samples_per_s), Mean(all_.bytes_per_s), window_s)},
         {"sustained", Rate(all_.samples, all_.payload_bytes, all_.usage.wall_s - all_.open_s)},
         {"whole_run", Rate(all_.samples, all_.payload_bytes, all_.usage.wall_s)}};
+    result_["timeline"] = Json::array();
+    for (const auto& [seconds, steps] : run_.ranks.front().timeline) {
+      result_["timeline"].push_back({seconds, Share(all_.samples, steps, all_.steps)});
+    }
   }
 
   void AddWorkers() {
@@ -200,7 +202,8 @@ class Summary {
                        {"decode_s", Seconds(decode_ns)},
                        {"blocked_s", Seconds(outside_ns - decode_ns)},
                        {"memory_wait_s", all_.usage.memory_wait_s},
-                       {"core_wait_s", OrNull(all_.usage.core_wait_s)},
+                       {"core_wait_s", all_.usage.core_wait_s},
+                       {"busiest_thread_s", all_.usage.busiest_thread_s / run_.ranks.size()},
                        {"compute_s", all_.compute_s / accelerators_},
                        {"batch_wait_s", all_.batch_wait_s / accelerators_},
                        {"barrier_wait_s", all_.barrier_wait_s / accelerators_}};
@@ -221,13 +224,15 @@ class Summary {
                      {"amplification", RatioOrNull(reader.io.bytes, all_.payload_bytes)},
                      {"footer_parses", reader.footer_parses},
                      {"requests", reader.io.requests.empty() ? Json() : Json(reader.io.requests)}};
-    result_["storage"] = {{"kernel_read_bytes", OrNull(usage.kernel_bytes)}, {"device", nullptr}};
+    result_["storage"] = {{"kernel_read_bytes", usage.kernel_bytes}, {"device", nullptr}};
     if (usage.device_reads && usage.device_bytes) {
       result_["storage"]["device"] = {
           {"kind", run_.backend.is_nfs() ? "nfs_mount" : "block_device"},
           {"reads", *usage.device_reads},
           {"bytes", *usage.device_bytes},
           {"iops", RatioOrNull(*usage.device_reads, usage.wall_s)},
+          {"mean_latency_s", RatioOrNull(usage.device_wait_s, *usage.device_reads)},
+          {"queue_depth", RatioOrNull(usage.device_wait_s, usage.wall_s)},
           {"mean_request_bytes", RatioOrNull(*usage.device_bytes, *usage.device_reads)}};
     }
     result_["cache"] = {{"hits", reader.cache_hits},
@@ -343,7 +348,7 @@ class Summary {
       other_s =
           other_s && !own.is_null() ? std::optional(*other_s + own.get<double>()) : std::nullopt;
     }
-    result_["cpu"].update({{"available_cores", cores}, {"other_s", OrNull(other_s)}});
+    result_["cpu"].update({{"available_cores", cores}, {"other_s", other_s}});
   }
 
   void AddWarnings() {

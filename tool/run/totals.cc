@@ -71,12 +71,14 @@ void AddUsage(const Usage& usage, bool with_device, Usage& sum) {
   sum.bytes += usage.bytes;
   sum.stored_bytes += usage.stored_bytes;
   sum.memory_wait_s += usage.memory_wait_s;
+  sum.busiest_thread_s += usage.busiest_thread_s;
   Add(usage.core_wait_s, sum.core_wait_s);
   Add(usage.unclaimed_s, sum.unclaimed_s);
   Add(usage.kernel_bytes, sum.kernel_bytes);
   if (with_device) {
     Add(usage.device_reads, sum.device_reads);
     Add(usage.device_bytes, sum.device_bytes);
+    sum.device_wait_s += usage.device_wait_s;
   }
 }
 

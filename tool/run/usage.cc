@@ -14,7 +14,7 @@ UsageMeter::UsageMeter(const Backend& backend, const ReaderStats& stats)
       stats_(stats),
       kernel_bytes_(ProcessFetchedBytes(backend)),
       device_(ReadDeviceCounters(backend)),
-      core_waits_ns_(CoreWaitNanosecondsByThread()),
+      threads_(ReadThreadTimes()),
       cores_(AllowedCores()),
       core_times_(ReadCoreTimes(cores_)),
       memory_wait_ns_(ProcessMemoryWaitNanoseconds()),
@@ -35,10 +35,12 @@ Usage UsageMeter::Read(const ReaderStats& stats) const {
         (times->unclaimed_s - core_times_->unclaimed_s) / static_cast<double>(cores_.size());
     stolen_s = times->stolen_s - core_times_->stolen_s;
   }
-  for (const auto& [thread, wait_ns] : CoreWaitNanosecondsByThread()) {
-    const uint64_t before = core_waits_ns_.contains(thread) ? core_waits_ns_.at(thread) : 0;
-    usage.core_wait_s =
-        usage.core_wait_s.value_or(stolen_s) + Seconds(wait_ns - std::min(wait_ns, before));
+  for (const auto& [thread, now] : ReadThreadTimes()) {
+    const ThreadTimes before = threads_.contains(thread) ? threads_.at(thread) : ThreadTimes{};
+    const double waited_s = std::max(0.0, now.waiting_s - before.waiting_s);
+    usage.core_wait_s = usage.core_wait_s.value_or(stolen_s) + waited_s;
+    usage.busiest_thread_s =
+        std::max(usage.busiest_thread_s, now.running_s - before.running_s + waited_s);
   }
   if (const auto kernel_bytes = ProcessFetchedBytes(backend_); kernel_bytes && kernel_bytes_) {
     usage.kernel_bytes = *kernel_bytes - *kernel_bytes_;
@@ -46,6 +48,7 @@ Usage UsageMeter::Read(const ReaderStats& stats) const {
   if (const auto device = ReadDeviceCounters(backend_); device && device_) {
     usage.device_reads = device->reads - device_->reads;
     usage.device_bytes = device->bytes - device_->bytes;
+    usage.device_wait_s = 1e-3 * static_cast<double>(device->milliseconds - device_->milliseconds);
   }
   return usage;
 }

@@ -27,7 +27,7 @@ class UsageMeter {
   ReaderStats stats_;
   std::optional<uint64_t> kernel_bytes_;
   std::optional<DeviceCounters> device_;
-  std::map<std::string, uint64_t> core_waits_ns_;
+  std::map<std::string, ThreadTimes> threads_;
   std::vector<int> cores_;
   std::optional<CoreTimes> core_times_;
   uint64_t memory_wait_ns_;

@@ -109,7 +109,8 @@ class Comparison {
   }
 
   /// Returns the first difference, or null.
-  Json Run(Coverage& coverage) {
+  Json Run(double runtime_s, Coverage& coverage) {
+    const uint64_t start = NowNanoseconds();
     reference_->StartEpoch(1);
     other_->StartEpoch(1);
     Progress progress(Cat("verify ", Name(kind_)), other_->steps());
@@ -126,6 +127,9 @@ class Comparison {
       coverage.samples += found->rows();
       coverage.payload_bytes += found->payload_bytes();
       progress.Set(step + 1);
+      if (runtime_s > 0 && Seconds(NowNanoseconds() - start) > runtime_s) {
+        break;
+      }
     }
     return nullptr;
   }
@@ -209,7 +213,7 @@ Json VerifyReaders(VerifyPlan plan) {
     auto comparison =
         std::make_unique<Comparison>(plan, kind, Sampling(plan, kind, dataset), reference_bytes);
     Coverage coverage;
-    const Json difference = comparison->Run(coverage);
+    const Json difference = comparison->Run(plan.runtime_s, coverage);
     coverage.match = difference.is_null();
     coverage.wall_s = Seconds(NowNanoseconds() - start);
     readers.push_back(CoverageJson(kind, coverage, dataset.rows));

@@ -23,6 +23,8 @@ struct VerifyPlan {
   uint64_t samples = 0;
   /// The most for the readers that decode a row group for each sample; 0 for a few seconds' worth.
   uint64_t slow_samples = 0;
+  /// For each reader, which is compared on at least one batch; 0 for no limit.
+  double runtime_s = 0;
 };
 
 struct Difference {

@@ -1,4 +1,4 @@
-pqfeed_layer(workload COLD PUBLIC pqfeed pqfeed_job pqfeed_write PRIVATE yaml-cpp::yaml-cpp)
+pqfeed_layer(workload COLD PUBLIC pqfeed pqfeed_job pqfeed_write yaml-cpp::yaml-cpp)
 
 # The built-in workloads become string literals, so that the command needs no files beside it.
 file(GLOB workload_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/workloads/*.yaml)

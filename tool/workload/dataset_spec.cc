@@ -1,5 +1,7 @@
 #include "workload/dataset_spec.h"
 
+#include <cmath>
+
 #include "base/checked.h"
 #include "base/fail.h"
 #include "base/units.h"
@@ -53,6 +55,11 @@ void RequireRoomToGenerate(const Workload& workload, const std::string& folder) 
     Fail(ErrorKind::kIo, folder, ": not enough free space: about ", FormatBytes(needed),
          " is needed, and ", FormatBytes(*free), " is free; ", SizeThatFits(workload, *free));
   }
+}
+
+uint64_t StepsToFill(const Workload& workload, double seconds) {
+  const double steps = workload.computation_time > 0 ? seconds / workload.computation_time : 0;
+  return std::max<uint64_t>(StepsNeeded(workload.prefetch_size), std::ceil(std::min(steps, 1e9)));
 }
 
 SizeRules ApplySizeRules(const Workload& workload, uint64_t client_memory_bytes,

@@ -22,6 +22,9 @@ void RequireRoomToGenerate(const Workload& workload, const std::string& folder);
 /// The fewest steps that show more than what was prefetched.
 constexpr uint64_t StepsNeeded(uint64_t prefetch) { return 5 * (prefetch + 1); }
 
+/// The steps whose compute time comes to `seconds`, and at least those.
+uint64_t StepsToFill(const Workload& workload, double seconds);
+
 /// MLPerf Storage's rules: the dataset is this many times the clients' memory,
 constexpr uint64_t kRuleMemoryMultiple = 5;
 /// an epoch has this many steps,

@@ -12,14 +12,10 @@
 #include "common/text.h"
 #include "workload/workload.h"
 #include "workload/workload_keys.h"
+#include "workload/yaml_file.h"
 
 namespace pqfeed {
 namespace {
-
-constexpr uint64_t kMostFileBytes = kMiB;
-// Aliases can make a small file endless.
-constexpr size_t kMostKeys = 10'000;
-constexpr size_t kMostDepth = 16;
 
 const std::map<std::string, std::string>& BuiltIn() {
   static const std::map<std::string, std::string> workloads = {
@@ -29,75 +25,40 @@ const std::map<std::string, std::string>& BuiltIn() {
 }
 
 /// Sets a workload's members from YAML nodes.
-class Applier {
+class Applier : YamlFile {
  public:
   /// `file` is empty for an override.
-  Applier(Workload& workload, std::string file) : workload_(workload), file_(std::move(file)) {}
+  Applier(Workload& workload, std::string file) : YamlFile(std::move(file)), workload_(workload) {}
 
   void Apply(const std::string& key, const YAML::Node& node) {
     if (node.IsMap()) {
-      ForEachEntry(key, node, [&](const std::string& name, const YAML::Node& value) {
+      RequireValue(key, node, node.size() == 0);
+      ForEachEntry(key, node, [&](const YAML::Node& entry, const YAML::Node& value) {
+        const std::string& name = entry.Scalar();
         // Hydra saves a run's configuration under this one key.
-        Apply(key.empty() ? (name == "workload" ? "" : name) : Cat(key, ".", name), value);
+        const std::string inner =
+            key.empty() ? (name == "workload" ? "" : name) : Cat(key, ".", name);
+        RequireValue(inner, entry, value.IsNull());
+        Apply(inner, value);
       });
+      if (key == "train.computation_time" && !path().empty() && !node["mean"] && !node["<<"]) {
+        Refuse(key, node, "the mean is missing");
+      }
     } else if (!node.IsNull()) {
       ApplyValue(CanonicalKey(key), node);
     }
   }
 
  private:
-  using Visit = std::function<void(const std::string&, const YAML::Node&)>;
-
-  std::string Place(const YAML::Node& node) const {
-    return file_.empty() ? "" : Cat(file_, ":", node.Mark().line + 1, ": ");
-  }
-
-  [[noreturn]] void Refuse(const std::string& key, const YAML::Node& node,
-                           const std::string& cause) const {
-    Fail(ErrorKind::kUsage, Place(node), key, key.empty() ? "" : ": ", cause);
-  }
-
-  /// Visits what "<<" merges in first, so that the map's own entries win.
-  void ForEachEntry(const std::string& key, const YAML::Node& map, const Visit& visit) {
-    if (!map.IsMap()) {
-      Refuse(key, map, "expected keys and values");
-    }
-    keys_ += map.size() + 1;
-    if (++depth_ > kMostDepth || keys_ > kMostKeys) {
-      Refuse("", map, Cat("more than ", kMostDepth, " levels or ", kMostKeys, " keys"));
-    }
-    if (const YAML::Node merged = map["<<"]; merged && merged.IsSequence()) {
-      for (size_t i = merged.size(); i-- > 0;) {
-        ForEachEntry(key, merged[i], visit);
+  /// An empty value must not pass for DLIO's default, where that is a number or a choice.
+  void RequireValue(const std::string& key, const YAML::Node& place, bool empty) const {
+    if (const WorkloadKey* known = FindWorkloadKey(CanonicalKey(key)); known != nullptr && empty) {
+      try {
+        Workload scratch;
+        known->set(scratch, "");
+      } catch (const Error&) {
+        Refuse(key, place, "the value is missing; give one, or remove the key");
       }
-    } else if (merged) {
-      ForEachEntry(key, merged, visit);
-    }
-    std::set<std::string> seen;
-    for (const auto& entry : map) {
-      const std::string& name = entry.first.Scalar();
-      if (!seen.insert(name).second) {
-        Refuse(key, entry.first, Cat(name, " is given twice"));
-      }
-      if (name != "<<") {
-        visit(name, entry.second);
-      }
-    }
-    --depth_;
-  }
-
-  void WithScalar(const std::string& key, const YAML::Node& node,
-                  const std::function<void(const std::string&)>& use) const {
-    if (!node.IsScalar()) {
-      Refuse(key, node, "expected a single value");
-    }
-    if (!file_.empty() && node.Scalar().find("${") != std::string::npos) {
-      Refuse(key, node, "${...} is not expanded; write the value out");
-    }
-    try {
-      use(node.Scalar());
-    } catch (const Error& error) {
-      Refuse(key, node, error.what());
     }
   }
 
@@ -118,7 +79,7 @@ class Applier {
       }
       return;
     }
-    if (file_.empty()) {
+    if (path().empty()) {
       workload_.overridden.insert(key);
     }
   }
@@ -141,11 +102,13 @@ class Applier {
     std::vector<WorkloadColumn> columns;
     for (const YAML::Node& item : node) {
       WorkloadColumn column;
-      ForEachEntry(key, item, [&](const std::string& field, const YAML::Node& value) {
-        if (!value.IsNull()) {
-          WithScalar(Cat(key, ".", field), value,
-                     [&](const std::string& text) { SetField(column, field, text, value); });
+      ForEachEntry(key, item, [&](const YAML::Node& field, const YAML::Node& value) {
+        const std::string inner = Cat(key, ".", field.Scalar());
+        if (value.IsNull()) {
+          Refuse(inner, field, "the value is missing; give one, or remove the key");
         }
+        WithScalar(inner, value,
+                   [&](const std::string& text) { SetField(column, field.Scalar(), text, value); });
       });
       if (column.name.empty()) {
         Refuse(key, item, "a column has no name");
@@ -176,9 +139,6 @@ class Applier {
   }
 
   Workload& workload_;
-  std::string file_;
-  size_t depth_ = 0;
-  size_t keys_ = 0;
 };
 
 std::string ReadSource(const std::string& source) {
@@ -186,47 +146,11 @@ std::string ReadSource(const std::string& source) {
     return built_in->second;
   }
   try {
-    return ReadSmallFile(source, kMostFileBytes);
+    return ReadSmallFile(source, kMostYamlBytes);
   } catch (const Error& error) {
     Fail(ErrorKind::kUsage, "workload ", error.what(), "; the built-in workloads are ",
          Join(BuiltInWorkloadNames(), ", "));
   }
-}
-
-/// Mends what editors and web pages leave in UTF-8: bare CRs and no-break spaces.
-std::string Tidy(const std::string& text) {
-  if (text.find('\0') != std::string::npos) {
-    return text;  // UTF-16 or UTF-32, which the parser converts
-  }
-  std::string tidy;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text.compare(i, 2, "\xC2\xA0") == 0) {
-      tidy += ' ';
-      ++i;
-    } else if (text.compare(i, 2, "\r\n") != 0) {
-      tidy += text[i] == '\r' ? '\n' : text[i];
-    }
-  }
-  return tidy;
-}
-
-YAML::Node ParseDocument(const std::string& source) {
-  const std::string text = Tidy(ReadSource(source));
-  std::vector<YAML::Node> documents;
-  try {
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
-      if (!document.IsNull()) {
-        documents.push_back(document);
-      }
-    }
-  } catch (const YAML::Exception& error) {
-    Fail(ErrorKind::kUsage, source, ":", error.mark.line + 1, ": not valid YAML: ", error.msg,
-         text.find("\n\t") == std::string::npos ? "" : "; indent with spaces, not tabs");
-  }
-  if (documents.size() != 1) {
-    Fail(ErrorKind::kUsage, source, ": expected one YAML document, but found ", documents.size());
-  }
-  return documents.front();
 }
 
 /// Lists and maps are YAML. Anything else is taken as typed, since a key or a path may hold any
@@ -258,7 +182,7 @@ std::vector<std::string> BuiltInWorkloadNames() {
 Workload LoadWorkload(const std::string& source) {
   const std::string file = source.empty() ? "flux_b200" : source;
   Workload workload;
-  Applier(workload, file).Apply("", ParseDocument(file));
+  Applier(workload, file).Apply("", YamlFile(file).Parse(ReadSource(file)));
   workload.source = source;
   workload.file_shuffle = workload.file_shuffle && workload.named();
   return workload;

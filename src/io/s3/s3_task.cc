@@ -83,7 +83,7 @@ void S3Task::DuplicateIfLate(uint64_t now) {
     return;
   }
   std::shared_ptr<const S3Keys> keys = session_.credentials().Get();
-  if (keys && session_.timing().MayDuplicate(now)) {
+  if (keys && session_.timing().MayDuplicate(now, request_->call().out.size() - filled_)) {
     Send(std::move(keys));
     send_at_ = now + 3 * session_.timing().patience();
   }

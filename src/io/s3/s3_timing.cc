@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/clock.h"
 #include "base/units.h"
 
 namespace pqfeed {
@@ -56,6 +57,10 @@ void S3Timing::Record(const Answer& answer) {
   }
   ++answers_;
   duplicates_allowed_ += kDuplicatesPerAnswer;
+  duplicate_bytes_allowed_ = std::min(
+      kDuplicatesAtOnce * kRequestBytes,
+      duplicate_bytes_allowed_ + kDuplicatesPerAnswer * static_cast<double>(answer.body_bytes));
+  answered_at_ = NowNanoseconds();
 }
 
 StorageCosts S3Timing::costs() const {
@@ -91,17 +96,24 @@ bool S3Timing::IsCrawling(uint64_t received, uint64_t time, uint64_t remaining) 
          kLateFactor * (ExpectedWait() + rest * usual_time_per_byte_);
 }
 
-bool S3Timing::MayDuplicate(uint64_t now) {
+bool S3Timing::MayDuplicate(uint64_t now, uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   now = std::max(now, allowed_at_);
   duplicates_allowed_ =
       std::min(kDuplicatesAtOnce,
                duplicates_allowed_ + static_cast<double>(now - allowed_at_) * kDuplicatesPerNs);
   allowed_at_ = now;
-  if (duplicates_allowed_ < 1) {
+  // Where answers still come, but far later than distance explains, a late one is probably queued
+  // on saturated storage, and every byte that is sent twice is lost to the rest.
+  const bool queued = usual_wait_ > kLateFactor * static_cast<double>(latency_) &&
+                      static_cast<double>(now) < static_cast<double>(answered_at_) +
+                                                     kLateFactor * static_cast<double>(patience());
+  if (duplicates_allowed_ < 1 ||
+      (queued && static_cast<double>(bytes) > duplicate_bytes_allowed_)) {
     return false;
   }
   --duplicates_allowed_;
+  duplicate_bytes_allowed_ = std::max(0.0, duplicate_bytes_allowed_ - static_cast<double>(bytes));
   return true;
 }
 

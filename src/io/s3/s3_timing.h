@@ -50,9 +50,9 @@ class S3Timing {
   /// Whether a new request would bring the rest of a body far sooner than the one that has taken
   /// `time` over its first `received` bytes.
   bool IsCrawling(uint64_t received, uint64_t time, uint64_t remaining) const;
-  /// Takes leave to send a request a second time. It is rationed, so that a server which is slow
-  /// for everyone does not get double the load.
-  bool MayDuplicate(uint64_t now);
+  /// Takes leave to ask for so many bytes a second time. It is rationed, so that a server which is
+  /// slow for everyone does not get double the load.
+  bool MayDuplicate(uint64_t now, uint64_t bytes);
 
  private:
   /// For the first byte of a request that is sent now.
@@ -71,6 +71,8 @@ class S3Timing {
   std::mutex mutex_;
   double duplicates_allowed_;
   uint64_t allowed_at_ = 0;
+  double duplicate_bytes_allowed_ = 0;
+  uint64_t answered_at_ = 0;
 };
 
 }  // namespace pqfeed

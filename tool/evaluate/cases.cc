@@ -1,13 +1,17 @@
-#include "evaluate/plan.h"
+#include "evaluate/cases.h"
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/checked.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "common/statistics.h"
 #include "common/text.h"
-#include "evaluate/verdict.h"
+#include "io/store.h"
 #include "run/result.h"
 #include "workload/dataset_spec.h"
 #include "workload/workload_keys.h"
@@ -19,7 +23,11 @@ using Words = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 5> kPlaceNames = {"", "disk", "direct", "tmpfs", "s3"};
 constexpr const char* kFileCount = "dataset.num_files_train";
+constexpr const char* kGroupRows = "dataset.parquet.row_group_size";
+constexpr const char* kCodec = "dataset.compression";
+constexpr const char* kAdvisedGroups = "dataset.parquet.row_group_size=48";
 constexpr size_t kMaxLayouts = 256;
+constexpr uint64_t kSampleBytes = 1'000'000'000;
 
 Workload With(Workload workload, const Words& overrides) {
   for (const std::string& word : overrides) {
@@ -58,6 +66,12 @@ bool NeedsNewData(const std::string& word) {
   return KeyShapesData(OverrideKey(word)) && OverrideKey(word) != kFileCount;
 }
 
+Words NamesOf(const std::vector<ReaderKind>& readers) {
+  Words names(readers.size());
+  std::ranges::transform(readers, names.begin(), [](ReaderKind kind) { return Name(kind); });
+  return names;
+}
+
 /// Enough files for a verdict on every layout, dealt out whole to the accelerators.
 uint64_t SmallSetFiles(const Workload& workload, const std::vector<Words>& layouts,
                        uint64_t accelerators) {
@@ -76,16 +90,17 @@ class Planner {
       : settings_(settings), accelerators_(settings.accelerators * ranks) {}
 
   std::vector<CasePlan> Plan() {
-    const Workload shape = WorkloadToGenerate();
-    const std::vector<Words> layouts = Layouts(shape, settings_.sweeps);
+    const bool advises = AdvisesOnFluxGroups();
+    const std::vector<Words> layouts = Layouts(settings_.workload, settings_.sweeps);
     const bool reshaped = std::ranges::any_of(layouts.front(), NeedsNewData);
     std::vector<Place> places = settings_.backends;
     if (places.empty() && (settings_.data.empty() || reshaped)) {
       places = {Place::kDisk};
     }
-    Workload generated = shape;
+    Workload generated = settings_.workload;
     if (!CountIsGiven()) {
-      ApplyOverride(generated, Cat(kFileCount, "=", SmallSetFiles(shape, layouts, accelerators_)));
+      ApplyOverride(generated,
+                    Cat(kFileCount, "=", SmallSetFiles(generated, layouts, accelerators_)));
     }
     if (reshaped) {
       AddGivenAsItIs(layouts);
@@ -95,29 +110,35 @@ class Planner {
         AddGiven(layout, Join(layout, " "));
       }
       for (const Place place : places) {
-        AddGenerated(place, With(generated, layout), layout);
+        settings_.data.empty() ? AddGenerated(place, With(generated, layout), layout)
+                               : AddSample(place, layout);
       }
+    }
+    for (const Place place : advises ? places : std::vector<Place>()) {
+      AddGenerated(place, With(generated, {kAdvisedGroups}), {kAdvisedGroups});
+      std::erase_if(plans_.back().blank.readers, [](const std::string& reader) {
+        return reader != "persistent" && reader != "paged";
+      });
     }
     return std::move(plans_);
   }
 
  private:
-  /// A built-in workload's own count is terabytes, so it takes a word from the user.
-  bool CountIsGiven() const {
-    const Workload& workload = settings_.workload;
-    return workload.overridden.contains(kFileCount) ||
-           (workload.named() && std::ranges::count(BuiltInWorkloadNames(), workload.source) == 0);
+  bool IsBuiltIn() const {
+    return std::ranges::count(BuiltInWorkloadNames(), settings_.workload.source) > 0;
   }
 
-  /// Without a named workload, generated data takes the shape of the user's.
-  Workload WorkloadToGenerate() const {
-    Workload workload = settings_.workload;
-    const bool generating = !settings_.backends.empty() || !settings_.sweeps.empty();
-    if (generating && !workload.named() && !settings_.data.empty()) {
-      OpenDataset(settings_.data.front(), workload, settings_.read);
-      workload.overridden.insert({std::string(kColumnsKey), "dataset.num_samples_per_file"});
-    }
-    return workload;
+  /// A built-in workload's own count is terabytes, so it takes a word from the user.
+  bool CountIsGiven() const {
+    return settings_.workload.overridden.contains(kFileCount) || !IsBuiltIn();
+  }
+
+  /// MLCommons' layout of FLUX is hard on `persistent`, so a better one is measured beside it.
+  bool AdvisesOnFluxGroups() const {
+    const Workload& workload = settings_.workload;
+    return IsBuiltIn() && workload.model_name == "flux" && settings_.data.empty() &&
+           settings_.sweeps.empty() && std::ranges::none_of(workload.overridden, KeyShapesData) &&
+           std::ranges::count(settings_.sweep_readers, ReaderKind::kPersistent) > 0;
   }
 
   void AddGivenAsItIs(const std::vector<Words>& layouts) {
@@ -134,13 +155,85 @@ class Planner {
     for (const std::string& data : settings_.data) {
       CasePlan& plan = Add(data, name, With(settings_.workload, layout));
       Workload fitted = plan.workload;
+      const uint64_t start = NowNanoseconds();
       const DatasetInfo info = OpenDataset(data, fitted, plan.read);
+      plan.open_s = Seconds(NowNanoseconds() - start);
       DescribeData(data, info, plan.workload, plan.read, plan.blank);
       plan.warnings = info.warnings;
+      Words columns(info.columns.size());
+      std::ranges::transform(info.columns, columns.begin(), &Column::name);
+      given_columns_ = plans_.size() == 1 ? columns : given_columns_;
+      SetTarget(plan, columns);
     }
   }
 
   void AddGenerated(Place place, const Workload& workload, const Words& layout) {
+    CasePlan& plan = AddMade(place, workload, layout);
+    const uint64_t rows = CheckedMul(workload.num_files_train, workload.num_samples_per_file);
+    plan.blank.dataset = {
+        .generated = true,
+        .files = workload.num_files_train,
+        .rows = rows,
+        .group_rows = std::min(workload.row_group_size, workload.num_samples_per_file),
+        .sample_bytes = SampleBytesOf(workload, plan.read.columns),
+        .stored_bytes = CheckedMul(rows, workload.SampleBytes()),
+        .compression = workload.compression};
+    SetTarget(plan, plan.read.columns);
+  }
+
+  /// Random values of the same shape would not compress or decode as the user's do.
+  void AddSample(Place place, const Words& layout) {
+    const std::string& source = settings_.data.front();
+    for (const std::string& word : layout) {
+      if (NeedsNewData(word) && OverrideKey(word) != kGroupRows && OverrideKey(word) != kCodec) {
+        Fail(ErrorKind::kUsage, "--sweep: a rewrite of DATA cannot change ", OverrideKey(word));
+      }
+    }
+    if (place == Place::kS3 && IsS3Address(source)) {
+      Fail(ErrorKind::kUsage, "the s3 backend takes its sample from local DATA only");
+    }
+    const DatasetFacts given = plans_.front().blank.dataset;
+    CasePlan& plan = AddMade(place, With(settings_.workload, layout), layout);
+    plan.blank.dataset = given;
+    SetTarget(plan, given_columns_);
+
+    Workload& workload = plan.workload;
+    const ReaderOptions reading =
+        MakeReaderOptions(ReaderKind::kPaged, source, workload, settings_.read);
+    const uint64_t needed_rows =
+        StepsNeeded(workload.prefetch_size) * workload.batch_size * accelerators_;
+    const uint64_t row_bytes = std::max(given.sample_bytes, given.stored_bytes / given.rows);
+    const std::string codec = Split(given.compression, ',').front();
+    plan.source = source;
+    RewriteOptions& rewrite = plan.rewrite;
+    rewrite.split = reading.dataset.split;
+    rewrite.max_files = reading.dataset.max_files;
+    rewrite.sample_bytes = std::max(kSampleBytes, CheckedMul(needed_rows, row_bytes) / 4 * 5);
+    rewrite.row_group_rows = workload.overridden.contains(kGroupRows) ? workload.row_group_size : 0;
+    rewrite.compression =
+        workload.overridden.contains(kCodec) ? workload.compression : Split(codec, '_').front();
+    rewrite.s3 = workload.s3;
+    rewrite.memory_bytes = settings_.read.memory_bytes;
+
+    DatasetFacts& dataset = plan.blank.dataset;
+    dataset.generated = true;
+    dataset.rows = std::min(given.rows, rewrite.sample_bytes / std::max<uint64_t>(1, row_bytes));
+    dataset.stored_bytes = dataset.rows * row_bytes;
+    dataset.rewrite = {"rewrite", source, "DST", "--compression", rewrite.compression};
+    if (rewrite.row_group_rows != 0) {
+      dataset.rewrite.insert(dataset.rewrite.end(),
+                             {"--row-group-size", Cat(rewrite.row_group_rows)});
+    }
+    if (!rewrite.split.empty()) {
+      dataset.rewrite.insert(dataset.rewrite.end(), {"--split", rewrite.split});
+    }
+    // The sample has the workload's columns, but not its counts of files and rows.
+    plan.read.columns = reading.dataset.columns;
+    workload.source.clear();
+    std::erase_if(workload.overridden, KeyShapesData);
+  }
+
+  CasePlan& AddMade(Place place, const Workload& workload, const Words& layout) {
     const bool distant = place == Place::kS3 && settings_.distant_s3;
     const std::string name(distant ? "distant-s3" : kPlaceNames.at(static_cast<size_t>(place)));
     CasePlan& plan = Add(name, Join(layout, " "), workload);
@@ -158,26 +251,14 @@ class Planner {
     std::ranges::copy_if(layout, std::back_inserter(shaping),
                          [](const std::string& word) { return KeyShapesData(OverrideKey(word)); });
     plan.dataset_name = Join(shaping, " ");
-    const uint64_t rows = CheckedMul(workload.num_files_train, workload.num_samples_per_file);
-    plan.blank.dataset = {
-        .generated = true,
-        .files = workload.num_files_train,
-        .rows = rows,
-        .group_rows = std::min(workload.row_group_size, workload.num_samples_per_file),
-        .sample_bytes = workload.SampleBytes(),
-        .stored_bytes = CheckedMul(rows, workload.SampleBytes()),
-        .compression = workload.compression};
     plan.blank.storage = {.page_cache = std::string(Name(plan.read.PageCacheFor(workload))),
                           .in_memory = place == Place::kTmpfs,
                           .own_server = place == Place::kS3,
                           .distant = distant};
+    return plan;
   }
 
   CasePlan& Add(const std::string& backend, const std::string& layout, const Workload& workload) {
-    if (workload.computation_time <= 0) {
-      Fail(ErrorKind::kUsage, "train.computation_time is 0, so there is no target to evaluate ",
-           "against; `pqfeed run` measures without one");
-    }
     if (!names_.emplace(backend, layout).second) {
       Fail(ErrorKind::kUsage, "'", backend, "' is given twice");
     }
@@ -185,17 +266,42 @@ class Planner {
     return plans_.emplace_back(CasePlan{
         .blank = {.backend = backend,
                   .layout = layout,
-                  .readers = base ? settings_.readers : settings_.sweep_readers,
-                  .capacity_readers = base ? settings_.capacity_readers : std::vector<ReaderKind>(),
-                  .target = TargetOf(workload)},
+                  .readers = NamesOf(base ? settings_.readers : settings_.sweep_readers),
+                  .capacity_readers = base ? NamesOf(settings_.capacity_readers) : Words()},
         .workload = workload,
         .read = settings_.read});
+  }
+
+  void SetTarget(CasePlan& plan, const Words& columns) const {
+    Case& blank = plan.blank;
+    const Workload& named = settings_.named_workload;
+    const bool had_pace = plan.workload.computation_time > 0;
+    SetPace(plan.workload, settings_.demand, blank.dataset, columns, accelerators_,
+            settings_.runtime() / 20);
+    blank.target = TargetOf(plan.workload);
+    if (IsCaseOf(named, blank) && HasSamplesOf(named, blank.dataset.sample_bytes, columns)) {
+      blank.target.workload = named.named() ? named.source : "flux_b200";
+    }
+    if (blank.target.full_rate() > 0) {
+      return;
+    }
+    if (!blank.capacity_readers.empty()) {
+      Fail(ErrorKind::kUsage, "--capacity needs a demand for ", blank.backend,
+           ", such as --demand 2000samples/s or --demand 500MB/s");
+    }
+    if (had_pace && named.named()) {
+      plan.warnings.push_back(Cat("the samples read from ", blank.backend, " are not those of ",
+                                  named.source,
+                                  ", so its demand does not apply; --demand states one"));
+    }
   }
 
   const EvaluationSettings& settings_;
   const uint64_t accelerators_;
   std::vector<CasePlan> plans_;
   std::set<std::pair<std::string, std::string>> names_;
+  /// Of the first DATA.
+  Words given_columns_;
 };
 
 std::string FullKey(const std::string& key) {
@@ -249,8 +355,24 @@ std::vector<CasePlan> PlanCases(const EvaluationSettings& settings, uint64_t ran
 
 void RequireRoom(const std::vector<CasePlan>& plans, const std::string& folder) {
   for (const CasePlan& plan : plans) {
-    if (plan.place != Place::kGiven && plan.place != Place::kTmpfs) {
+    if (plan.place == Place::kGiven || plan.place == Place::kTmpfs) {
+      continue;
+    }
+    if (plan.source.empty()) {
       RequireRoomToGenerate(plan.workload, folder);
+      continue;
+    }
+    const std::string way = std::filesystem::weakly_canonical(std::filesystem::absolute(folder))
+                                .lexically_relative(std::filesystem::weakly_canonical(
+                                    std::filesystem::absolute(plan.source)));
+    if (!way.starts_with("..")) {
+      Fail(ErrorKind::kUsage, "a rewritten sample in ", folder, " would become part of ",
+           plan.source, "; name a folder outside it with --data-dir");
+    }
+    const uint64_t needed = plan.blank.dataset.stored_bytes;
+    if (OpenStore(folder, {})->FreeBytes(folder).value_or(needed) < needed) {
+      Fail(ErrorKind::kIo, folder, ": a rewritten sample needs about ", FormatBytes(needed),
+           " of free space; name another folder with --data-dir");
     }
   }
 }
@@ -268,6 +390,7 @@ DatasetInfo OpenDataset(const std::string& data, Workload& workload, const ReadS
 void DescribeData(const std::string& data, const DatasetInfo& info, const Workload& workload,
                   const ReadSettings& read, Case& measured) {
   measured.dataset = {.generated = measured.dataset.generated,
+                      .rewrite = measured.dataset.rewrite,
                       .files = info.files.size(),
                       .rows = info.rows,
                       .group_rows = info.max_group_rows,

@@ -5,13 +5,15 @@
 #include <string_view>
 #include <vector>
 
+#include "evaluate/demand.h"
 #include "evaluate/record.h"
 #include "workload/read_settings.h"
 #include "workload/workload.h"
+#include "write/rewrite.h"
 
 namespace pqfeed {
 
-/// Where a case's data is: the user's own, or generated on one of the backends that we can make.
+/// Where a case's data is: the user's own, or made on one of the backends that we can make.
 enum class Place { kGiven, kDisk, kDirect, kTmpfs, kS3 };
 
 /// Of the backends that we can make. Throws kUsage.
@@ -31,6 +33,9 @@ struct EvaluationSettings {
   /// The s3 backend is read through a DistantRelay.
   bool distant_s3 = false;
   Workload workload;
+  /// The same before the KEY=VALUE words.
+  Workload named_workload;
+  std::optional<StatedDemand> demand;
   ReadSettings read;
   std::vector<Sweep> sweeps;
   /// On the base layout, on the other layouts, and in the capacity search.
@@ -45,15 +50,19 @@ struct EvaluationSettings {
   uint64_t top_rate_repeats = 1;
   bool skip_warm_up = false;
   bool skip_microbench = false;
-  /// 0 for as many as take a few tens of seconds.
+  /// 0 for as many as fit in half of the runtime.
   uint64_t verify_samples = 0;
   /// For each run; 0 for a limit that suits the workload.
   double time_limit_s = 0;
-  /// The least time that a top rate is measured over.
-  double min_time_s = 3;
+  /// The length of a run with compute time, if the user gave one.
+  std::optional<double> runtime_s;
+  /// The least time that a top rate is measured over, if the user gave one.
+  std::optional<double> min_time_s;
   /// Where generated data goes, but for tmpfs.
   std::string data_folder;
   bool keep_data = false;
+
+  double runtime() const { return runtime_s.value_or(20); }
 };
 
 /// How to measure a case.
@@ -65,15 +74,20 @@ struct CasePlan {
   ReadSettings read;
   /// Cases with the same name share their generated data. Empty for the user's data.
   std::string dataset_name;
+  /// Where that data is a sample of the user's: its source, and how to rewrite that.
+  std::string source;
+  RewriteOptions rewrite;
   /// About the user's data.
   std::vector<std::string> warnings;
+  /// What opening it took, which every measurement does again.
+  double open_s = 0;
 };
 
 /// The cases in the order of Record::cases. Opens the user's data, so that any fault in it shows
 /// before the first measurement. Throws kUsage for settings that do not go together.
 std::vector<CasePlan> PlanCases(const EvaluationSettings& settings, uint64_t ranks);
 
-/// Throws kIo, with a size that would fit, if `folder` has no room for some case's data.
+/// Throws if some case's data cannot be made in `folder`: it has no room, or is part of the user's.
 void RequireRoom(const std::vector<CasePlan>& plans, const std::string& folder);
 
 /// Reads the footers at `data`, and checks them against the workload.
