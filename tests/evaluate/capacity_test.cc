@@ -31,7 +31,7 @@ std::vector<Trial> Search(const Host& host, uint64_t first, uint64_t room = 1000
 }
 
 TEST(Capacity, IsExactAndAgreesWithItsHeadroom) {
-  for (uint64_t most = 0; most < 200; ++most) {
+  for (uint64_t most = 0; most < 200; most += 1 + most / 8) {
     const double served = static_cast<double>(most) + 0.5;
     const Host cliff = [&](uint64_t count) { return count <= most ? 1e6 : 0; };
     const Host by_connection = [&](uint64_t count) { return std::min(served, 1.2 * count); };

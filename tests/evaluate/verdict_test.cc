@@ -195,6 +195,9 @@ TEST(Limit, FollowsTheEvidence) {
         .storage_share = 0.9},
        0.5,
        kContention},
+      {{.cores = 2, .cpu_share = 0.5, .storage_share = 0.45, .cores_needed = 17}, 0.06, kCpu},
+      {{.cores = 2, .cpu_share = 0.5, .storage_share = 0.55, .cores_needed = 17}, 0.06, kCpu},
+      {{.cores = 2, .cpu_share = 0.03, .storage_share = 0.99, .cores_needed = 17}, 0.004, kStorage},
       // More memory would only add workers to cores that are full.
       {{.cores = 2, .cpu_share = 0.3, .other_cpu_share = 0.65, .memory_share = 0.8}, 0.1, kCpu},
       // A busy host is no excuse where a quiet one would not be enough.

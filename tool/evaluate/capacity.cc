@@ -67,14 +67,14 @@ Capacity ConcludeSearch(std::span<const Trial> trials, uint64_t max_accelerators
     }
   }
   const bool finished = !NextCount(trials, max_accelerators);
-  if (bracket.above == nullptr) {
+  if (bracket.above == nullptr || !finished) {
     capacity.evidence =
         finished ? "The search stopped at --max-accelerators." : "The search was not finished.";
     return capacity;
   }
   const Trial& above = *bracket.above;
   const bool failed = above.judgement.verdict == Verdict::kNoGo;
-  capacity.at_least = !failed || !finished;
+  capacity.at_least = !failed;
   capacity.limit = above.judgement.limit;
   capacity.evidence =
       Cat("With ", FormatCount(above.accelerators, "accelerator"), ": ", above.judgement.reason);

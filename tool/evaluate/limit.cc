@@ -13,6 +13,7 @@ namespace {
 constexpr double kBusy = 0.8;
 /// A thread that uses less of a core than this gets it when it asks, however busy the host is.
 constexpr double kFewCores = 0.1;
+constexpr double kLargeShare = 0.25;
 
 double ShareOf(double part, double whole) { return std::clamp(RatioOrZero(part, whole), 0.0, 1.0); }
 
@@ -112,6 +113,11 @@ Cause Diagnose(const std::optional<Load>& measured, double achieved) {
       load.unfinished && (used_cores < kFewCores || used_cores + load.core_wait_ratio < 0.5);
   const bool needs_cores = load.cores_needed > load.cores;
   const std::string need = Cat("passing would take ", FormatFigure(load.cores_needed), " cores");
+  // Where both fall short, the name must not turn on which was waited for a little longer.
+  if (needs_cores && load.cpu_share >= kLargeShare && !contended) {
+    return cause(Limit::kCpu, need, ", and the workers spent ", FormatShare(load.storage_share),
+                 " of their time waiting for reads");
+  }
   if (!load.from_memory && !thread_bound && !server_starved &&
       (load.storage_share >= 0.5 || stuck)) {
     if (load.other_read_share >= kNotableShare &&

@@ -127,7 +127,8 @@ class Judge {
         Over(trial_.paced, [&](const Measurement& run) { return SteadyAu(run, measured); });
     trial_.rate = Over(trial_.paced, [&](const Measurement& run) {
       return std::min(SteadyAu(run, measured).value_or(100) / 100 * target_.full_rate(),
-                      trial_.top_rate ? trial_.top_rate->mean : 0);
+                      trial_.unpaced.empty() ? run.Number(kSustainedRate)
+                                             : trial_.top_rate.value_or(Spread{}).mean);
     });
     if (const Measurement* run = trial_.last_run();
         run != nullptr && !trial_.top_rate && run->status == Status::kTimedOut) {
