@@ -54,13 +54,18 @@ def run_paced(context: Context, case: Case, reader: str) -> Figures:
 def capacity(context: Context, case: Case, reader: str) -> Figures:
     """Bisects for the most accelerators that pass, going round the dataset with O_DIRECT.
 
-    Batches and steps are a sixth of FLUX's: the demand is the same, and a probe takes 3.4 s.
+    Batches and steps are a sixth of FLUX's: the demand is the same, and a run takes 4 s.
     """
 
     def passes(count: int) -> bool:
         pace = ["reader.batch_size=8", f"train.computation_time={0.02 if context.tiny else 0.225}"]
-        steps = ["--wrap-around", "train.total_training_steps=15", "--accelerators", str(count)]
-        return bool(_run(context, case, reader, *pace, *steps)["au_percent"] >= PASS_AU_PERCENT)
+        steps = ["--wrap-around", "train.total_training_steps=18", "--accelerators", str(count)]
+        # Utilization alone would count what was read ahead as free.
+        top = _run(context, case, reader, *pace, *steps, "train.computation_time=0")
+        return bool(
+            top["rates"]["sustained"]["samples_per_s_per_accelerator"] >= PASS_SAMPLES_PER_S
+            and _run(context, case, reader, *pace, *steps)["au_percent"] >= PASS_AU_PERCENT
+        )
 
     flat_out = _run(context, case, reader, "train.computation_time=0", "train.epochs=2")
     estimate = flat_out["rates"]["sustained"]["samples_per_s"] / PASS_SAMPLES_PER_S
@@ -79,6 +84,7 @@ def generate(context: Context, case: Case, writer: str) -> Figures:
     with tempfile.TemporaryDirectory(dir=context.store.root) as folder:
         if writer == "pqfeed":
             size = ["dataset.num_files_train=1", f"dataset.num_samples_per_file={rows}"]
+            size.append("dataset.parquet.row_group_size=48")  # as the peer writes
             words = ["pqfeed", "generate", folder, "--json", "-w", "flux_b200", *size]
             result = json.loads(output(pinned(words, 1), context.timeout_s))
             return rates(result["bytes_written"], result["wall_s"], result["cpu_s"])
