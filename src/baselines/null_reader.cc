@@ -10,7 +10,6 @@ class NullReader final : public ReaderBase {
   using ReaderBase::ReaderBase;
 
  private:
-  uint64_t BatchBytes(size_t) const override { return 0; }
   BatchPlan Cut(std::vector<RowRun> runs, Access, size_t) const override {
     const size_t rows = runs.empty() ? 0 : runs.back().batch_row + runs.back().rows;
     return PlanByRows(runs, CutEvery(rows, rows), 0);

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <map>
 
 #include "base/checked.h"
 #include "base/units.h"
+#include "baselines/raw_blocks.h"
 #include "baselines/raw_stream.h"
 #include "baselines/readers.h"
 #include "scan/reader_base.h"
@@ -10,20 +12,19 @@ namespace pqfeed {
 namespace {
 
 /// The storage's ceiling: fetches each sample's share of its row group, and decodes nothing.
+/// Its batches have no buffers, since filling one costs as much as all that `paged` does to a
+/// tensor.
 class RawReader final : public ReaderBase {
  public:
   RawReader(std::unique_ptr<Catalog> catalog, const ReaderOptions& options,
             std::shared_ptr<MemoryBudget> budget)
       : ReaderBase(std::move(catalog), options, std::move(budget)),
         costs_(catalog_->store().costs()),
-        row_pitch_(std::max(dataset().sample_bytes,
-                            CeilDiv(dataset().stored_bytes, dataset().rows + 1) * 33 / 32)),
+        blocks_(*catalog_, costs_.gap_bytes),
         pool_(budget_),
         arenas_(pool_) {
-    if (!costs_.cached) {
-      needs_.per_worker =
-          BufferPool::ChargeFor(std::max(costs_.request_bytes, kSmallestAlignedBuffer));
-    }
+    needs_.per_worker = BufferPool::ChargeFor(
+        costs_.cached ? kCopyBytes : std::max(costs_.request_bytes, kSmallestAlignedBuffer));
     budget_->SetReclaimer([this] { return pool_.FreeOne(); });
   }
 
@@ -33,12 +34,12 @@ class RawReader final : public ReaderBase {
     return std::make_unique<Ahead>(*this, std::make_shared<RawStream>(*catalog_, arenas_, next));
   }
 
+  void DropCachedData() override { blocks_.Forget(); }
+
  private:
-  /// Bounds the room that is set aside for aligning each task's part of the batch.
-  static constexpr size_t kMostTasks = 256;
   static constexpr uint64_t kLeastTaskBytes = 2 * kMiB;
-  /// Below this, a mapping costs more than it saves.
-  static constexpr uint64_t kSmallestMappedCopy = 256 * kKiB;
+  /// What is copied from the system's cache at a time, to where the processor's cache holds it.
+  static constexpr uint64_t kCopyBytes = 256 * kKiB;
 
   class Ahead final : public ReadAhead {
    public:
@@ -65,20 +66,11 @@ class RawReader final : public ReaderBase {
     ByteRange range;
   };
 
-  uint64_t RoomStart(size_t row, size_t task) const {
-    return RoundUp(row * row_pitch_, costs_.alignment) + task * 3 * costs_.alignment;
-  }
-
-  uint64_t BatchBytes(size_t rows) const override {
-    CheckedMul(rows, row_pitch_);
-    return std::max(kSmallestAlignedBuffer, RoomStart(rows, std::min(rows, kMostTasks)));
-  }
-
   BatchPlan Cut(std::vector<RowRun> runs, Access access, size_t workers) const override {
     const size_t rows = runs.empty() ? 0 : runs.back().batch_row + runs.back().rows;
-    const uint64_t row_cost = row_pitch_ + 1 + (access == Access::kRandom ? costs_.gap_bytes : 0);
-    const uint64_t task_rows =
-        std::max(CeilDiv(rows, std::min(workers, kMostTasks)), CeilDiv(kLeastTaskBytes, row_cost));
+    const uint64_t row_cost = dataset().stored_bytes / (dataset().rows + 1) + 1 +
+                              (access == Access::kRandom ? costs_.gap_bytes : 0);
+    const uint64_t task_rows = std::max(CeilDiv(rows, workers), CeilDiv(kLeastTaskBytes, row_cost));
     return PlanByRows(runs, CutEvery(rows, task_rows), 0);
   }
 
@@ -92,7 +84,12 @@ class RawReader final : public ReaderBase {
     ahead_bytes_ = costs_.cached
                        ? costs_.read_ahead_bytes
                        : std::min(costs_.read_ahead_bytes, (spare - for_arenas) / load.streams);
-    pool_.SetIdleLimit(ahead_bytes_ * load.streams + for_workers);
+    const uint64_t left = spare - for_arenas - (costs_.cached ? 0 : ahead_bytes_ * load.streams);
+    // Half, since the pool rounds sizes up.
+    task_bytes_ = std::max(costs_.request_bytes,
+                           std::min(2 * costs_.read_ahead_bytes, left / load.workers / 2));
+    pool_.SetIdleLimit(ahead_bytes_ * load.streams + for_workers + load.workers * task_bytes_);
+    dataset_fits_ = dataset().stored_bytes <= load.spare_bytes;
   }
 
   /// Waits for what was read ahead, and returns how many of the run's first rows that is.
@@ -111,81 +108,81 @@ class RawReader final : public ReaderBase {
   }
 
   void Run(BatchBuffers& batch, const Task& task, RouteTally&) override {
-    const Slice rows = batch.plan().slices[task.part];
-    const uint64_t start = RoomStart(rows.begin, task.part);
-    const auto room = batch.opaque().subspan(start, RoomStart(rows.end, task.part + 1) - start);
+    const Access access = batch.access();
+    const auto fetch = [&](std::span<const RowRun> runs) { FetchRuns(runs, access); };
+    if (access == Access::kRandom && dataset_fits_ && blocks_.has_neighbours()) {
+      blocks_.Fetch(batch.plan().RunsOf(task), fetch);
+    } else {
+      fetch(batch.plan().RunsOf(task));
+    }
+  }
 
-    std::vector<Piece> pieces;
-    std::vector<size_t> files;
-    bool read_ahead = batch.access() == Access::kSequential;
-    for (RowRun run : batch.plan().RunsOf(task)) {
-      const size_t file = catalog_->groups()[run.group].file;
-      files.push_back(file);
-      const uint64_t ahead = batch.access() == Access::kSequential ? AwaitStreams(run) : 0;
+  void FetchRuns(std::span<const RowRun> runs, Access access) {
+    std::map<size_t, std::vector<ByteRange>> by_file;
+    bool read_ahead = access == Access::kSequential;
+    for (RowRun run : runs) {
+      std::vector<ByteRange>& ranges = by_file[catalog_->groups()[run.group].file];
+      const uint64_t ahead = access == Access::kSequential ? AwaitStreams(run) : 0;
       read_ahead = read_ahead && ahead == run.rows;
       if (!costs_.cached) {
         run = {run.group, run.first + ahead, run.rows - ahead};
       }
       if (run.rows > 0) {
-        AddPieces(file, ShareOfChunks(*catalog_, run), room.size(), pieces);
+        std::ranges::copy(ShareOfChunks(*catalog_, run), std::back_inserter(ranges));
+      }
+    }
+    std::vector<Piece> pieces;
+    for (auto& [file, ranges] : by_file) {
+      // From the system's cache, a gap is never cheaper to copy than to skip.
+      for (const ByteRange& range :
+           costs_.cached ? MergeRanges(std::move(ranges), 0)
+                         : PlanRequests(std::move(ranges), costs_, dataset().files[file].bytes)) {
+        pieces.push_back({file, range});
       }
     }
     if (costs_.cached) {
-      CopyFromCache(pieces, room, /*prefetch=*/!read_ahead && pieces.size() > 1);
-    } else {
-      ReadAllAtOnce(pieces, room);
+      CopyFromCache(pieces, /*prefetch=*/!read_ahead);
+    } else if (!pieces.empty()) {
+      ReadAllAtOnce(pieces);
     }
-    std::ranges::sort(files);
-    files.erase(std::ranges::unique(files).begin(), files.end());
-    for (const size_t file : files) {
+    for (const auto& [file, ranges] : by_file) {
       catalog_->handles().Get(file)->CheckUnchanged();
     }
   }
 
-  void AddPieces(size_t file, std::vector<ByteRange> ranges, uint64_t room,
-                 std::vector<Piece>& pieces) const {
-    if (!costs_.cached) {
-      ranges = PlanRequests(std::move(ranges), costs_, dataset().files[file].bytes);
-    }
-    const uint64_t most = std::min(room, 16 * kMiB);
-    for (const ByteRange& range : ranges) {
-      for (uint64_t offset = range.begin; offset < range.end; offset += most) {
-        pieces.push_back({file, {offset, std::min(range.end, offset + most)}});
-      }
-    }
-  }
-
-  void CopyFromCache(std::span<const Piece> pieces, std::span<std::byte> room, bool prefetch) {
+  void CopyFromCache(std::span<const Piece> pieces, bool prefetch) {
     std::vector<std::unique_ptr<PendingRead>> prefetches;
-    for (const Piece& piece : pieces.subspan(prefetch ? 1 : pieces.size())) {
-      std::shared_ptr<File> file = catalog_->handles().Get(piece.file);
-      if (auto read = file->Prefetch(piece.range.begin, piece.range.size())) {
-        read->HoldUntilDone(std::move(file));
-        prefetches.push_back(std::move(read));
+    for (const auto& [index, range] : pieces.first(prefetch ? pieces.size() : 0)) {
+      std::shared_ptr<File> file = catalog_->handles().Get(index);
+      prefetches.push_back(file->Prefetch(range.begin, range.size()));
+      if (prefetches.back()) {
+        prefetches.back()->HoldUntilDone(std::move(file));
       }
     }
-    uint64_t used = 0;
-    for (const auto& [index, range] : pieces) {
-      used = used + range.size() > room.size() ? 0 : used;  // rows larger than average wrap around
+    const BufferPool::Lease room = pool_.Take(kCopyBytes);
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      // A read that overtook it would bring the range in as small pages.
+      if (prefetch && prefetches[i]) {
+        prefetches[i]->Wait();
+      }
+      const auto [index, range] = pieces[i];
       const std::shared_ptr<File> file = catalog_->handles().Get(index);
-      const auto out = room.subspan(used, range.size());
-      out.size() < kSmallestMappedCopy ? file->ReadAt(range.begin, out)
-                                       : file->Copy(range.begin, out);
-      used += range.size();
+      for (uint64_t offset = range.begin; offset < range.end; offset += kCopyBytes) {
+        const auto out = room.span().first(std::min(kCopyBytes, range.end - offset));
+        // For less, a mapping costs more than it saves.
+        range.size() < kCopyBytes ? file->ReadAt(offset, out) : file->Copy(offset, out);
+      }
     }
   }
 
-  void ReadAllAtOnce(std::span<const Piece> pieces, std::span<std::byte> room) {
-    // Aligning short rows makes their requests far larger than their share of the batch.
+  void ReadAllAtOnce(std::span<const Piece> pieces) {
     uint64_t wanted = 0;
     for (const Piece& piece : pieces) {
       wanted += RoundUp(piece.range.size(), costs_.alignment);
     }
-    BufferPool::Lease larger;
-    if (wanted > room.size() && room.size() < costs_.request_bytes) {
-      larger = pool_.Take(std::max(std::min(wanted, costs_.request_bytes), kSmallestAlignedBuffer));
-      room = larger.span();
-    }
+    const ArenaPool::Part buffer =
+        arenas_.Take(std::max(std::min<uint64_t>(wanted, task_bytes_), kSmallestAlignedBuffer));
+    const std::span<std::byte> room = buffer.bytes;
     std::vector<std::unique_ptr<PendingRead>> reads;
     const auto wait_for_all = [&] {
       std::ranges::for_each(reads, &PendingRead::Wait);
@@ -206,11 +203,14 @@ class RawReader final : public ReaderBase {
   }
 
   const StorageCosts costs_;
-  const uint64_t row_pitch_;
+  RawBlocks blocks_;
   BufferPool pool_;
   ArenaPool arenas_;
   std::atomic<uint64_t> batch_rows_ = 0;
   std::atomic<uint64_t> ahead_bytes_ = 0;
+  /// The most that one task has in flight.
+  std::atomic<uint64_t> task_bytes_ = 0;
+  std::atomic<bool> dataset_fits_ = false;
   std::mutex streams_mutex_;
   std::vector<std::shared_ptr<RawStream>> streams_;
 };

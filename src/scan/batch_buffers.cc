@@ -40,14 +40,13 @@ uint64_t BatchFormat::BytesFor(size_t rows) const {
 }
 
 BatchBuffers::BatchBuffers(std::shared_ptr<const BatchFormat> format, size_t capacity,
-                           std::span<const std::span<std::byte>> buffers, uint64_t opaque_bytes)
+                           std::span<const std::span<std::byte>> buffers)
     : format_(std::move(format)),
       capacity_(capacity),
       given_(buffers.begin(), buffers.end()),
       variable_estimate_(format_->VariableBytesFor(capacity)),
       beyond_estimate_(format_->budget) {
   if (!format_->delivers_samples) {
-    opaque_ = Buffer(opaque_bytes);
     return;
   }
   if (!buffers.empty() && buffers.size() != columns().size()) {

@@ -35,9 +35,8 @@ struct BatchFormat {
 /// stacks and permutes.
 class BatchBuffers final : public Batch {
  public:
-  /// `opaque_bytes` is the room that a reader which delivers no samples gets instead of columns.
   BatchBuffers(std::shared_ptr<const BatchFormat> format, size_t capacity,
-               std::span<const std::span<std::byte>> buffers, uint64_t opaque_bytes);
+               std::span<const std::span<std::byte>> buffers);
 
   const std::vector<Column>& columns() const override { return format_->columns; }
   std::span<const uint64_t> ids() const override { return ids_; }
@@ -49,7 +48,6 @@ class BatchBuffers final : public Batch {
 
   bool MadeFor(const BatchFormat& format) const { return format_.get() == &format; }
   size_t capacity() const { return capacity_; }
-  std::span<std::byte> opaque() const { return opaque_.span(); }
 
   void Begin(std::span<const uint64_t> ids, Access access, BatchPlan plan);
   Access access() const { return access_; }
@@ -92,7 +90,6 @@ class BatchBuffers final : public Batch {
 
   const std::shared_ptr<const BatchFormat> format_;
   const size_t capacity_;
-  Buffer opaque_;
   std::vector<std::span<std::byte>> given_;
   std::vector<std::shared_ptr<Memory>> columns_;
   std::vector<FieldState> fields_;

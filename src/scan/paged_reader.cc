@@ -97,7 +97,7 @@ class PagedReader final : public ReaderBase {
     std::vector<uint64_t> ids(std::min(kRows, dataset().rows));
     std::iota(ids.begin(), ids.end(), 0);
     try {
-      BatchBuffers batch(format, ids.size(), {}, 0);
+      BatchBuffers batch(format, ids.size(), {});
       batch.Begin(ids, Access::kRandom,
                   PlanByRows(FindRuns(*catalog_, ids), {{0, ids.size()}}, format->fields.size()));
       for (size_t field = 0; field < format->fields.size(); ++field) {

@@ -47,7 +47,7 @@ ReaderStats ReaderBase::stats() const {
 
 std::unique_ptr<Batch> ReaderBase::NewBatch(size_t rows,
                                             std::span<const std::span<std::byte>> buffers) {
-  return std::make_unique<BatchBuffers>(format_, rows, buffers, BatchBytes(rows));
+  return std::make_unique<BatchBuffers>(format_, rows, buffers);
 }
 
 BatchBuffers& ReaderBase::Own(Batch& batch) const {
@@ -165,7 +165,8 @@ void ReaderBase::Finish(Batch& batch) {
 }
 
 uint64_t ReaderBase::BatchBytesOf(const Demand& demand) const {
-  return CheckedMul(CheckedMul(demand.streams, demand.batches), BatchBytes(demand.batch_rows));
+  return CheckedMul(CheckedMul(demand.streams, demand.batches),
+                    format_->delivers_samples ? format_->BytesFor(demand.batch_rows) : 0);
 }
 
 uint64_t ReaderBase::StandingBytes() const {

@@ -62,7 +62,6 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
   /// Writes the task's fields, except partitions, and makes sure that no file that it read from has
   /// changed. After kMemory it may be called for the same task again.
   virtual void Run(BatchBuffers& batch, const Task& task, RouteTally& routes) = 0;
-  virtual uint64_t BatchBytes(size_t rows) const { return format_->BytesFor(rows); }
   virtual void Adapt(const Load& /*load*/) {}
   virtual void AddStats(ReaderStats& /*stats*/) const {}
 
