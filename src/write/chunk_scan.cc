@@ -95,20 +95,6 @@ std::unique_ptr<parquet::PageReader> OpenPages(const ChunkScanner::Source& sourc
                                    *footer.schema()->Column(leaf), always_compressed);
 }
 
-/// Bytes of the values themselves, for the types that point to theirs; else 0.
-template <typename Value>
-uint64_t BlobBytes(std::span<const Value> values, const parquet::ColumnDescriptor& column) {
-  uint64_t bytes = 0;
-  if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
-    for (const Value& value : values) {
-      bytes += value.len;
-    }
-  } else if constexpr (std::is_same_v<Value, parquet::FLBA>) {
-    bytes = values.size() * column.type_length();
-  }
-  return bytes;
-}
-
 template <typename Physical>
 class TypedChunkScanner final : public ChunkScanner {
  public:
@@ -186,7 +172,7 @@ class TypedChunkScanner final : public ChunkScanner {
     const int64_t entries = reader_->ReadBatch(step_, definition, repetition, values, &count);
     decoded_ = {static_cast<size_t>(entries), definition, repetition, values,
                 static_cast<size_t>(count)};
-    const uint64_t bytes = BlobBytes<Value>({values, decoded_.value_count}, column_);
+    const uint64_t bytes = BlobBytes(decoded_, column_);
     step_ = std::clamp<int64_t>(bytes == 0 ? capacity_ : entries * kBlobSlabBytes / bytes, 1,
                                 std::min(capacity_, step_ * 2));
     return entries > 0;

@@ -40,10 +40,6 @@ struct Task {
   uint64_t footer_bytes = 0;
 };
 
-uint64_t Ceiling(const RewriteOptions& options) {
-  return options.memory_bytes == 0 ? DefaultMemoryBudget() : options.memory_bytes;
-}
-
 std::string RealFolder(const std::string& path) {
   std::error_code ignored;
   return JoinPath(IsS3Address(path) ? path
@@ -98,7 +94,7 @@ void FindTensors(RewriteJob& job, const std::vector<Task>& tasks, RewriteResult&
                          [](const Task& task) { return task.source.info.path; });
   const Catalog catalog(
       job.from, paths, {.columns = names, .decode_npy = true, .interface = Interface::kCommandLine},
-      std::make_shared<MemoryBudget>(Ceiling(job.options)));
+      std::make_shared<MemoryBudget>(MemoryCeiling(job.options)));
   for (const Column& column : catalog.info().columns) {
     if (column.is_bytes()) {
       continue;
@@ -195,7 +191,7 @@ size_t ShareMemory(RewriteJob& job, const std::vector<Task>& tasks) {
   const uint64_t least = kLeastWriterBytes + (job.to->traits().remote ? kUploadBytes : 0) +
                          std::ranges::max(tasks, {}, &Task::footer_bytes).footer_bytes;
   const size_t most = WritersThatFit(options.threads, tasks.size(), options.memory_bytes, least);
-  const uint64_t ceiling = Ceiling(options);
+  const uint64_t ceiling = MemoryCeiling(options);
   const uint64_t room = ceiling - std::min(ceiling, ResidentBytes());
   const uint64_t worst =
       std::min(room, std::ranges::max(tasks, {}, &Task::memory_bytes).memory_bytes);
@@ -219,8 +215,7 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
   if (options.decode_npy) {
     FindTensors(job, tasks, result);
   }
-  const size_t footers_at_once = std::clamp<size_t>(Ceiling(options) / kMaxFooterBytes, 1, 8);
-  ParallelFor(tasks.size(), footers_at_once, [&](size_t i) { Survey(job, tasks[i]); });
+  ParallelFor(tasks.size(), FootersAtOnce(options), [&](size_t i) { Survey(job, tasks[i]); });
   result.files_kept = std::erase_if(tasks, [](const Task& task) { return task.finished; });
   result.files_written = tasks.size();
   if (tasks.empty()) {

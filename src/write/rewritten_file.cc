@@ -15,6 +15,7 @@
 #include "base/buffer.h"
 #include "base/checked.h"
 #include "base/fail.h"
+#include "base/machine.h"
 #include "base/units.h"
 #include "baselines/open_reader.h"
 #include "catalog/error_place.h"
@@ -248,6 +249,14 @@ void Upload(File& spooled, NewFile& upload) {
 }
 
 }  // namespace
+
+uint64_t MemoryCeiling(const RewriteOptions& options) {
+  return options.memory_bytes == 0 ? DefaultMemoryBudget() : options.memory_bytes;
+}
+
+size_t FootersAtOnce(const RewriteOptions& options) {
+  return std::clamp<size_t>(MemoryCeiling(options) / kMaxFooterBytes, 1, 8);
+}
 
 std::shared_ptr<parquet::WriterProperties> CopyProperties(const RewriteOptions& options,
                                                           const RewrittenSchema& schema,

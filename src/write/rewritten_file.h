@@ -35,6 +35,11 @@ struct RewriteJob {
   uint64_t memory_bytes = 0;
 };
 
+/// RewriteOptions::memory_bytes, or the default.
+uint64_t MemoryCeiling(const RewriteOptions& options);
+/// As many as fit that, were they of the largest size.
+size_t FootersAtOnce(const RewriteOptions& options);
+
 /// The layout of a copy, for Arrow's writer.
 std::shared_ptr<parquet::WriterProperties> CopyProperties(const RewriteOptions& options,
                                                           const RewrittenSchema& schema,

@@ -1,10 +1,24 @@
 #include "write/slab.h"
 
 #include <parquet/column_writer.h>
+#include <parquet/schema.h>
 
 #include <algorithm>
 
 namespace pqfeed {
+
+uint64_t BlobBytes(const Slab& slab, const parquet::ColumnDescriptor& column) {
+  uint64_t bytes = 0;
+  if (column.physical_type() == parquet::Type::BYTE_ARRAY) {
+    for (const parquet::ByteArray& value :
+         std::span(static_cast<const parquet::ByteArray*>(slab.values), slab.value_count)) {
+      bytes += value.len;
+    }
+  } else if (column.physical_type() == parquet::Type::FIXED_LEN_BYTE_ARRAY) {
+    bytes = slab.value_count * column.type_length();
+  }
+  return bytes;
+}
 
 void WriteSlab(parquet::ColumnWriter& writer, const Slab& slab) {
   VisitPhysical(writer.type(), [&]<typename Physical>(Physical) {

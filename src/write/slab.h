@@ -10,6 +10,7 @@
 #include "pqfeed/schema.h"
 
 namespace parquet {
+class ColumnDescriptor;
 class ColumnWriter;
 }  // namespace parquet
 
@@ -51,6 +52,9 @@ auto VisitPhysical(parquet::Type::type type, Visitor visit) {
       return visit(parquet::FLBAType());
   }
 }
+
+/// Bytes of the values themselves, for the types that point to theirs; else 0.
+uint64_t BlobBytes(const Slab& slab, const parquet::ColumnDescriptor& column);
 
 void WriteSlab(parquet::ColumnWriter& writer, const Slab& slab);
 

@@ -25,13 +25,12 @@ class InspectCommand final : public Command {
     const Workload workload = workload_flags_.Load(ranks);
     const std::string data = workload_flags_.OnePath(workload);
     if (ranks.rank() == 0) {
-      const DatasetLayout layout = DescribeLayout(
-          data, MakeReaderOptions(ReaderKind::kPaged, data, workload, settings_), groups_);
-      for (const std::string& warning : layout.info.warnings) {
+      const Inspection found =
+          Inspect(data, MakeReaderOptions(ReaderKind::kPaged, data, workload, settings_), groups_);
+      for (const std::string& warning : found.layout.info.warnings) {
         Warn(OneLine(warning));
       }
-      json_ ? PrintJson(InspectionJson(data, layout))
-            : void(std::cout << InspectionText(data, layout));
+      json_ ? PrintJson(InspectionJson(found)) : void(std::cout << InspectionText(found));
     }
     return kExitDone;
   }

@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "common/text.h"
+#include "io/store.h"
 
 namespace pqfeed {
 namespace {
@@ -22,19 +23,33 @@ double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 double StoredPerRow(const ColumnLayout& column) { return Ratio(column.stored_bytes, column.rows); }
 
+/// A variable column's delivered size is not known without reading it, so its stored size stands
+/// in.
+double RowBytes(const ColumnLayout& layout) {
+  return layout.column.is_fixed() ? layout.column.row_bytes() : StoredPerRow(layout);
+}
+
+/// Most of its pages use a dictionary, which is smaller than the values that they stand for.
+bool GainsByDictionary(const ColumnLayout& column) {
+  uint64_t coded_pages = 0;
+  for (const auto& [encoding, pages] : column.encodings) {
+    coded_pages += encoding.ends_with("DICTIONARY") ? pages : 0;
+  }
+  return 2 * coded_pages > column.data_pages &&
+         Ratio(column.dictionary_bytes, column.rows) < 0.6 * RowBytes(column);
+}
+
 /// Bytes read for each byte delivered.
 struct Amplification {
   double in_order = 0;
   double shuffled = 0;
 };
 
-/// A variable column's delivered size is not known without reading it, so its stored size stands
-/// in.
 Amplification AmplificationOf(std::span<const ColumnLayout> columns) {
   double delivered = 0;
   Amplification read;
   for (const ColumnLayout& layout : columns | std::views::filter(IsDelivered)) {
-    delivered += layout.column.is_fixed() ? layout.column.row_bytes() : StoredPerRow(layout);
+    delivered += RowBytes(layout);
     read.in_order += StoredPerRow(layout);
     read.shuffled += layout.shuffled_bytes_per_row;
   }
@@ -80,52 +95,59 @@ double ShareOfRows(const ColumnLayout& column, const std::string& route,
   return Ratio(reasons->second.at(reason), column.rows);
 }
 
-std::vector<std::string> Advice(const std::string& data, const DatasetLayout& layout) {
+std::vector<std::string> Advice(const Inspection& inspection) {
+  const DatasetLayout& layout = inspection.layout;
   std::vector<std::string> advice;
   const auto add = [&](const std::string& names, std::string_view finding) {
     if (!names.empty()) {
       advice.push_back(fmt::format("{}: {}", names, finding));
     }
   };
-  add(Naming(layout,
-             [](const ColumnLayout& column) { return column.rows > 0 && column.codec != "none"; }),
-      "compressed pages cost CPU, and one row needs its whole page. Where storage is fast enough, "
-      "rewrite them uncompressed.");
+  // A dictionary that saves room is as quick to read as PLAIN values, or quicker.
   add(Naming(layout,
              [](const ColumnLayout& column) {
-               return ShareOfRows(column, "decoded", "dictionary") > 0.1;
+               return column.rows > 0 && column.codec != "none" && !GainsByDictionary(column);
              }),
-      "dictionary-coded rows must be decoded. After a rewrite they are PLAIN.");
+      "compressed pages cost CPU. Where storage is fast enough, rewrite them uncompressed.");
   add(Naming(layout,
              [](const ColumnLayout& column) {
-               return ShareOfRows(column, "decoded", "DELTA encoding") > 0.1;
+               return ShareOfRows(column, "decoded", "dictionary") > 0.1 &&
+                      !GainsByDictionary(column);
              }),
-      "DELTA-coded rows must be decoded, and one row needs its whole page. After a rewrite they "
-      "are PLAIN.");
-  add(Naming(
-          layout,
-          [](const ColumnLayout& column) { return !column.page_index && column.data_pages > 0; }),
+      "rows must be decoded from a dictionary that saves little. After a rewrite they are PLAIN.");
+  // Short rows are not read one by one, with or without an index.
+  add(Naming(layout,
+             [&](const ColumnLayout& column) {
+               return !column.page_index && column.data_pages > layout.groups_sampled &&
+                      RowBytes(column) >= kKiB;
+             }),
       "without a page index, finding a row at random means reading the page headers before it, "
       "each a round trip on S3. A rewrite adds one.");
+  // A rewrite makes pages smaller, but short rows still share one.
   add(Naming(
           layout,
           [](const ColumnLayout& column) {
-            return (column.dictionary_bytes > 0 || column.codec != "none") &&
-                   column.shuffled_bytes_per_row > kNoticeableAmplification * StoredPerRow(column);
+            return (column.dictionary_bytes > 0 || column.codec != "none" ||
+                    ShareOfRows(column, "decoded", "DELTA encoding") > 0) &&
+                   RowBytes(column) >= RewriteOptions().page_bytes &&
+                   column.shuffled_bytes_per_row > kNoticeableAmplification * RowBytes(column);
           },
           ShuffledPerRow),
-      "a global shuffle reads whole pages or dictionaries for one row. If the dataset does not fit "
-      "in memory, rewrite it or use the block shuffle.");
+      "a global shuffle reads whole pages or dictionaries for one row. After a rewrite it reads "
+      "about that row alone.");
   if (!advice.empty()) {
-    advice.push_back("To rewrite: " + ShellCommand({"pqfeed", "rewrite", data, "DST"}));
+    advice.push_back(inspection.rewrite.empty()
+                         ? "But a rewrite would fail: " + inspection.rewrite_refusal
+                         : "To rewrite: " + inspection.rewrite);
   }
   add(Naming(layout,
              [](const ColumnLayout& column) { return column.column.dtype == DType::kBinary; }),
-      "if these are .npy files, --decode npy delivers them as tensors, and rewrite can store them "
-      "so.");
+      "if these are .npy files, --decode npy delivers them as tensors.");
   add(Naming(layout,
              [](const ColumnLayout& column) {
-               return ShareOfRows(column, "decoded", "8- or 16-bit integers") > 0.1;
+               constexpr uint64_t kNpyHeaderBytes = 128;
+               return ShareOfRows(column, "decoded", "8- or 16-bit integers") > 0.1 &&
+                      StoredPerRow(column) > 4 * kNpyHeaderBytes;
              }),
       "Parquet stores each 8- or 16-bit integer in 32 bits. Tensors of them are smaller as .npy "
       "files in a binary column, read with --decode npy.");
@@ -254,9 +276,51 @@ std::string ColumnText(const ColumnLayout& layout) {
   return text;
 }
 
+std::string RewriteCommandLine(const std::string& data, const RewriteOptions& options) {
+  std::string command;
+  const auto add = [&](std::string_view before, const std::string& value) {
+    command += value.empty() ? "" : fmt::format("{}{} ", before, ShellQuote(value));
+  };
+  // rewrite takes no workload, and finds S3 by the usual variables.
+  add("AWS_ENDPOINT_URL_S3=", IsS3Address(data) ? options.s3.endpoint_url : "");
+  add("AWS_REGION=", IsS3Address(data) ? options.s3.region : "");
+  add("pqfeed rewrite ", data);
+  add("", "DST");
+  add("--split ", options.split);
+  add("--columns ", Join(options.columns, ","));
+  add("", options.verify_checksums ? "" : "--no-checksums");
+  return std::string(Trim(command));
+}
+
 }  // namespace
 
-Json InspectionJson(const std::string& data, const DatasetLayout& layout) {
+Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t groups) {
+  Inspection found{data, DescribeLayout(data, options, groups)};
+  RewriteOptions rewrite{.columns = options.dataset.columns,
+                         .split = options.dataset.split,
+                         .verify_checksums = options.verify_checksums,
+                         .s3 = options.storage.s3,
+                         .memory_bytes = options.memory_bytes};
+  if (!std::ranges::all_of(found.layout.columns, IsDelivered)) {
+    rewrite.columns.clear();
+    for (const ColumnLayout& column : found.layout.columns | std::views::filter(IsDelivered)) {
+      rewrite.columns.push_back(column.name);
+    }
+  }
+  try {
+    found.copy = EstimateCopySize(data, rewrite, groups);
+    found.rewrite = RewriteCommandLine(data, rewrite);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) {
+      throw;
+    }
+    found.rewrite_refusal = error.what();
+  }
+  return found;
+}
+
+Json InspectionJson(const Inspection& inspection) {
+  const auto& [data, layout, rewrite, copy, refusal] = inspection;
   Json columns = Json::array();
   for (const ColumnLayout& column : layout.columns) {
     columns.push_back(ColumnJson(column));
@@ -276,10 +340,15 @@ Json InspectionJson(const std::string& data, const DatasetLayout& layout) {
           {"read_amplification", AmplificationJson(layout.columns)},
           {"shuffle", {{"name", shuffle.name}, {"reason", shuffle.reason}}},
           {"warnings", info.warnings},
-          {"advice", Advice(data, layout)}};
+          {"rewrite", rewrite.empty() ? Json()
+                                      : Json{{"command", rewrite},
+                                             {"source_bytes", copy.source_bytes},
+                                             {"estimated_bytes", copy.estimated_bytes}}},
+          {"advice", Advice(inspection)}};
 }
 
-std::string InspectionText(const std::string& data, const DatasetLayout& layout) {
+std::string InspectionText(const Inspection& inspection) {
+  const auto& [data, layout, rewrite, copy, refusal] = inspection;
   const DatasetInfo& info = layout.info;
   std::string text = fmt::format(
       "{}\n  files {}, rows {}, row groups {} (up to {} rows), {} stored, {} a sample\n  pages "
@@ -294,8 +363,12 @@ std::string InspectionText(const std::string& data, const DatasetLayout& layout)
     text += fmt::format("Bytes read for each byte delivered, if no cache helps: {}.\n{}",
                         AmplificationText(layout.columns), ShuffleText(layout));
   }
-  const std::vector<std::string> advice = Advice(data, layout);
-  text += advice.empty() ? "No other layout would read much faster.\n" : "\nWhat would help\n";
+  if (!rewrite.empty()) {
+    text += fmt::format("A rewritten copy would take about {}, where its source takes {}.\n",
+                        FormatBytes(copy.estimated_bytes), FormatBytes(copy.source_bytes));
+  }
+  const std::vector<std::string> advice = Advice(inspection);
+  text += advice.empty() ? "A rewrite would not make it much faster.\n" : "\nWhat would help\n";
   for (const std::string& line : advice) {
     text += fmt::format("  {}\n", OneLine(line));
   }

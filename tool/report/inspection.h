@@ -4,12 +4,25 @@
 
 #include "common/json.h"
 #include "scan/layout.h"
+#include "write/copy_size.h"
 
 namespace pqfeed {
 
+struct Inspection {
+  std::string data;
+  DatasetLayout layout;
+  /// The command that rewrites the data and what it would write, or else why it would fail.
+  std::string rewrite;
+  CopySize copy;
+  std::string rewrite_refusal;
+};
+
+/// Reads the pages of up to `groups` row groups.
+Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t groups);
+
 /// The result of `inspect`: the layout, the read amplification to expect, and advice.
-Json InspectionJson(const std::string& data, const DatasetLayout& layout);
+Json InspectionJson(const Inspection& inspection);
 /// The same for a terminal.
-std::string InspectionText(const std::string& data, const DatasetLayout& layout);
+std::string InspectionText(const Inspection& inspection);
 
 }  // namespace pqfeed
