@@ -125,18 +125,8 @@ bool MayBeParquet(const FileInfo& file) {
 }
 
 std::string OtherSuffixes(Store& store, const Listing& listing, Interface interface) {
-  std::vector<std::string> found;
-  size_t looks = 0;
-  for (const FileInfo& file : listing.passed_over) {
-    const auto ends_like_parquet = [&] {
-      std::array<char, 4> magic{};
-      store.Open(file)->ReadAt(file.size - magic.size(), std::as_writable_bytes(std::span(magic)));
-      return std::string_view(magic.data(), magic.size()) == "PAR1";
-    };
-    if (MayBeParquet(file) && ++looks <= kMostLooks && FalseIfUnreadable(ends_like_parquet)) {
-      found.push_back(file.path);
-    }
-  }
+  const std::vector<std::string> found = FindParquetByContent(store, listing.passed_over);
+  const size_t looks = std::ranges::count_if(listing.passed_over, MayBeParquet);
   if (found.empty()) {
     return "";
   }
@@ -192,6 +182,22 @@ std::string BesideTrain(Store& store, const Listing& listing, Interface interfac
 }
 
 }  // namespace
+
+std::vector<std::string> FindParquetByContent(Store& store, const std::vector<FileInfo>& files) {
+  std::vector<std::string> found;
+  size_t looks = 0;
+  for (const FileInfo& file : files) {
+    const auto ends_like_parquet = [&] {
+      std::array<char, 4> magic{};
+      store.Open(file)->ReadAt(file.size - magic.size(), std::as_writable_bytes(std::span(magic)));
+      return std::string_view(magic.data(), magic.size()) == "PAR1";
+    };
+    if (MayBeParquet(file) && ++looks <= kMostLooks && FalseIfUnreadable(ends_like_parquet)) {
+      found.push_back(file.path);
+    }
+  }
+  return found;
+}
 
 void Listing::NoteName(std::string_view name) {
   if (name == "_delta_log") {

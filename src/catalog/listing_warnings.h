@@ -29,6 +29,10 @@ struct Listing {
   void NoteName(std::string_view name);
 };
 
+/// The paths of those files without a Parquet suffix that are Parquet. Only a few likely ones are
+/// opened.
+std::vector<std::string> FindParquetByContent(Store& store, const std::vector<FileInfo>& files);
+
 /// Both add to `warnings` where the files are likely to hold more or fewer rows than the user
 /// means.
 void WarnAboutSplits(const Listing& listing, Interface interface,

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "catalog/listing.h"
 #include "io/path.h"
+#include "write/destination.h"
 #include "write/generated_file.h"
 #include "write/output.h"
 
@@ -139,6 +140,11 @@ GenerateResult GenerateDataset(const std::string& folder, const GenerateSpec& sp
   const std::shared_ptr<Store> store = OpenStore(folder, {.s3 = options.storage.s3});
   const std::vector<GeneratedFile> files = NameFiles(folder, spec);
   const std::map<std::string, FileInfo> existing = FindExisting(*store, folder, files);
+  // Going on with a dataset changes nothing for what lies around it.
+  if (existing.empty()) {
+    RefuseOtherDataIn(*store, folder, /*makes_train=*/true, [](const FileInfo&) { return false; });
+    RefusePlaceInDataset(*store, folder);
+  }
 
   std::vector<GeneratedFile> kept;
   std::vector<GeneratedFile> missing;

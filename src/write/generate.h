@@ -78,8 +78,8 @@ struct GenerateResult {
 };
 
 /// Writes `folder`/train and `folder`/valid, keeping the files that an earlier run of the same spec
-/// finished. Before writing anything, throws if other Parquet data is there (kUsage), or if space
-/// (kIo) or memory (kMemory) is short. Honours CancelScope, and never leaves half a file.
+/// finished. Before writing anything, throws if that would hide or join other data (kUsage), or if
+/// space (kIo) or memory (kMemory) is short. Honours CancelScope, and never leaves half a file.
 GenerateResult GenerateDataset(const std::string& folder, const GenerateSpec& spec,
                                const GenerateOptions& options = {});
 

@@ -4,8 +4,8 @@
 #include <parquet/properties.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <mutex>
+#include <set>
 
 #include "base/checked.h"
 #include "base/fail.h"
@@ -17,6 +17,7 @@
 #include "catalog/listing.h"
 #include "io/path.h"
 #include "write/copy_size.h"
+#include "write/destination.h"
 #include "write/output.h"
 #include "write/rewritten_file.h"
 #include "write/rewritten_schema.h"
@@ -40,20 +41,12 @@ struct Task {
   uint64_t footer_bytes = 0;
 };
 
-std::string RealFolder(const std::string& path) {
-  std::error_code ignored;
-  return JoinPath(IsS3Address(path) ? path
-                                    : std::filesystem::weakly_canonical(
-                                          std::filesystem::absolute(path, ignored), ignored)
-                                          .string(),
-                  "");
-}
-
 void RefuseCopiesInSource(const std::string& source, const SourceFiles& sources,
                           const std::string& destination) {
   const std::string root = RealFolder(sources.root.empty() ? "." : sources.root);
   const std::string folder = RealFolder(destination);
-  if (sources.kind == SourceFiles::Kind::kFolder && folder.starts_with(root)) {
+  if (sources.kind == SourceFiles::Kind::kFolder && folder.starts_with(root) &&
+      !IsSkipped(folder.substr(root.size()))) {
     Fail(ErrorKind::kUsage, destination, " is inside ", source,
          ", whose readers would then see every row twice");
   }
@@ -80,6 +73,29 @@ std::vector<Task> ListTasks(const RewriteJob& job, const SourceFiles& sources,
     tasks.push_back({file, JoinPath(destination, file.name)});
   }
   return tasks;
+}
+
+void RefuseOtherData(const RewriteJob& job, const SourceFiles& sources,
+                     const std::string& destination, const std::vector<Task>& tasks) {
+  std::set<std::string_view> own;
+  bool makes_train = false;
+  for (const Task& task : tasks) {
+    own.insert(task.path);
+    makes_train = makes_train || task.source.name.starts_with("train/");
+  }
+  const size_t prefix = JoinPath(destination, "").size();
+  RefuseOtherDataIn(*job.to, destination, makes_train, [&](const FileInfo& file) {
+    if (own.contains(file.path)) {
+      return true;
+    }
+    // A source may be copied bit by bit, as one split after another.
+    const std::optional<FileInfo> source = job.from->Stat(sources.root + file.path.substr(prefix));
+    return job.options.sample_bytes == 0 && source &&
+           ReadMarker(*job.to, file) == RewriteMarker(job, {*source});
+  });
+  if (std::ranges::none_of(tasks, &Task::finished)) {
+    RefusePlaceInDataset(*job.to, destination);
+  }
 }
 
 /// Decided over all files, so that they keep one schema.
@@ -216,6 +232,9 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
     FindTensors(job, tasks, result);
   }
   ParallelFor(tasks.size(), FootersAtOnce(options), [&](size_t i) { Survey(job, tasks[i]); });
+  if (options.sample_bytes > 0 || !std::ranges::all_of(tasks, &Task::finished)) {
+    RefuseOtherData(job, sources, destination, tasks);
+  }
   result.files_kept = std::erase_if(tasks, [](const Task& task) { return task.finished; });
   result.files_written = tasks.size();
   if (tasks.empty()) {

@@ -56,8 +56,8 @@ struct RewriteResult {
 
 /// Copies every Parquet file of `source` (a file, a glob, or a folder with all that is below it) to
 /// the same place below `destination`, with the same rows and schema, but PLAIN, in small pages and
-/// with a page index. Each is read back and compared before it gets its name. Replaces nothing, and
-/// keeps what an earlier run finished. Honours CancelScope.
+/// with a page index. Each is read back and compared before it gets its name. Replaces, hides and
+/// joins no other data (kUsage), and keeps what an earlier run finished. Honours CancelScope.
 RewriteResult RewriteDataset(const std::string& source, const std::string& destination,
                              const RewriteOptions& options = {});
 

@@ -301,7 +301,7 @@ def test_resumes_and_replaces_nothing(cli, tmp_path):
     ):
         assert "is inside" in cli.error("rewrite", pattern, destination, status=2)
     assert folder_contents(tmp_path) == before
-    assert cli.json("rewrite", "a/train/*.parquet", "a/train/out")["files_written"] == 2
+    assert cli.json("rewrite", "a", "a/.scratch")["files_written"] == 2
 
 
 def test_memory_is_bounded_by_pages_not_row_groups(cli, tmp_path):
