@@ -59,7 +59,7 @@ std::optional<FileInfo> FirstFile(Store& store, std::vector<FileInfo> entries) {
   constexpr int kMostListings = 16;
   std::ranges::reverse(entries);
   for (int listings = 0; !entries.empty() && listings < kMostListings;) {
-    const FileInfo entry = std::move(entries.back());
+    FileInfo entry = std::move(entries.back());
     entries.pop_back();
     if (!IsPart(entry)) {
       continue;
