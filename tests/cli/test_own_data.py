@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +55,14 @@ def test_the_expected_time_does_not_grow_with_the_dataset(cli, table):
         process.terminate()
         process.communicate()
     assert re.fullmatch(r"this should take about [1-4] min \d+ s\n", first)
+
+
+def test_data_written_inside_the_users_folder_does_not_join_it(cli, table):
+    shutil.copy(table / "0.parquet", cli.folder)
+    given, _ = cli.json("evaluate", ".", "--sweep=row_group_size=512", *BRIEFLY, "--keep-data")[
+        "cases"
+    ]
+    assert given["dataset"]["rows"] == cli.json("inspect", ".")["rows"] == 200_000
 
 
 def test_short_runs_start_at_different_row_groups(cli, table):
@@ -117,7 +126,7 @@ def test_a_sweep_rewrites_the_users_own_rows_and_its_advice_can_be_followed(cli,
     given, made = result["cases"]
     assert (given["layout"], given["dataset"]["compression"]) == ("as given", "snappy")
     assert (made["dataset"]["group_rows"], made["dataset"]["compression"]) == (512, "zstd")
-    (sample,) = cli.folder.glob("out/pqfeed-data-*/*.parquet")
+    (sample,) = cli.folder.glob("out/_pqfeed-data-*/*.parquet")
     assert pq.ParquetFile(sample).read() == pq.ParquetFile(table / "0.parquet").read()
     assert folder_contents(table) == before
 
@@ -139,12 +148,11 @@ def test_a_sweep_rewrites_the_users_own_rows_and_its_advice_can_be_followed(cli,
     ("words", "message"),
     [
         (["--sweep=num_samples_per_file=1,2"], "cannot change"),
-        (["--sweep=row_group_size=1,2", "--data-dir={table}/scratch"], "would become part of"),
         (["--capacity"], "needs a demand"),
     ],
 )
 def test_what_cannot_be_done_with_the_data_is_refused(cli, table, words, message):
-    words = [word.format(table=table) for word in words]
+
     assert message in cli.error("evaluate", table, *words, status=2)
     assert [path.name for path in table.iterdir()] == ["0.parquet"]
 

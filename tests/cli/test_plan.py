@@ -204,7 +204,7 @@ def test_an_interrupt_keeps_what_was_finished(cli):
         False,
     ]
     assert page(cli).count(" is unfinished.") == 2
-    assert not list(cli.folder.rglob("pqfeed-data-*"))
+    assert not list(cli.folder.rglob("_pqfeed-data-*"))
 
 
 @pytest.mark.parametrize(

@@ -267,7 +267,9 @@ DAMAGE = {
 def test_a_bad_file_is_named_and_leaves_no_digests(cli, tmp_path, reader, damage):
     bad = parquet_files(write_dataset(tmp_path / "data", [16, 16]))[1]
     DAMAGE[damage](bad)
-    error = cli.error("run", "data", *QUICK, "--reader", reader, "--digests", "digests.tsv", "--force")
+    error = cli.error(
+        "run", "data", *QUICK, "--reader", reader, "--digests", "digests.tsv", "--force"
+    )
     assert bad.name in error
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 

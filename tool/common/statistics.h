@@ -9,6 +9,9 @@ namespace pqfeed {
 
 constexpr double Seconds(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; }
 
+/// 0 where the divisor is not positive.
+constexpr double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
 /// Of no values, 0.
 inline double Mean(const std::vector<double>& values) {
   const double sum = std::accumulate(values.begin(), values.end(), 0.0);

@@ -143,10 +143,10 @@ Json NeedsOf(const Trial& trial) {
   const std::string seen = run->At("/backend/kind") == "s3" ? "/io" : "/storage/device";
   const double seen_reads = run->Number(seen + "/reads");
   return {{"cores", run->Number("/cpu_s") * runs_per_s},
-          {"memory_bytes", RatioOrZero(run->Number("/peak_rss_bytes"), trial.accelerators)},
+          {"memory_bytes", Ratio(run->Number("/peak_rss_bytes"), trial.accelerators)},
           {"storage_bytes_per_s", run->Number("/io/bytes") * runs_per_s},
           {"iops", run->Number("/io/reads") * runs_per_s},
-          {"request_bytes", RatioOrZero(run->Number("/io/bytes"), run->Number("/io/reads"))},
+          {"request_bytes", Ratio(run->Number("/io/bytes"), run->Number("/io/reads"))},
           {"storage_iops", seen_reads > 0 ? Json(seen_reads * runs_per_s) : Json()},
           {"storage_request_bytes",
            seen_reads > 0 ? Json(run->Number(seen + "/bytes") / seen_reads) : Json()}};

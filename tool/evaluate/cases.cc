@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -210,6 +209,10 @@ class Planner {
     rewrite.max_files = reading.dataset.max_files;
     rewrite.sample_bytes = std::max(kSampleBytes, CheckedMul(needed_rows, row_bytes) / 4 * 5);
     rewrite.row_group_rows = workload.overridden.contains(kGroupRows) ? workload.row_group_size : 0;
+    // A sample is spread over about four files, each of which should hold a whole row group.
+    rewrite.sample_bytes =
+        std::max(rewrite.sample_bytes,
+                 std::min(8 * kSampleBytes, CheckedMul(4 * rewrite.row_group_rows, row_bytes)));
     rewrite.compression =
         workload.overridden.contains(kCodec) ? workload.compression : Split(codec, '_').front();
     rewrite.s3 = workload.s3;
@@ -361,13 +364,6 @@ void RequireRoom(const std::vector<CasePlan>& plans, const std::string& folder) 
     if (plan.source.empty()) {
       RequireRoomToGenerate(plan.workload, folder);
       continue;
-    }
-    const std::string way = std::filesystem::weakly_canonical(std::filesystem::absolute(folder))
-                                .lexically_relative(std::filesystem::weakly_canonical(
-                                    std::filesystem::absolute(plan.source)));
-    if (!way.starts_with("..")) {
-      Fail(ErrorKind::kUsage, "a rewritten sample in ", folder, " would become part of ",
-           plan.source, "; name a folder outside it with --data-dir");
     }
     const uint64_t needed = plan.blank.dataset.stored_bytes;
     if (OpenStore(folder, {})->FreeBytes(folder).value_or(needed) < needed) {

@@ -87,7 +87,7 @@ struct CasePlan {
 /// before the first measurement. Throws kUsage for settings that do not go together.
 std::vector<CasePlan> PlanCases(const EvaluationSettings& settings, uint64_t ranks);
 
-/// Throws if some case's data cannot be made in `folder`: it has no room, or is part of the user's.
+/// Throws kIo if `folder` has no room for some case's data.
 void RequireRoom(const std::vector<CasePlan>& plans, const std::string& folder);
 
 /// Reads the footers at `data`, and checks them against the workload.

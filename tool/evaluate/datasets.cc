@@ -33,8 +33,9 @@ std::string Datasets::Generate(const CasePlan& plan, const std::function<void()>
     return Cat("the dataset is ", FormatBytes(bytes), ", and tmpfs may take ", FormatBytes(room),
                plan.source.empty() ? "; " + SizeThatFits(plan.workload, room) : "");
   }
+  // Readers skip a name with an underscore, so the folder is part of no dataset around it.
   auto location = std::make_unique<DataLocation>(
-      plan.place, "pqfeed-data-" + DigestOf(token_ + plan.dataset_name), settings_, ranks_);
+      plan.place, "_pqfeed-data-" + DigestOf(token_ + plan.dataset_name), settings_, ranks_);
   if (plan.source.empty()) {
     Workload workload = plan.workload;
     location->Connect(workload);

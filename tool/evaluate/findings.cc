@@ -45,11 +45,10 @@ uint64_t FewestSteps(const Record& record) {
 /// samples' nominal size and rounds down, can ask for more.
 uint64_t FilesForMemory(const Record& record, const Case& measured) {
   const DatasetFacts& dataset = measured.dataset;
-  const double stored = RatioOrZero(FileBytes(measured), dataset.files);
-  const double nominal =
-      stored * RatioOrZero(dataset.rows * dataset.sample_bytes, dataset.stored_bytes);
+  const double stored = Ratio(FileBytes(measured), dataset.files);
+  const double nominal = stored * Ratio(dataset.rows * dataset.sample_bytes, dataset.stored_bytes);
   const double wanted = static_cast<double>(kRuleMemoryMultiple * record.machine.memory_bytes);
-  return std::max(std::ceil(RatioOrZero(wanted, stored)), std::floor(RatioOrZero(wanted, nominal)));
+  return std::max(std::ceil(Ratio(wanted, stored)), std::floor(Ratio(wanted, nominal)));
 }
 
 }  // namespace
@@ -149,7 +148,7 @@ bool Indicative(const Record& record) {
 
 uint64_t FullSizeFiles(const Record& record) {
   const Case& first = record.cases.front();
-  const uint64_t rows = std::max(1.0, RatioOrZero(first.dataset.rows, first.dataset.files));
+  const uint64_t rows = std::max(1.0, Ratio(first.dataset.rows, first.dataset.files));
   return std::max(
       FilesForMemory(record, first),
       CeilDiv(kRuleSteps * first.target.batch_size, rows) * record.total_accelerators());

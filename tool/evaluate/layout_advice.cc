@@ -27,10 +27,10 @@ double Noise(const Outcome& outcome) {
       rates[i * rates.size() / epochs.size()] += epochs[i].at("samples").get<double>();
       seconds[i * rates.size() / epochs.size()] += epochs[i].at("wall_s").get<double>();
     }
-    std::ranges::transform(rates, seconds, rates.begin(), RatioOrZero);
+    std::ranges::transform(rates, seconds, rates.begin(), Ratio);
     spread = SpreadOf(rates).value_or(spread);
   }
-  return spread.count > 1 ? RatioOrZero(spread.stdev, spread.mean) : kAssumedNoise;
+  return spread.count > 1 ? Ratio(spread.stdev, spread.mean) : kAssumedNoise;
 }
 
 /// The top rate, over the pass rate where there is one, since layouts may differ in that too.

@@ -15,7 +15,7 @@ constexpr double kBusy = 0.8;
 constexpr double kFewCores = 0.1;
 constexpr double kLargeShare = 0.25;
 
-double ShareOf(double part, double whole) { return std::clamp(RatioOrZero(part, whole), 0.0, 1.0); }
+double ShareOf(double part, double whole) { return std::clamp(Ratio(part, whole), 0.0, 1.0); }
 
 /// Whether the run might have passed had it not lost this share of its time.
 bool MightPassWithout(double lost_share, double achieved) {
@@ -51,9 +51,9 @@ std::optional<Load> LoadOf(const Measurement& run, const Target& target) {
   const bool kept = run.At("/page_cache") == "keep" || run.At("/page_cache") == "map";
   Load load{
       .cores = run.Find("/cpu/available_cores").value_or(run.Number("/host/usable_cores")),
-      .core_wait_ratio = RatioOrZero(core_wait_s, wall_s),
+      .core_wait_ratio = Ratio(core_wait_s, wall_s),
       .busiest_thread_share = ShareOf(run.Number("/time/busiest_thread_s"), wall_s),
-      .cores_while_waiting = RatioOrZero(cpu_s, waiting_s + run.Number("/open_s")),
+      .cores_while_waiting = Ratio(cpu_s, waiting_s + run.Number("/open_s")),
       .from_memory = run.At("/backend/in_memory") == true || (kept && run.At("/cached") == true),
       .unfinished = run.At("/complete") == false};
   load.cpu_share = ShareOf(cpu_s, wall_s * load.cores);
@@ -65,8 +65,8 @@ std::optional<Load> LoadOf(const Measurement& run, const Target& target) {
   load.other_read_share = ShareOf(
       device_bytes - run.Find("/storage/kernel_read_bytes").value_or(device_bytes), device_bytes);
   load.cores_needed = load.unfinished ? 0
-                                      : RatioOrZero(cpu_s, run.Number("/samples")) *
-                                            target.pass_rate() * run.Number("/accelerators");
+                                      : Ratio(cpu_s, run.Number("/samples")) * target.pass_rate() *
+                                            run.Number("/accelerators");
 
   const double workers_s = run.Number("/cpu/workers_s");
   const double memory_s = run.Number("/time/memory_wait_s");

@@ -24,7 +24,7 @@ Record RecordOf(Json result, Machine machine, Case measured) {
                 .started = result.at("start"),
                 .machine = std::move(machine),
                 .versions = result.value("versions", Json::object())};
-  record.accelerators = RatioOrZero(result.at("accelerators"), record.machine.ranks);
+  record.accelerators = Ratio(result.at("accelerators"), record.machine.ranks);
   Measurement run{
       {measured.target.computation_time_s > 0 ? Task::Kind::kTraining : Task::Kind::kNoCompute,
        measured.readers.front(), 1, record.accelerators}};
@@ -124,8 +124,7 @@ Record RecordOfDlio(const Json& summary, const std::string& folder) {
           Sum(steps),
           ParseNumber(times_by_epoch.at(Cat(epoch)).at(block).at("duration").get<std::string>(), 0,
                       1e9));
-      const double stretch =
-          RatioOrZero(block_s, Sum(steps));  // the time between steps is not listed
+      const double stretch = Ratio(block_s, Sum(steps));  // the time between steps is not listed
       for (const double step_s : steps) {
         step_ends_s.push_back(wall_s += step_s * stretch);
       }
@@ -143,14 +142,14 @@ Record RecordOfDlio(const Json& summary, const std::string& folder) {
     measured.target = TargetOf(*workload);
   } else {  // DLIO's rate is the batch over the step's time, of which AU is the compute time
     measured.target.computation_time_s = compute_s / static_cast<double>(step_ends_s.size());
-    measured.target.batch_size = std::llround(RatioOrZero(
-        total_rate / accelerators * measured.target.computation_time_s * 100, au_percent));
+    measured.target.batch_size = std::llround(
+        Ratio(total_rate / accelerators * measured.target.computation_time_s * 100, au_percent));
   }
   DatasetFacts& dataset = measured.dataset;
   dataset.files = summary.at("num_files_train");
   dataset.rows = dataset.files * summary.at("num_samples_per_file").get<uint64_t>();
   dataset.sample_bytes = std::llround(
-      RatioOrZero(metric.at("train_io_mean_MB_per_second").get<double>() * kMiB, total_rate));
+      Ratio(metric.at("train_io_mean_MB_per_second").get<double>() * kMiB, total_rate));
 
   const double step_samples = static_cast<double>(measured.target.batch_size) * accelerators;
   const double samples = step_samples * static_cast<double>(step_ends_s.size());
@@ -172,8 +171,7 @@ Record RecordOfDlio(const Json& summary, const std::string& folder) {
       {"cached", nullptr},
       {"io", nullptr},
       {"rates",
-       {{"sustained",
-         {{"samples_per_s_per_accelerator", RatioOrZero(samples / accelerators, wall_s)}}}}},
+       {{"sustained", {{"samples_per_s_per_accelerator", Ratio(samples / accelerators, wall_s)}}}}},
       {"dlio", metric}};
   const Machine machine{
       .cpu = summary.value("/host_cpuinfo/model name"_json_pointer, "unknown"),

@@ -42,9 +42,8 @@ double MostRowsPerLoad(const Measurement& run, const Case& measured) {
       measured.target.order == "samples shuffled") {
     return 1;
   }
-  return std::max<double>(
-      {1, static_cast<double>(measured.dataset.group_rows),
-       RatioOrZero(measured.target.window_bytes, measured.dataset.sample_bytes)});
+  return std::max<double>({1, static_cast<double>(measured.dataset.group_rows),
+                           Ratio(measured.target.window_bytes, measured.dataset.sample_bytes)});
 }
 
 /// DLIO's utilization, which leaves out the first step. `persistent` waits as it did there whenever
@@ -61,7 +60,7 @@ std::optional<double> SteadyAu(const Measurement& run, const Case& measured) {
   const double unseen_s = std::max(0.0, wait_s) * (groups - std::ceil(groups) + 1);
   const bool by_group = target.order != "samples shuffled" && target.window_bytes == 0;
   return 100 / (100 / *au_percent +
-                (by_group ? RatioOrZero(unseen_s, run.steps() * target.computation_time_s) : 0));
+                (by_group ? Ratio(unseen_s, run.steps() * target.computation_time_s) : 0));
 }
 
 /// The most of the pass rate that a stopped run could still have reached, had every remaining batch
@@ -70,7 +69,7 @@ double BestShare(const Measurement& run, const Case& measured) {
   const Target& target = measured.target;
   const double step_s = target.computation_time_s;
   const double planned_s = std::max(run.nominal_s, StepsNeeded(target.prefetch) * step_s);
-  const double load_s = RatioOrZero(MostRowsPerLoad(run, measured), target.full_rate());
+  const double load_s = Ratio(MostRowsPerLoad(run, measured), target.full_rate());
   const double threshold = target.au_percent / 100;
   if (!run.task.is_paced()) {
     return std::max(StepsNeeded(target.prefetch) * step_s, load_s) /
@@ -134,7 +133,7 @@ class Judge {
         run != nullptr && !trial_.top_rate && run->status == Status::kTimedOut) {
       const double under_way = static_cast<double>((target_.prefetch + 1) * target_.batch_size);
       trial_.rate_bound =
-          RatioOrZero(std::max(under_way, MostRowsPerLoad(*run, measured)), run->seconds());
+          Ratio(std::max(under_way, MostRowsPerLoad(*run, measured)), run->seconds());
     }
     // No client can see a server's cache, but we know that ours was left warm.
     trial_.cached = AnyRunHas("/cached", true) ||
@@ -144,7 +143,7 @@ class Judge {
 
   void WorkOutHeadroom() {
     const Case& measured = *trial_.measured;
-    trial_.headroom = trial_.top_rate ? RatioOrZero(trial_.top_rate->mean, target_.pass_rate()) : 0;
+    trial_.headroom = trial_.top_rate ? Ratio(trial_.top_rate->mean, target_.pass_rate()) : 0;
     // With compute time a reader can wait in turns with the accelerator, and fail below its top
     // rate.
     const bool stalls = steady_au_ && steady_au_->mean < target_.au_percent;
@@ -300,7 +299,7 @@ bool Trial::verified() const {
 }
 
 std::optional<Spread> Trial::utilization_percent() const {
-  return rate ? std::optional(*rate * RatioOrZero(100, target().full_rate())) : std::nullopt;
+  return rate ? std::optional(*rate * Ratio(100, target().full_rate())) : std::nullopt;
 }
 
 const Measurement* Trial::last_run() const {
@@ -311,7 +310,7 @@ const Measurement* Trial::last_run() const {
 std::optional<Spread> Trial::cpu_s_per_gb() const {
   return Over(paced.empty() ? unpaced : paced, [](const Measurement& run) -> std::optional<double> {
     const std::optional<double> cpu_s = run.Find("/cpu_s");
-    return cpu_s ? RatioOrZero(*cpu_s * 1e9, run.Number("/payload_bytes")) : cpu_s;
+    return cpu_s ? Ratio(*cpu_s * 1e9, run.Number("/payload_bytes")) : cpu_s;
   });
 }
 

@@ -5,12 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "common/statistics.h"
 #include "evaluate/spread.h"
 
 namespace pqfeed {
-
-/// 0 where the divisor is not positive.
-inline double RatioOrZero(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 /// 1250 as "1,250".
 std::string GroupThousands(uint64_t count);

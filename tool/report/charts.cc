@@ -68,8 +68,8 @@ Points RatesOverTime(const Measurement& run) {
   for (const std::pair<double, double> now : timeline) {
     if (now.first == end_s ||
         std::min(now.first - before.first, end_s - now.first) >= end_s / kMostParts) {
-      const double rate = RatioOrZero(now.second - before.second,
-                                      (now.first - before.first) * run.Number("/accelerators"));
+      const double rate = Ratio(now.second - before.second,
+                                (now.first - before.first) * run.Number("/accelerators"));
       points.insert(points.end(), {{before.first, rate}, {now.first, rate}});
       before = now;
     }
@@ -155,7 +155,7 @@ Document::Blocks LatencyChart(const Assessment& assessment) {
       double seen = 0;
       for (const std::pair<double, double> bucket : run->At(Cat("/latency/", name, "/histogram"))) {
         points.push_back({bucket.first * 1e3, seen});
-        seen += RatioOrZero(100 * bucket.second, run->Number(Cat("/latency/", name, "/count")));
+        seen += Ratio(100 * bucket.second, run->Number(Cat("/latency/", name, "/count")));
         points.push_back({bucket.first * 1e3, seen});
       }
       Plot(chart, After(PlaceName(assessment, outcome), "a " + name), outcome, points);

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/units.h"
+#include "common/statistics.h"
 #include "common/text.h"
 #include "io/store.h"
 
@@ -18,8 +19,6 @@ constexpr double kSmallShare = 0.05;
 constexpr double kNoticeableAmplification = 1.25;
 
 bool IsDelivered(const ColumnLayout& column) { return column.refusal.empty(); }
-
-double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 double StoredPerRow(const ColumnLayout& column) { return Ratio(column.stored_bytes, column.rows); }
 

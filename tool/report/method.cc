@@ -177,7 +177,7 @@ Document::Blocks Method(const Assessment& assessment) {
     const uint64_t files = FullSizeFiles(record);
     add("",
         Cat("For a full-size run, on ", FormatCount(files, "file"), " (",
-            FormatBytes(RatioOrZero(FileBytes(first), first.dataset.files) * files), ")",
+            FormatBytes(Ratio(FileBytes(first), first.dataset.files) * files), ")",
             first.dataset.generated ? ":" : " that you supply:"),
         CommandOf(record, FullSizeArguments(record)));
   }

@@ -127,8 +127,7 @@ Document::List FirstReadNotes(const Assessment& assessment) {
         more("kernel_cpu_s") >= more("wall_s") / 3 && more("page_faults") > 0) {
       notes.items.push_back(
           {Cat("On ", outcome.measured->backend, ", a row group's first read is ",
-               FormatShare(RatioOrZero(more("wall_s"), mean(before, "wall_s"))),
-               " slower with the fix."),
+               FormatShare(Ratio(more("wall_s"), mean(before, "wall_s"))), " slower with the fix."),
            "It keeps every decoded row group, so each needs fresh memory from the kernel, as the "
            "page faults show."});
     }
@@ -146,7 +145,7 @@ std::string ProjectionNote(const Assessment& assessment) {
   const double step_bytes =
       static_cast<double>(first.target.batch_size * first.dataset.sample_bytes) *
       scale.accelerators_per_host * scale.hosts;
-  if (const double steps = RatioOrZero(scale.dataset_bytes, step_bytes); steps > 0) {
+  if (const double steps = Ratio(scale.dataset_bytes, step_bytes); steps > 0) {
     note += Cat(" On ", FormatCount(scale.hosts, "host"), ", an epoch of ", DemandName(first),
                 " over ", FormatBytes(scale.dataset_bytes), " has about ",
                 FormatCount(std::llround(steps), "step"),

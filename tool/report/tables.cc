@@ -124,7 +124,7 @@ Cells StorageCells(const Measurement& run) {
       {"IOPS", Figure(Quotient(reads, wall_s))},
       {"mean read", Cell(Quotient(run.Find(seen + "/bytes"), reads.value_or(0)), FormatBytes)},
       {"mean latency (ms)", Figure(latency_s, 1e3)},
-      {"queue depth", Figure(latency_s, RatioOrZero(reads.value_or(0), wall_s))},
+      {"queue depth", Figure(latency_s, Ratio(reads.value_or(0), wall_s))},
       {"counted by", reads ? counter + SharedMark(run) : kNoFigure}};
 }
 
