@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "base/cancel.h"
-#include "base/fail.h"
 #include "base/clock.h"
+#include "base/fail.h"
 #include "base/units.h"
 #include "io/local/posix.h"
 #include "io/s3/s3_endpoint.h"
