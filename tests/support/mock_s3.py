@@ -68,7 +68,7 @@ class MockS3(Proxy):
 
 
 class LimitedS3(MockS3):
-    """Storage of known speed: it serves reads one after another, at so many bytes or reads a second."""
+    """Storage that serves reads one after another, at so many bytes or reads a second."""
 
     def __init__(self, folder, bytes_per_s=math.inf, reads_per_s=math.inf):
         files = (path for path in folder.rglob("*") if path.is_file())

@@ -104,6 +104,7 @@ Cells FactsOf(const Record& record) {
                        Cat(*rule.met ? "met" : "not met", ": ", rule.evidence));
   }
   std::vector<std::string> versions;
+  versions.reserve(record.versions.size());
   for (const auto& [name, version] : record.versions) {
     versions.push_back(name == "mpi" ? version : Cat(name, " ", version));
   }
