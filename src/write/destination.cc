@@ -132,6 +132,18 @@ void RefuseOtherDataIn(Store& store, const std::string& folder, bool makes_train
   });
 }
 
+void RefuseNewTrainFolder(const std::string& folder) {
+  std::filesystem::path first_new(WithoutLastSlash(RealFolder(folder)));
+  std::error_code error;
+  while (first_new.has_relative_path() && !exists(first_new.parent_path(), error)) {
+    first_new = first_new.parent_path();
+  }
+  if (first_new.filename() == "train" && !exists(first_new, error)) {
+    RefuseOtherDataIn(*OpenStore(folder, {}), first_new.parent_path(), true,
+                      [](const FileInfo&) { return false; });
+  }
+}
+
 void RefusePlaceInDataset(Store& store, const std::string& path) {
   const std::string real = RealFolder(path);
   // Ends at the root of the file system, or of the bucket.
@@ -157,6 +169,9 @@ void RefusePlaceInDataset(Store& store, const std::string& path) {
            is_train ? "see the new files in place of" : "take the new files with",
            " its own, such as ", example->path, ". Choose a place outside it");
     }
+  }
+  if (!IsS3Address(path)) {
+    RefuseNewTrainFolder(path);
   }
 }
 

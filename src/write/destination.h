@@ -21,6 +21,10 @@ bool IsSkipped(std::string_view relative);
 void RefuseOtherDataIn(Store& store, const std::string& folder, bool makes_train,
                        const std::function<bool(const FileInfo&)>& belongs);
 
+/// Throws kUsage if making the local `folder` would make a train/ beside Parquet files, since
+/// readers see nothing else where there is one.
+void RefuseNewTrainFolder(const std::string& folder);
+
 /// Throws kUsage if a folder above `path` is plainly a dataset, whose readers would come upon it.
 /// A file or a partition may be added to a dataset that pqfeed wrote.
 void RefusePlaceInDataset(Store& store, const std::string& path);

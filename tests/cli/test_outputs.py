@@ -58,16 +58,25 @@ def test_a_file_in_the_way_needs_force(cli, refuses, plain, command, name):
 @pytest.mark.parametrize("prefix", [(), mpirun(2)], ids=["alone", "mpirun"])
 def test_a_forced_run_leaves_nothing_of_the_earlier_one(cli, refuses, prefix):
     cli(*RUN, "--accelerators=3", "-o", "out")
+    cli("report", "out")
     put(cli, "out/notes.txt")
     cli(*RUN, "-o", "out", "--force", prefix=prefix)
     assert len(list(cli.folder.glob("out/*_output.json"))) == (2 if prefix else 1)
     assert report(cli, "notes.txt") == "mine"
+    assert not (cli.folder / "out/report.md").exists()
 
 
 @pytest.mark.parametrize("name", ["data/train/part_0001.parquet", "data/train/new.parquet", "link"])
 def test_digests_never_touch_the_data(cli, refuses, name):
     (cli.folder / "link").symlink_to("data/train/part_0002.parquet")
     assert name in refuses(*RUN, "--digests", name, "--force")
+
+
+def test_no_new_train_folder_hides_data(cli, refuses, plain):
+    for words in [RUN, ("evaluate", "data"), ("report", plain[0].folder / "out")]:
+        assert "would no longer see" in refuses(*words, "-o", "train/results", "--force")
+    assert "would no longer see" in refuses("generate", "train", "dataset.num_samples_per_file=1")
+    assert not (cli.folder / "train").exists()
 
 
 def test_a_workload_or_a_plan_is_never_replaced(cli, refuses):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -49,12 +50,26 @@ def test_a_demand_gets_a_verdict_under_its_own_name_in_a_bounded_time(cli, table
     assert report(cli).startswith("# Can Parquet sustain 1,000 samples/s of 16 B?\n")
 
 
+def test_a_demand_in_bytes_counts_what_is_delivered_and_not_what_footers_say(cli):
+    pl.DataFrame({"text": ["x" * 2000, "y" * 2000] * 50_000}).write_parquet(
+        cli.folder / "t.parquet"
+    )
+    words = ("--demand=2MB/s", "--runtime=0.4", "metric.au=0.02")
+    result = cli.json("evaluate", "t.parquet", *words, *BRIEFLY)
+    assert result["cases"][0]["dataset"]["sample_bytes"] == pytest.approx(2000, rel=0.05)
+    assert cli.json("verify", "t.parquet", "--reader=persistent", "reader.batch_size=20000")[
+        "match"
+    ]
+
+
 def test_the_expected_time_does_not_grow_with_the_dataset(cli, table):
     with cli.start("evaluate", table, "--demand=35samples/s") as process:
         first = process.stderr.readline()
         process.terminate()
         process.communicate()
-    assert re.fullmatch(r"this should take about [1-4] min \d+ s\n", first)
+    assert re.fullmatch(
+        r"this should take about [1-4] min \d+ s, or longer on slow storage\n", first
+    )
 
 
 def test_data_written_inside_the_users_folder_does_not_join_it(cli, table):
@@ -149,6 +164,7 @@ def test_a_sweep_rewrites_the_users_own_rows_and_its_advice_can_be_followed(cli,
     [
         (["--sweep=num_samples_per_file=1,2"], "cannot change"),
         (["--capacity"], "needs a demand"),
+        (["--demand=1B/s"], "check its unit"),
     ],
 )
 def test_what_cannot_be_done_with_the_data_is_refused(cli, table, words, message):

@@ -101,7 +101,7 @@ evaluations:
     name: one
     arguments: |
       ~/"my data" --readers 'paged' \\
-      {" ".join(QUICK)} --min-time=0 --no-microbench
+      {" ".join(QUICK)} --min-time=0 --no-microbench  # it's quick
   - {{name: two, arguments: [~/my data, --readers=raw, --min-time=0]}}
 notes: One note.
 projection: {{hosts:\N{NO-BREAK SPACE}"2"}}

@@ -101,20 +101,10 @@ def test_needs_are_the_storages_reads_and_not_ours(cli, results):
     assert (row["IOPS"], row["from storage"]) == ("50.0", "50.0 kB/s")
 
 
-@pytest.mark.parametrize(("kernel_s", "said"), [(0.3, True), (0.1, False)])
-def test_a_slower_first_read_is_explained_only_by_evidence(cli, results, kernel_s, said):
-    for own in measurements(results["cases"][0], "microbench")[0]["result"]["readers"]:
-        figures = (1.25, kernel_s, 900) if own["reader"] == "persistent" else (1, 0.1, 20)
-        for key, mean in zip(["wall_s", "kernel_cpu_s", "page_faults"], figures, strict=True):
-            own["first_touch"][key]["mean"] = mean
-    judged(cli, results)
-    assert ("first read is 25% slower with the fix" in report(cli)) == said
-    assert "real DLIO" not in report(cli)
-
-
 def test_the_handle_fix_is_mentioned_only_where_it_was_run(cli, results):
     judged(cli, results)
     assert "handle fix" in report(cli)
+    assert "real DLIO" not in report(cli)
     results["cases"][0]["readers"] = ["paged", "raw"]
     judged(cli, results)
     assert "fix" not in report(cli) + cli("report", "out").stdout

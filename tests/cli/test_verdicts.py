@@ -5,6 +5,9 @@ import subprocess
 import sys
 import time
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import write_dataset
 from support.evaluation import (
@@ -88,6 +91,35 @@ def test_what_was_read_ahead_earns_no_go(cli, tmp_path):
     assert (result["verdict"], result["limit"]) == ("NO-GO", "storage"), result["reason"]
     assert (capacity["accelerators"], capacity["limit"]) == (0, "storage")
     assert verdict["headroom"] < 1
+
+
+def test_a_part_with_short_rows_earns_no_go_for_the_long_ones(cli, tmp_path):
+    (tmp_path / "data").mkdir()
+    random = np.random.default_rng(0)
+    for index, (rows, size) in enumerate([(20_000, 20)] * 4 + [(100, 50_000)]):
+        table = pa.table({"x": [random.bytes(size) for _ in range(rows)]})
+        pq.write_table(table, tmp_path / f"data/{index}.parquet", rows // 20, use_dictionary=False)
+    words = ("--readers=paged", "--demand=4MB/s", "--runtime=0.4", "--min-time=0")
+    result = limited(cli, tmp_path / "data", *words, bytes_per_s=3e6)
+    sample_bytes = result["cases"][0]["dataset"]["sample_bytes"]
+    assert sample_bytes == pytest.approx(6.6e6 / 80_100, rel=0.2)
+    assert result["verdict"] != "GO"
+    assert (result["verdicts"][0]["headroom"] or 0) < 1
+
+
+def test_a_top_rate_uses_all_that_was_fetched_of_a_large_row_group(cli, tmp_path):
+    folder = write_dataset(tmp_path / "data", [8000], 128, 8000, use_dictionary=False)
+    words = ("--readers=paged", "reader.batch_size=16", "--min-time=0")
+    result = limited(cli, folder, *words, bytes_per_s=2e6)
+    run = measurements(result["cases"][0], "no_compute")[0]["result"]
+    assert run["io"]["bytes"] < 1.2 * run["epochs"][0]["stored_bytes"]
+
+
+def test_another_server_is_another_evaluation(cli, tiny_dataset):
+    words = ("--readers=raw", "--min-time=0")
+    limited(cli, tiny_dataset, *words)
+    with pytest.raises(AssertionError, match="holds a different evaluation"):
+        limited(cli, tiny_dataset, *words)
 
 
 def test_a_reader_that_fills_its_core_is_limited_by_cpu(cli, tmp_path):

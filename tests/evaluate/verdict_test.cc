@@ -114,6 +114,14 @@ TEST(Verdict, FollowsTheRules) {
          e.reader = "persistent", e.group_rows = 3555, e.more["first_batch_s"] = 4.7;
        },
        kGo, "97.5%"},
+      // Its rows had a fourth of the mean size, and most bytes lie in rows of ten times the mean.
+      {[](Evidence& e) { e.more["part"] = {{"row_size", 0.25}, {"long_row_size", 10}}; },
+       kInconclusive, "differ too much"},
+      {[](Evidence& e) { e.more["part"] = {{"row_size", 0.25}, {"long_row_size", 2}}; }, kGo,
+       "top rate was 50.0"},
+      {[](Evidence& e) { e.more["part"] = {{"row_size", 1}, {"long_row_size", 2}}, e.top = {21}; },
+       kNoGo, "10.5"},
+      {[](Evidence& e) { e.au = {70}, e.more["part"]["longer_au_percent"] = 98; }, kGo, "98.0%"},
       {[](Evidence& e) { e.more["cached"] = nullptr; }, kInconclusive, "unknown whether"},
       {[](Evidence& e) { e.more["cached"] = true; }, kInconclusive, "cached"},
       {[](Evidence& e) { e.more["cached"] = true, e.au = {50}; }, kNoGo, "50.0%"},
@@ -198,6 +206,13 @@ TEST(Limit, FollowsTheEvidence) {
       {{.cores = 2, .cpu_share = 0.5, .storage_share = 0.45, .cores_needed = 17}, 0.06, kCpu},
       {{.cores = 2, .cpu_share = 0.5, .storage_share = 0.55, .cores_needed = 17}, 0.06, kCpu},
       {{.cores = 2, .cpu_share = 0.03, .storage_share = 0.99, .cores_needed = 17}, 0.004, kStorage},
+      {{.cores = 2,
+        .cpu_share = 0.02,
+        .other_cpu_share = 0.97,
+        .core_wait_ratio = 9,
+        .storage_share = 0.47},
+       0.5,
+       kStorage},
       // More memory would only add workers to cores that are full.
       {{.cores = 2, .cpu_share = 0.3, .other_cpu_share = 0.65, .memory_share = 0.8}, 0.1, kCpu},
       // A busy host is no excuse where a quiet one would not be enough.

@@ -225,7 +225,8 @@ void Evaluation::Run(Collective& ranks) {
 void SayExpected(double seconds, const Collective& ranks) {
   if (ranks.rank() == 0 && seconds > 0) {
     Say(Cat("this should take about ",
-            FormatDuration(seconds > 60 ? std::round(seconds / 10) * 10 : seconds)));
+            FormatDuration(seconds > 60 ? std::round(seconds / 10) * 10 : seconds),
+            ", or longer on slow storage"));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/report_flags.h"
 #include "common/files.h"
+#include "common/text.h"
 #include "evaluate/results_file.h"
 
 namespace pqfeed {
@@ -33,7 +34,11 @@ class ReportCommand final : public Command {
     const std::unique_ptr<Assessment> assessment = Load();
     ChooseFolder(*assessment, ranks);
     if (ranks.rank() == 0) {
-      report_flags_.Write(*assessment, folder_, assessment->plan().has_value());
+      try {
+        report_flags_.Write(*assessment, folder_, assessment->plan().has_value());
+      } catch (const Json::exception& error) {
+        Corrupt(Join(report_flags_.outputs.inputs, " or "), ": damaged: ", error.what());
+      }
       report_flags_.Print(*assessment, folder_);
     }
     return report_flags_.ExitStatus(*assessment);

@@ -13,6 +13,7 @@
 #include "job/parent.h"
 #include "job/progress.h"
 #include "report/dlio_files.h"
+#include "report/report.h"
 
 namespace pqfeed {
 namespace {
@@ -108,6 +109,9 @@ class RunCommand final : public Command {
       if (IsResultName(entry.path())) {
         plan_.outputs.Check(paths.emplace_back(entry.path()));
       }
+    }
+    if (std::filesystem::exists(folder_ + "/result.json")) {  // and so is a report of it
+      std::ranges::copy(ReportPaths(folder_, "", false), std::back_inserter(paths));
     }
     return paths;
   }

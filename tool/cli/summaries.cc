@@ -26,10 +26,6 @@ std::string Fixed(const Json& value, int decimals, std::string_view unit = "") {
   return value.is_null() ? kMissing : fmt::format("{:.{}f}{}", value.get<double>(), decimals, unit);
 }
 
-std::string Counted(const Json& count, std::string_view noun) {
-  return Cat(Text(count), " ", noun, count == 1 ? "" : "s");
-}
-
 std::string Bytes(const Json& value) { return value.is_null() ? kMissing : FormatBytes(value); }
 
 std::string Time(const Json& value) {
@@ -58,7 +54,7 @@ std::string Heading(const std::string& title, const Json& result) {
                                                 : " (INCOMPLETE: interrupted)",
              "\n",
              Row("data", Text(result["data"]), ": ", Text(result["dataset"]["rows"]), " rows in ",
-                 Counted(result["dataset"]["files"], "file"), ", groups of up to ",
+                 FormatCount(result["dataset"]["files"], "file"), ", groups of up to ",
                  Text(result["dataset"]["row_group_rows"])),
              Row("backend", Text(backend["file_system"]),
                  place.is_null() ? "" : " on " + Text(place), ", ", Text(backend["io_mode"]),
@@ -78,8 +74,8 @@ std::string StorageRows(const Json& result) {
   const Json& io = result["io"];
   const Json& device = result["storage"]["device"];
   std::string rows =
-      Row("our I/O", Counted(io["opens"], "open"), ", ",
-          Counted(io["footer_parses"], "footer parse"), ", ", Text(io["reads"]), " reads, ",
+      Row("our I/O", FormatCount(io["opens"], "open"), ", ",
+          FormatCount(io["footer_parses"], "footer parse"), ", ", Text(io["reads"]), " reads, ",
           Bytes(io["bytes"]), ", ", Text(io["retries"]), " retries") +
       Row("", Fixed(io["iops"], 0), " IOPS of ", Bytes(io["mean_request_bytes"]),
           ", amplification ", Fixed(io["amplification"], 2)) +
@@ -115,7 +111,7 @@ std::string LatencyRows(const Json& result) {
 std::string HostRows(const Json& hosts) {
   std::string rows;
   for (const Json& host : hosts) {
-    rows += Row("host", Text(host["name"]), ": ", Counted(host["accelerators"], "accelerator"),
+    rows += Row("host", Text(host["name"]), ": ", FormatCount(host["accelerators"], "accelerator"),
                 ", AU ", Fixed(host["au_percent"], 1, "%"), ", CPU ", Time(host["cpu_s"]),
                 ", memory ", Bytes(host["peak_rss_bytes"]));
   }
@@ -156,8 +152,8 @@ std::string RunSummary(const Json& result) {
                       ? Cat(" (BUSY HOST: other work took ", FormatShare(other), " of the cores)")
                       : ""),
               result),
-      Row("work", Counted(result["accelerators"], "accelerator"), ", ",
-          Counted(result["steps"], "step"), ", ", Text(result["samples"]), " samples (",
+      Row("work", FormatCount(result["accelerators"], "accelerator"), ", ",
+          FormatCount(result["steps"], "step"), ", ", Text(result["samples"]), " samples (",
           Text(result["dropped_samples"]), " dropped), ", Bytes(result["payload_bytes"]), " in ",
           Time(result["wall_s"])),
       Row("AU", Fixed(result["au_percent"], 2, "%"), " by DLIO's window, ",
@@ -195,8 +191,8 @@ std::string VerifySummary(const Json& result) {
 std::string MicrobenchSummary(const Json& result) {
   constexpr std::string_view kCells = "{:<13}{:>22}{:>22}{:>22}{:>7}{:>10}";
   std::string text =
-      Heading(Cat(Counted(result["reads"], "row-group read"), " from ", Text(result["file"]),
-                  ", mean and deviation of ", Counted(result["repeats"], "repeat")),
+      Heading(Cat(FormatCount(result["reads"], "row-group read"), " from ", Text(result["file"]),
+                  ", mean and deviation of ", FormatCount(result["repeats"], "repeat")),
               result) +
       Row("reader",
           fmt::format(kCells, "pass", "wall", "CPU", "overhead per group", "opens", "memory"));

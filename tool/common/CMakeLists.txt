@@ -1,1 +1,1 @@
-pqfeed_layer(common COLD PUBLIC pqfeed_base nlohmann_json::nlohmann_json fmt::fmt)
+pqfeed_layer(common COLD PUBLIC pqfeed_write nlohmann_json::nlohmann_json fmt::fmt)

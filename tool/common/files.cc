@@ -14,6 +14,7 @@
 
 #include "base/fail.h"
 #include "base/units.h"
+#include "write/destination.h"
 
 namespace pqfeed {
 
@@ -86,6 +87,7 @@ std::string ReadSmallFile(const std::string& path, uint64_t max_bytes) {
 }
 
 void MakeOutputFolder(const std::string& path) {
+  RefuseNewTrainFolder(path);
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (!error && access(path.c_str(), W_OK | X_OK) != 0) {

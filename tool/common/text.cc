@@ -123,6 +123,10 @@ std::vector<std::string> ShellWords(std::string_view text) {
     if (is_space(i) || text.substr(i, 2) == "\\\n") {
       continue;
     }
+    if (text[i] == '#') {
+      i = std::min(text.size(), text.find('\n', i));
+      continue;
+    }
     const bool at_home = text[i] == '~';
     std::string word;
     char quote = 0;
@@ -144,6 +148,12 @@ std::vector<std::string> ShellWords(std::string_view text) {
     words.push_back(at_home ? ExpandHome(word) : word);
   }
   return words;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
 }
 
 uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most) {

@@ -134,13 +134,22 @@ Assessment::Assessment(std::vector<Record> records, std::optional<PlanHeader> pl
 
 Json NeedsOf(const Trial& trial) {
   const Measurement* run = trial.last_run();
+  // A run with compute time may end in the middle of what it has fetched.
+  const auto fetched = [](const Measurement* own) {
+    return Ratio(own->Number("/io/bytes"), own->Number("/samples"));
+  };
+  if (run != nullptr && !trial.unpaced.empty() &&
+      trial.unpaced.back()->status == Measurement::Status::kDone &&
+      fetched(run) > 1.05 * fetched(trial.unpaced.back())) {
+    run = trial.unpaced.back();
+  }
   // A stopped run has paid for batches that it never delivered.
   if (run == nullptr || run->status != Measurement::Status::kDone || !run->Find("/cpu_s") ||
       run->Number("/samples") == 0 || trial.target().full_rate() == 0) {
     return nullptr;
   }
   const double runs_per_s = trial.target().full_rate() / run->Number("/samples");
-  const std::string seen = run->At("/backend/kind") == "s3" ? "/io" : "/storage/device";
+  const std::string seen = run->storage_pointer();
   const double seen_reads = run->Number(seen + "/reads");
   return {{"cores", run->Number("/cpu_s") * runs_per_s},
           {"memory_bytes", Ratio(run->Number("/peak_rss_bytes"), trial.accelerators)},

@@ -51,7 +51,7 @@ std::optional<uint64_t> NextCount(std::span<const Trial> trials, uint64_t max_ac
     return std::nullopt;
   }
   // Estimates that have not closed the bracket in a few tries give way to bisection.
-  double next = bracket.above != nullptr ? (low + high) / 2 : low + (low + 1) / 2;
+  double next = bracket.above != nullptr ? (low + high) / 2 : 2 * low;
   if (trials.size() < 5 && trials.back().headroom > 0) {
     next = AcceleratorsServed(trials.back());
   }

@@ -11,6 +11,7 @@
 #include "common/statistics.h"
 #include "common/text.h"
 #include "io/store.h"
+#include "job/progress.h"
 #include "run/result.h"
 #include "workload/dataset_spec.h"
 #include "workload/workload_keys.h"
@@ -155,8 +156,10 @@ class Planner {
       CasePlan& plan = Add(data, name, With(settings_.workload, layout));
       Workload fitted = plan.workload;
       const uint64_t start = NowNanoseconds();
-      const DatasetInfo info = OpenDataset(data, fitted, plan.read);
+      const std::shared_ptr<Reader> reader = OpenDataset(data, fitted, plan.read);
+      const DatasetInfo& info = reader->dataset();
       plan.open_s = Seconds(NowNanoseconds() - start);
+      plan.blank.dataset.sample_bytes = DeliveredSampleBytes(reader);
       DescribeData(data, info, plan.workload, plan.read, plan.blank);
       plan.warnings = info.warnings;
       Words columns(info.columns.size());
@@ -285,6 +288,12 @@ class Planner {
     if (IsCaseOf(named, blank) && HasSamplesOf(named, blank.dataset.sample_bytes, columns)) {
       blank.target.workload = named.named() ? named.source : "flux_b200";
     }
+    const double least_s = blank.target.computation_time_s * StepsNeeded(blank.target.prefetch);
+    if (least_s > 10 * settings_.runtime() && settings_.time_limit_s == 0) {
+      Fail(ErrorKind::kUsage, "at this demand the fewest steps for a verdict take ",
+           FormatDuration(least_s),
+           "; check its unit, lower reader.batch_size, or allow for that with --runtime");
+    }
     if (blank.target.full_rate() > 0) {
       return;
     }
@@ -373,14 +382,14 @@ void RequireRoom(const std::vector<CasePlan>& plans, const std::string& folder) 
   }
 }
 
-DatasetInfo OpenDataset(const std::string& data, Workload& workload, const ReadSettings& read) {
-  DatasetInfo info =
-      Reader::Open(data, MakeReaderOptions(ReaderKind::kPaged, data, workload, read))->dataset();
-  if (info.rows == 0) {
+std::shared_ptr<Reader> OpenDataset(const std::string& data, Workload& workload,
+                                    const ReadSettings& read) {
+  auto reader = Reader::Open(data, MakeReaderOptions(ReaderKind::kPaged, data, workload, read));
+  if (reader->dataset().rows == 0) {
     Corrupt(data, ": the files hold no rows");
   }
-  FitToDataset(workload, info, data);
-  return info;
+  FitToDataset(workload, reader->dataset(), data);
+  return reader;
 }
 
 void DescribeData(const std::string& data, const DatasetInfo& info, const Workload& workload,
@@ -390,7 +399,7 @@ void DescribeData(const std::string& data, const DatasetInfo& info, const Worklo
                       .files = info.files.size(),
                       .rows = info.rows,
                       .group_rows = info.max_group_rows,
-                      .sample_bytes = info.sample_bytes,
+                      .sample_bytes = measured.dataset.sample_bytes,
                       .stored_bytes = info.stored_bytes,
                       .compression = Join(info.codecs, ", ")};
   const Backend backend =

@@ -91,9 +91,10 @@ std::vector<CasePlan> PlanCases(const EvaluationSettings& settings, uint64_t ran
 void RequireRoom(const std::vector<CasePlan>& plans, const std::string& folder);
 
 /// Reads the footers at `data`, and checks them against the workload.
-DatasetInfo OpenDataset(const std::string& data, Workload& workload, const ReadSettings& read);
+std::shared_ptr<Reader> OpenDataset(const std::string& data, Workload& workload,
+                                    const ReadSettings& read);
 
-/// Sets what `measured` says of its dataset and its storage.
+/// Sets what `measured` says of its dataset, but for the size of a sample, and of its storage.
 void DescribeData(const std::string& data, const DatasetInfo& info, const Workload& workload,
                   const ReadSettings& read, Case& measured);
 

@@ -78,7 +78,7 @@ std::optional<ReadyCase> Datasets::Prepare(const CasePlan& plan, Case& measured,
     ready.server = location.server();
   }
   Workload fitted = ready.workload;
-  const DatasetInfo info = OpenDataset(ready.data, fitted, ready.read);
+  const DatasetInfo info = OpenDataset(ready.data, fitted, ready.read)->dataset();
   DescribeData(ready.data, info, ready.workload, ready.read, measured);
 
   return ready;

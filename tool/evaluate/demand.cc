@@ -5,10 +5,13 @@
 #include <cmath>
 #include <filesystem>
 #include <regex>
+#include <set>
 
 #include "base/fail.h"
 #include "base/units.h"
+#include "common/statistics.h"
 #include "common/text.h"
+#include "run/step_range.h"
 #include "workload/dataset_spec.h"
 
 namespace pqfeed {
@@ -54,6 +57,35 @@ uint64_t SampleBytesOf(const Workload& workload, const std::vector<std::string>&
   Workload read = workload;
   read.columns = ColumnsRead(workload, columns);
   return read.SampleBytes();
+}
+
+uint64_t DeliveredSampleBytes(const std::shared_ptr<Reader>& reader) {
+  constexpr uint64_t kPlaces = 8;
+  const DatasetInfo& info = reader->dataset();
+  if (std::ranges::all_of(info.columns, &Column::is_fixed)) {
+    return info.sample_bytes;
+  }
+  // The start of a row group is the cheapest to reach.
+  const uint64_t rows = std::clamp<uint64_t>(kMiB / (1 + info.sample_bytes), 2, 1024);
+  std::set<uint64_t> ids;
+  for (uint64_t place = 0; place < kPlaces; ++place) {
+    const uint64_t first = GroupStart(info, info.rows / kPlaces * place);
+    for (uint64_t id = first; id < std::min(info.rows, first + rows); ++id) {
+      ids.insert(id);
+    }
+  }
+  Loader loader(reader,
+                {.batch_size = 1 + rows / 16,
+                 .drop_last = false,
+                 .subset = std::make_shared<std::vector<uint64_t>>(ids.begin(), ids.end())});
+  for (loader.StartEpoch(1); loader.Next();) {
+  }
+  // By the stored bytes, since the rows elsewhere may be larger or smaller.
+  const ReaderStats stats = reader->stats();
+  const double scale = stats.stored_bytes > 0
+                           ? Ratio(info.stored_bytes, info.rows) / stats.stored_bytes
+                           : 1.0 / ids.size();
+  return std::max<uint64_t>(1, std::llround(stats.payload_bytes * scale));
 }
 
 bool HasSamplesOf(const Workload& workload, uint64_t sample_bytes,

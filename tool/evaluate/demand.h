@@ -21,6 +21,9 @@ StatedDemand ParseDemand(const std::string& text);
 /// none.
 uint64_t SampleBytesOf(const Workload& workload, const std::vector<std::string>& columns = {});
 
+/// The mean. Footers can be far off for strings and lists, so some rows of those are read.
+uint64_t DeliveredSampleBytes(const std::shared_ptr<Reader>& reader);
+
 /// Whether samples of this size, with these columns where they are known, are the workload's.
 bool HasSamplesOf(const Workload& workload, uint64_t sample_bytes,
                   const std::vector<std::string>& columns = {});

@@ -67,7 +67,9 @@ class Evaluator {
       ready_.reset();
       for (const Task& task : TasksOf(settings_, record_, index_)) {
         if (task.kind == Kind::kProbe) {
-          Search(task.reader);
+          while (const std::optional<Task> probe = NextProbe(record_, measured(), task.reader)) {
+            Do(*probe);
+          }
         } else if (Wanted(task, record_, measured())) {
           Do(task);
         }
@@ -83,27 +85,6 @@ class Evaluator {
  private:
   const CasePlan& plan() const { return plans_[index_]; }
   Case& measured() { return record_.cases[index_]; }
-
-  void Search(const std::string& reader) {
-    while (const std::optional<Task> task = NextProbe(record_, measured(), reader)) {
-      if (const Measurement* same = SameProbe(*task)) {
-        measured().measurements.push_back(*same);
-      } else {
-        Do(*task);
-      }
-    }
-  }
-
-  /// A probe that re-reads uses O_DIRECT, so it is the very same run on `disk` and on `direct`.
-  const Measurement* SameProbe(const Task& task) const {
-    for (size_t i = 0; i < index_ && !plan().dataset_name.empty(); ++i) {
-      const Measurement* earlier = record_.cases[i].Find(task);
-      if (plans_[i].dataset_name == plan().dataset_name && earlier != nullptr && earlier->reread) {
-        return earlier;
-      }
-    }
-    return nullptr;
-  }
 
   /// Shows the time left during work that should take `expected_s`, and is part of what is left.
   std::function<void(std::optional<double>)> Countdown(const std::string& label,

@@ -11,26 +11,14 @@
 namespace pqfeed {
 namespace {
 
-/// Runs minutes apart differ by more than the parts of one run do, so no margin is smaller.
+/// Runs minutes apart differ by more than interleaved repeats do, so no margin is smaller.
 constexpr double kLeastMargin = 0.15;
 /// The relative deviation assumed of a rate that was measured only once.
 constexpr double kAssumedNoise = 0.1;
 
-/// The relative deviation of the top rate: between repeats, or else between the thirds of the run.
 double Noise(const Outcome& outcome) {
-  Spread spread = *outcome.top_rate;
-  if (spread.count == 1) {
-    const Json& epochs = outcome.limiting_run->At("/epochs");
-    std::vector<double> rates(std::min<size_t>(epochs.size(), 3));
-    std::vector<double> seconds = rates;
-    for (size_t i = 0; i < epochs.size(); ++i) {
-      rates[i * rates.size() / epochs.size()] += epochs[i].at("samples").get<double>();
-      seconds[i * rates.size() / epochs.size()] += epochs[i].at("wall_s").get<double>();
-    }
-    std::ranges::transform(rates, seconds, rates.begin(), Ratio);
-    spread = SpreadOf(rates).value_or(spread);
-  }
-  return spread.count > 1 ? Ratio(spread.stdev, spread.mean) : kAssumedNoise;
+  return outcome.top_rate->count > 1 ? Ratio(outcome.top_rate->stdev, outcome.top_rate->mean)
+                                     : kAssumedNoise;
 }
 
 /// The top rate, over the pass rate where there is one, since layouts may differ in that too.

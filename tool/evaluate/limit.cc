@@ -111,6 +111,7 @@ Cause Diagnose(const std::optional<Load>& measured, double achieved) {
   const bool server_starved = contended && load.server_cpu_share * load.cores >= kFewCores;
   const bool stuck =
       load.unfinished && (used_cores < kFewCores || used_cores + load.core_wait_ratio < 0.5);
+  const bool waits_for_reads = load.storage_share >= (used_cores < kFewCores ? kNotableShare : 0.5);
   const bool needs_cores = load.cores_needed > load.cores;
   const std::string need = Cat("passing would take ", FormatFigure(load.cores_needed), " cores");
   // Where both fall short, the name must not turn on which was waited for a little longer.
@@ -118,14 +119,13 @@ Cause Diagnose(const std::optional<Load>& measured, double achieved) {
     return cause(Limit::kCpu, need, ", and the workers spent ", FormatShare(load.storage_share),
                  " of their time waiting for reads");
   }
-  if (!load.from_memory && !thread_bound && !server_starved &&
-      (load.storage_share >= 0.5 || stuck)) {
+  if (!load.from_memory && !thread_bound && !server_starved && (waits_for_reads || stuck)) {
     if (load.other_read_share >= kNotableShare &&
         MightPassWithout(load.other_read_share, achieved)) {
       return cause(Limit::kContention, "other work made ", FormatShare(load.other_read_share),
                    " of the reads from the same device, by size");
     }
-    return load.storage_share < 0.5
+    return !waits_for_reads
                ? cause(Limit::kStorage, "the workers were idle in reads that had not returned")
                : cause(Limit::kStorage, "the workers spent ", FormatShare(load.storage_share),
                        " of their time waiting for reads", needs_cores ? ", though " + need : "");

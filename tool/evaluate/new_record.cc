@@ -51,7 +51,9 @@ std::string IdentityOf(const EvaluationSettings& settings, const std::vector<Cas
     parts.push_back(WorkloadJson(plan.workload));
   }
   for (const std::string& data : settings.data) {
-    parts.push_back(IsS3Address(data) ? data : std::filesystem::absolute(data).string());
+    const Backend backend = DescribeBackend(data, {.s3 = settings.workload.s3});
+    parts.push_back({IsS3Address(data) ? data : std::filesystem::absolute(data).string(),
+                     backend.endpoint, backend.device});
   }
   return DigestOf(Pack(parts));
 }

@@ -60,12 +60,6 @@ std::vector<uint16_t> FreePorts(size_t count) {
   return ports;
 }
 
-std::vector<char*> Pointers(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 /// In a session of its own, so that Ctrl-C reaches us alone and we end things in order.
 pid_t Spawn(std::vector<std::string> words, std::vector<std::string> environment, int input,
             const std::string& output) {

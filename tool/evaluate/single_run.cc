@@ -97,6 +97,10 @@ Record RecordOfRun(const Json& result) {
                             .io_mode = backend.at("io_mode"),
                             .page_cache = result.at("page_cache"),
                             .in_memory = backend.at("in_memory")}};
+  if (result.at("samples") > 0) {  // the footers' word is an estimate
+    measured.dataset.sample_bytes =
+        std::llround(Ratio(result.at("payload_bytes"), result.at("samples")));
+  }
   measured.target.workload = TextOr(keys.at("name"), "flux_b200");
   return RecordOf(result, MachineOf(result.at("hosts")), measured);
 }

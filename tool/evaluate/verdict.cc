@@ -46,21 +46,32 @@ double MostRowsPerLoad(const Measurement& run, const Case& measured) {
                            Ratio(measured.target.window_bytes, measured.dataset.sample_bytes)});
 }
 
-/// DLIO's utilization, which leaves out the first step. `persistent` waits as it did there whenever
-/// it starts a row group, so it is charged the share of such a wait that the run did not get to.
+/// The utilization that DLIO would count over a long run. `persistent` waits whenever it starts a
+/// row group, and is charged the share of such a wait that this run did not get to.
 std::optional<double> SteadyAu(const Measurement& run, const Case& measured) {
   const std::optional<double> au_percent = run.Find("/au_percent");
-  if (!au_percent || *au_percent <= 0 || run.task.reader != "persistent") {
+  const Target& target = measured.target;
+  if (!au_percent || *au_percent <= 0) {
     return au_percent;
   }
-  const Target& target = measured.target;
+  if (run.task.reader != "persistent" || target.order == "samples shuffled" ||
+      target.window_bytes > 0) {
+    return std::max(*au_percent, run.Number("/part/longer_au_percent"));
+  }
   const double groups =
       static_cast<double>(run.steps() * target.batch_size) / MostRowsPerLoad(run, measured);
-  const double wait_s = FirstBatchSeconds(run) - target.prefetch * target.computation_time_s;
-  const double unseen_s = std::max(0.0, wait_s) * (groups - std::ceil(groups) + 1);
-  const bool by_group = target.order != "samples shuffled" && target.window_bytes == 0;
-  return 100 / (100 / *au_percent +
-                (by_group ? Ratio(unseen_s, run.steps() * target.computation_time_s) : 0));
+  const double compute_s = run.steps() * target.computation_time_s;
+  const double first_wait_s = FirstBatchSeconds(run) - target.prefetch * target.computation_time_s;
+  const double waited = 100 / *au_percent - 1;
+  return 100 / (1 + (groups > 1 ? waited * groups / (std::ceil(groups) - 1)
+                                : waited + Ratio(std::max(0.0, first_wait_s) * groups, compute_s)));
+}
+
+/// The rate from before the first read, as it would be on the dataset's longer rows.
+double SustainedRate(const Measurement& run) {
+  return run.Number(kSustainedRate) *
+         std::min(1.0, run.Find("/part/row_size").value_or(1) /
+                           run.Find("/part/long_row_size").value_or(1));
 }
 
 /// The most of the pass rate that a stopped run could still have reached, had every remaining batch
@@ -113,11 +124,11 @@ class Judge {
  private:
   void WorkOutRates() {
     const Case& measured = *trial_.measured;
-    const auto sustained = [](const Measurement& run) { return run.Find(kSustainedRate); };
-    const std::optional<Spread> paced = Over(trial_.paced, sustained);
+
+    const std::optional<Spread> paced = Over(trial_.paced, SustainedRate);
     const double shown = paced ? paced->min : 0;
     trial_.top_rate = Over(trial_.unpaced, [&](const Measurement& run) {
-      return std::max(shown, run.Number(kSustainedRate));
+      return std::max(shown, SustainedRate(run));
     });
     trial_.top_rate = trial_.top_rate ? trial_.top_rate : paced;
     trial_.au_percent =
@@ -125,9 +136,9 @@ class Judge {
     steady_au_ =
         Over(trial_.paced, [&](const Measurement& run) { return SteadyAu(run, measured); });
     trial_.rate = Over(trial_.paced, [&](const Measurement& run) {
-      return std::min(SteadyAu(run, measured).value_or(100) / 100 * target_.full_rate(),
-                      trial_.unpaced.empty() ? run.Number(kSustainedRate)
-                                             : trial_.top_rate.value_or(Spread{}).mean);
+      return std::min(
+          SteadyAu(run, measured).value_or(100) / 100 * target_.full_rate(),
+          trial_.unpaced.empty() ? SustainedRate(run) : trial_.top_rate.value_or(Spread{}).mean);
     });
     if (const Measurement* run = trial_.last_run();
         run != nullptr && !trial_.top_rate && run->status == Status::kTimedOut) {
@@ -208,6 +219,16 @@ class Judge {
   }
 
   Judgement FellBehind(const std::string& finding) const {
+    // Where rows differ in size, the epoch as a whole may pass although its longer rows do not.
+    const double longer = trial_.limiting_run->Find("/part/row_size").value_or(1);
+    const double spread =
+        std::max(longer, trial_.limiting_run->Find("/part/long_row_size").value_or(1)) /
+        std::min(1.0, longer);
+    if (spread > 1.25 && trial_.headroom * spread >= 1) {
+      return Inconclusive(
+          "The files' rows differ too much in size for a part to stand for all; shuffle them with "
+          "reader.sample_shuffle=blocks, or give the --runtime of a whole epoch");
+    }
     const double achieved = trial_.top_rate
                                 ? trial_.headroom
                                 : std::min(best_share_, trial_.rate_bound / target_.pass_rate());
@@ -271,7 +292,10 @@ class Judge {
                           Limit::kCache);
     }
     if (!trial_.is_reference() && !trial_.verified()) {
-      return Inconclusive("The samples were not verified");
+      const Measurement* verify = trial_.measured->Find({Kind::kVerify});
+      return Inconclusive(
+          Cat("The samples were not verified",
+              verify != nullptr && !verify->error.empty() ? " (" + verify->error + ")" : ""));
     }
     return {Verdict::kGo, "It kept up" + Figures()};
   }
@@ -334,7 +358,9 @@ bool FarBehind(const Measurement& paced, const Case& measured) {
   if (paced.result->is_null()) {
     return true;
   }
-  return (paced.status == Status::kTimedOut && BestShare(paced, measured) < 1) ||
+  return (paced.status == Status::kTimedOut &&
+          paced.steps() < StepsNeeded(measured.target.prefetch) &&
+          BestShare(paced, measured) < 1) ||
          paced.Find("/au_percent").value_or(100) < kFar * measured.target.au_percent;
 }
 

@@ -16,6 +16,7 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "common/files.h"
+#include "common/text.h"
 #include "job/interrupt.h"
 #include "job/parent.h"
 #include "job/progress.h"
@@ -32,16 +33,6 @@ int Checked(int result) {
     Fail(ErrorKind::kIo, "cannot start a process: ", std::strerror(errno));
   }
   return result;
-}
-
-std::vector<char*> Pointers(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) {
-    pointers.push_back(word.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 pid_t Spawn(std::vector<std::string> words, int output, int channel) {

@@ -44,7 +44,11 @@ Document::Blocks FigureOf(const Assessment& assessment, Chart chart, size_t file
   if (chart.panels.empty() || assessment.plan()) {
     return {};
   }
-  chart.columns = std::min(chart.columns, chart.panels.size());
+  constexpr size_t kLettersInRow = 96;
+  for (const Chart::Panel& panel : chart.panels) {
+    chart.columns = std::clamp<size_t>(kLettersInRow / (1 + panel.label.size()), 1,
+                                       std::min(chart.columns, chart.panels.size()));
+  }
   return {Document::Figure{kChartFiles.at(file), chart.title, DrawSvg(chart)}};
 }
 

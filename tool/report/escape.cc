@@ -3,32 +3,12 @@
 #include <fmt/format.h>
 
 #include <cctype>
+#include <regex>
+
+#include "common/json.h"
 
 namespace pqfeed {
 namespace {
-
-/// The length of the UTF-8 character that `text` starts with, or 0 if there is none.
-size_t CharacterLength(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  if (byte(0) < 0x80) {
-    return 1;
-  }
-  const size_t length = byte(0) >= 0xF0 ? 4 : (byte(0) >= 0xE0 ? 3 : 2);
-  if (byte(0) < 0xC2 || byte(0) > 0xF4 || text.size() < length) {
-    return 0;
-  }
-  uint32_t code = byte(0) & (0x7FU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) {
-      return 0;
-    }
-    code = code << 6U | (byte(i) & 0x3FU);
-  }
-  const uint32_t least = length == 4 ? 0x10000 : (length == 3 ? 0x800 : 0xA0);
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  const bool barred_from_xml = code == 0xFFFE || code == 0xFFFF;
-  return code < least || code > 0x10FFFF || surrogate || barred_from_xml ? 0 : length;
-}
 
 bool IsAlphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
 
@@ -51,19 +31,9 @@ bool IsMarkup(std::string_view text, size_t i) {
 }  // namespace
 
 std::string PrintableLine(std::string_view text) {
-  std::string line;
-  while (!text.empty()) {
-    const size_t length = CharacterLength(text);
-    if (length == 0) {
-      line += "\uFFFD";
-    } else if (length == 1 && std::iscntrl(static_cast<unsigned char>(text[0])) != 0) {
-      line += ' ';
-    } else {
-      line += text.substr(0, length);
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  return line;
+  // The control characters, and two more that XML bars.
+  static const std::regex unprintable("[[:cntrl:]]|\xC2[\x80-\x9F]|\xEF\xBF[\xBE\xBF]");
+  return std::regex_replace(Json::parse(DumpJson(text)).get<std::string>(), unprintable, " ");
 }
 
 std::string EscapeHtml(std::string_view text) {

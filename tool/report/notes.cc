@@ -110,31 +110,6 @@ Document::List CapacityNotes(const Assessment& assessment) {
   return notes;
 }
 
-Document::List FirstReadNotes(const Assessment& assessment) {
-  Document::List notes;
-  for (const Outcome& outcome : assessment.outcomes()) {
-    const Json before = MicrobenchOf(*outcome.measured, "reopen");
-    const Json after = MicrobenchOf(*outcome.measured, "persistent");
-    if (outcome.reader != "persistent" || before.is_null() || after.is_null()) {
-      continue;
-    }
-    const auto mean = [](const Json& reader, const char* key) {
-      return reader.value(Json::json_pointer(Cat("/first_touch/", key, "/mean")), 0.0);
-    };
-    const auto more = [&](const char* key) { return mean(after, key) - mean(before, key); };
-    // A smaller difference, or one that the kernel's time does not explain, may be noise.
-    if (more("wall_s") > 0.1 * mean(before, "wall_s") &&
-        more("kernel_cpu_s") >= more("wall_s") / 3 && more("page_faults") > 0) {
-      notes.items.push_back(
-          {Cat("On ", outcome.measured->backend, ", a row group's first read is ",
-               FormatShare(Ratio(more("wall_s"), mean(before, "wall_s"))), " slower with the fix."),
-           "It keeps every decoded row group, so each needs fresh memory from the kernel, as the "
-           "page faults show."});
-    }
-  }
-  return notes;
-}
-
 std::string ProjectionNote(const Assessment& assessment) {
   const Projection& scale = assessment.plan()->projection;
   const Case& first = assessment.records().front().cases.front();

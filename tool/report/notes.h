@@ -15,8 +15,6 @@ Document::List ReaderReasons(const Assessment& assessment);
 Document::List ReaderLegend(const Assessment& assessment);
 /// What shows each capacity search's limit, and what the searches cannot show.
 Document::List CapacityNotes(const Assessment& assessment);
-/// Where the handle fix makes a first read slower, and what explains it.
-Document::List FirstReadNotes(const Assessment& assessment);
 /// What a plan's projection assumes.
 std::string ProjectionNote(const Assessment& assessment);
 

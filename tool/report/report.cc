@@ -83,7 +83,7 @@ Blocks Compose(const Assessment& assessment) {
       "One thread reads a few row groups of one file, and then reads them again. reopen opens the "
       "file each time, handle keeps it open, and persistent also keeps what it decoded. The "
       "overhead is opening the file, parsing its footer, setting up the decoder and closing.",
-      MicrobenchTable(assessment), {FirstReadNotes(assessment)});
+      MicrobenchTable(assessment));
   section("The handle fix's criteria",
           "These compare persistent with reopen, on the first backend.", CriteriaTable(assessment));
   if (assessment.plan()) {

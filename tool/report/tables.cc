@@ -69,11 +69,6 @@ Document::Table ByLastRun(const Assessment& assessment,
   });
 }
 
-/// Where the counts of the reads that reached the storage are.
-std::string StoragePointer(const Measurement& run) {
-  return run.At("/backend/kind") == "s3" ? "/io" : "/storage/device";
-}
-
 std::string TopRateCell(const Outcome& outcome) {
   if (outcome.top_rate) {
     return FormatSpread(*outcome.top_rate) + TopRateMark(outcome);
@@ -107,7 +102,7 @@ Cells ReaderCells(const Outcome& outcome, bool brief) {
 }
 
 Cells StorageCells(const Measurement& run) {
-  const std::string seen = StoragePointer(run);
+  const std::string seen = run.storage_pointer();
   const double wall_s = run.Number("/wall_s");
   const std::optional<double> reads = run.Find(seen + "/reads");
   const std::optional<double> latency_s =

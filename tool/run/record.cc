@@ -16,14 +16,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AcceleratorEpoch, steps, samples, payload_byt
                                    batch_wait_s, compute_s, barrier_wait_s, digest_cpu_s, late_s,
                                    core_wait_s, window_samples, window_payload_bytes,
                                    window_compute_s, window_s)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, wall_s, cpu_s, opens, reads, bytes, stored_bytes,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, wall_s, cpu_s, opens, reads, bytes, rows, stored_bytes,
                                    kernel_bytes, device_reads, device_bytes, device_wait_s,
                                    memory_wait_s, core_wait_s, unclaimed_s, busiest_thread_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EpochRecord, unix_start, first_step, complete, repeated, usage,
                                    resident_bytes, supplied_bytes, supplied_by, accelerators)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankRecord, host, first_on_host, cores, unix_start,
-                                   dropped_per_epoch, opening, first_open_s, epochs, timeline,
-                                   reader, workers, latency, needed_bytes, process_bytes,
+                                   dropped_per_epoch, epoch_steps, opening, first_open_s, epochs,
+                                   timeline, reader, workers, latency, needed_bytes, process_bytes,
                                    peak_rss_bytes, warnings)
 
 std::string PackRecord(const RankRecord& record) { return Pack(record); }

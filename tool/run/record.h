@@ -52,6 +52,8 @@ struct Usage {
   uint64_t opens = 0;
   uint64_t reads = 0;
   uint64_t bytes = 0;
+  /// The rows that were read, delivered or not, and what they occupy.
+  uint64_t rows = 0;
   uint64_t stored_bytes = 0;
   std::optional<uint64_t> kernel_bytes;
   std::optional<uint64_t> device_reads;
@@ -88,6 +90,8 @@ struct RankRecord {
   std::vector<int> cores;
   double unix_start = 0;
   uint64_t dropped_per_epoch = 0;
+  /// Of which --runtime may take only some.
+  uint64_t epoch_steps = 0;
   /// All openings, of which there is one more for each time that the epochs are repeated.
   Usage opening;
   double first_open_s = 0;

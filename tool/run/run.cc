@@ -89,14 +89,23 @@ class Training {
     return TrainEpochs(progress);
   }
 
-  /// How many steps would fill the runtime; 0 if those taken came near, or there are no more.
+  /// How many steps would give a truer rate; 0 if those taken will do, or there are no more.
   uint64_t BetterSteps() {
-    const double taken_s = Seconds(ranks_.Max(std::llround(trained_s_ * 1e9)));
-    if (!cut_short_ || taken_s >= plan_.runtime_s / 2) {
+    if (!cut_short() || plan_.workload.computation_time > 0) {
       return 0;
     }
-    return std::llround(static_cast<double>(steps_.size()) *
-                        std::min(100.0, 1.2 * plan_.runtime_s / taken_s));
+    const double taken_s = Seconds(ranks_.Max(std::llround(trained_s_ * 1e9)));
+    double factor =
+        taken_s < plan_.runtime_s / 2 ? std::min(100.0, 1.2 * plan_.runtime_s / taken_s) : 0;
+    // Inside a large row group, a reader may have fetched far more than these steps took.
+    const Usage& usage = record_.epochs.back().usage;
+    const double fetched = Ratio(usage.bytes, usage.stored_bytes);
+    const double group = Ratio(dataset_.max_group_rows, steps_.size() * loading_.batch_size);
+    if (fetched > 1.1 && group > 1 && plan_.reader >= ReaderKind::kPaged &&
+        loading_.shuffle <= Shuffle::kFiles) {
+      factor = std::max(factor, std::min(group, 10 * (fetched - 1) + 1));
+    }
+    return ranks_.Max(std::ceil(static_cast<double>(steps_.size()) * factor));
   }
 
   bool Repeat(Progress& progress) {
@@ -195,19 +204,7 @@ class Training {
     demand.streams *= plan_.accelerators;
     record_.needed_bytes = reader_->MemoryNeeded(demand);
     reader_->Admit(demand).reset();
-    steps_ = {0, Loader(reader_, loading).steps()};
-    cut_short_ = false;
-    if (wanted_steps_ != 0) {
-      const uint64_t random = ranks_.Max(ranks_.rank() == 0 ? std::random_device()() : 0);
-      const uint64_t epoch_steps = steps_.end;
-      steps_ = ChooseSteps(plan_.reader, plan_.workload, reader_->dataset(), epoch_steps,
-                           wanted_steps_, std::mt19937_64(random)());
-      cut_short_ = steps_.size() < epoch_steps;
-      if (cut_short_) {
-        loading.max_steps = steps_.end;  // so that nothing is read that no step takes
-        loading.seed += loading.shuffle == Shuffle::kBlocks ? random : 0;
-      }
-    }
+    LimitSteps(loading);
     for (uint64_t index = 0; index < plan_.accelerators; ++index) {
       loading.rank = ranks_.rank() * plan_.accelerators + index;
       accelerators_.emplace_back(reader_, loading, plan_, batch_wait_);
@@ -216,6 +213,24 @@ class Training {
     AddUsage(usage, true, record_.opening);
     record_.opening.wall_s += usage.wall_s;
   }
+
+  /// Sets `steps_`, and makes the loaders read nothing that those steps do not take.
+  void LimitSteps(LoaderOptions& loading) {
+    const Loader whole(reader_, loading);
+    record_.epoch_steps = whole.steps();
+    steps_ = {0, whole.steps()};
+    const uint64_t random = ranks_.Max(ranks_.rank() == 0 ? std::random_device()() : 0);
+    if (wanted_steps_ != 0) {
+      steps_ = ChooseSteps(plan_.reader, plan_.workload, reader_->dataset(),
+                           whole.state().window_rows, whole.steps(), wanted_steps_, random);
+    }
+    if (cut_short()) {
+      loading.max_steps = steps_.end;
+      loading.seed += loading.shuffle == Shuffle::kBlocks ? random : 0;
+    }
+  }
+
+  bool cut_short() const { return steps_.size() < record_.epoch_steps; }
 
   /// Adds the counts of the present reader and loaders to those of earlier ones.
   void CollectStats() {
@@ -295,7 +310,7 @@ class Training {
       }
       const double next_s = record_.epochs.back().usage.wall_s;
       if (plan_.runtime_s > 0 &&
-          ranks_.Any(cut_short_ || trained_s_ + next_s / 2 > plan_.runtime_s)) {
+          ranks_.Any(cut_short() || trained_s_ + next_s / 2 > plan_.runtime_s)) {
         break;
       }
     }
@@ -416,7 +431,7 @@ class Training {
   /// For each epoch; 0 for all.
   const uint64_t wanted_steps_;
   StepRange steps_;
-  bool cut_short_ = false;
+
   double trained_s_ = 0;
   uint64_t start_ns_ = 0;
   uint64_t epoch_start_ns_ = 0;

@@ -37,6 +37,7 @@ class Summary {
     AddEpochs();
     AddCached();
     AddRates();
+    AddPart();
     AddWorkers();
     AddStorage();
     AddMemory();
@@ -168,6 +169,39 @@ class Summary {
     result_["timeline"] = Json::array();
     for (const auto& [seconds, steps] : run_.ranks.front().timeline) {
       result_["timeline"].push_back({seconds, Share(all_.samples, steps, all_.steps)});
+    }
+  }
+
+  /// What it takes to judge a whole epoch by a run that read only some of its rows.
+  void AddPart() {
+    const DatasetInfo& dataset = run_.dataset;
+    const uint64_t steps = all_.longest_epoch_steps;
+    Json& part = result_["part"];
+    if (steps * plan_.workload.batch_size * accelerators_ < 0.9 * dataset.rows &&
+        all_.usage.rows > 0) {
+      double bytes = 0;
+      double weighted = 0;
+      for (const DataFile& file : dataset.files) {
+        bytes += file.bytes;
+        weighted += file.bytes * Ratio(file.bytes, file.rows);
+      }
+      part["row_size"] = Ratio(all_.usage.stored_bytes,
+                               all_.usage.rows * Ratio(dataset.stored_bytes, dataset.rows));
+      part["long_row_size"] = plan_.workload.sample_shuffle != Shuffle::kNone
+                                  ? 1
+                                  : weighted * dataset.rows / bytes / bytes;
+    }
+    // Waits in the first third, while the reads get ahead, come once. Later ones are taken to
+    // recur.
+    const RankRecord& first = run_.ranks.front();
+    const double longer = plan_.wrap_around ? kRuleSteps : std::min(kRuleSteps, first.epoch_steps);
+    if (Computes() && first.epochs.size() == 1 && steps < longer && first.timeline.size() >= 3) {
+      const double step_s = plan_.workload.computation_time;
+      const auto [early_s, early] = first.timeline[first.timeline.size() / 3];
+      const auto [end_s, end] = first.timeline.back();
+      const double later_s = (end_s - early_s) / (end - early) * (longer - early);
+      part["longer_au_percent"] = std::min(
+          100.0, 100 * (longer - 1) * step_s / (early_s - all_.first_batch_s - step_s + later_s));
     }
   }
 

@@ -69,6 +69,7 @@ void AddUsage(const Usage& usage, bool with_device, Usage& sum) {
   sum.opens += usage.opens;
   sum.reads += usage.reads;
   sum.bytes += usage.bytes;
+  sum.rows += usage.rows;
   sum.stored_bytes += usage.stored_bytes;
   sum.memory_wait_s += usage.memory_wait_s;
   sum.busiest_thread_s += usage.busiest_thread_s;

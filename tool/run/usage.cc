@@ -27,6 +27,7 @@ Usage UsageMeter::Read(const ReaderStats& stats) const {
               .opens = stats.io.opens - stats_.io.opens,
               .reads = stats.io.reads - stats_.io.reads,
               .bytes = stats.io.bytes - stats_.io.bytes,
+              .rows = stats.samples - stats_.samples,
               .stored_bytes = stats.stored_bytes - stats_.stored_bytes,
               .memory_wait_s = Seconds(ProcessMemoryWaitNanoseconds() - memory_wait_ns_)};
   double stolen_s = 0;

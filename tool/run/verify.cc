@@ -199,8 +199,11 @@ Json VerifyReaders(VerifyPlan plan) {
   std::shared_ptr<Reader> reader = Reader::Open(plan.data, options);
   const DatasetInfo dataset = reader->dataset();
   FitToDataset(plan.workload, dataset, plan.data);
-  const uint64_t reference_bytes = reader->MemoryNeeded(
+  uint64_t reference_bytes = reader->MemoryNeeded(
       Loader::DemandOf(*reader, Sampling(plan, ReaderKind::kPersistent, dataset)));
+  if (!std::ranges::all_of(dataset.columns, &Column::is_fixed)) {  // footers may understate those
+    reference_bytes = std::max(reference_bytes, options.memory_bytes / 4);
+  }
   reader.reset();
 
   Json result =
