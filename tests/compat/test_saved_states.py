@@ -1,0 +1,35 @@
+"""A state that a release saved resumes with exactly the rows that it had left."""
+
+import gzip
+import json
+
+import pytest
+
+from compat.saved_states import EPOCH, FOLDER, make, rows
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def recorded(version, kind):
+    cases = json.loads(gzip.decompress((FOLDER / f"version_{version}.json.gz").read_bytes()))
+    return [case for case in cases if case["kind"] == kind]
+
+
+def resumed(case, state, epoch):
+    loader, source = make(case)
+    if state is not None:
+        loader.load_state_dict(state)
+    source.set_epoch(epoch)
+    return rows(loader)
+
+
+@pytest.mark.parametrize("kind", ["Loader", "IterableDataset", "StatefulDataLoader"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_rows_that_were_left_follow(version, kind):
+    cases = recorded(version, kind)
+    assert len(cases) >= 24
+    for case in cases:
+        *inside_the_loop, (after_it, _) = case["saved"]
+        for state, left in inside_the_loop:
+            assert resumed(case, state, EPOCH) == left, (case["options"], state)
+        assert resumed(case, after_it, EPOCH + 1) == resumed(case, None, EPOCH + 1) != []
