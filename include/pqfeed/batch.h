@@ -12,7 +12,7 @@ namespace pqfeed {
 
 /// One column of a batch. The memory is the batch's, and contiguous.
 struct ColumnView {
-  /// Row after row. A null row of a fixed column is zeros; of a variable one, empty.
+  /// Row after row. A null row of a fixed column is NaN or zeros; of a variable one, empty.
   std::span<const std::byte> values;
   /// Column::offset_levels() arrays, outermost first, each starting at 0. The first has an entry
   /// per row and one more; each indexes the next, and the last counts values.

@@ -40,13 +40,14 @@ struct Cast {
   std::optional<double> fill;
 };
 
-/// Scalar columns delivered as one matrix of `columns.size()` values a row, and not on their own.
+/// Scalar columns delivered as one matrix of `columns.size()` values a row. One comes on its own as
+/// well only if DatasetOptions::columns names it.
 struct Stack {
   std::string name;
   std::vector<std::string> columns;
   DType dtype = DType::kFloat32;
-  /// Delivered in place of nulls.
-  double fill = 0;
+  /// Delivered in place of nulls. Without it a null is an error, unless its column has a fill.
+  std::optional<double> fill;
 };
 
 /// How messages spell an option: `DatasetOptions::columns`, `columns=` or `--columns`.
@@ -69,6 +70,15 @@ struct DatasetOptions {
   /// They come after the other columns.
   std::vector<Stack> stacks;
   Interface interface = Interface::kCpp;
+  /// Deliver no other columns than the stacks.
+  bool stacks_only = false;
+  /// Columns to describe as having nulls at every level, whatever the footers count.
+  std::vector<std::string> nullable;
+  /// Where a null struct looks like one whose fields are all null, add a last column that tells
+  /// them apart: see Column::masks_struct. Only the `paged` reader does.
+  bool struct_masks = false;
+  /// The DatasetInfo::files of an earlier reader, to take in place of listing the paths again.
+  std::vector<DataFile> listing;
 };
 
 struct ReaderOptions {
@@ -171,6 +181,10 @@ class Reader {
   /// DatasetInfo::sample_bytes, or more where the first rows show that the footers understate it.
   /// It may read those rows.
   virtual uint64_t MeasureSampleBytes() const { return dataset().sample_bytes; }
+
+  /// A hash of a sample of the files' pages, which the first call reads; 0 stands for none. Unless
+  /// it is `required`, failing storage gives 0, so that a checkpoint can still be saved.
+  virtual uint64_t HashOfPages(bool /*required*/) { return 0; }
 
   /// The memory, beyond MemoryNeeded, with which Access::kRandom decodes each page only once.
   virtual uint64_t MemoryToKeepDecoded() const { return dataset().rows * dataset().sample_bytes; }

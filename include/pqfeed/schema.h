@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -40,7 +41,7 @@ struct PathStep {
   Kind kind = Kind::kField;
   std::string name;
 
-  bool operator==(const PathStep&) const = default;
+  auto operator<=>(const PathStep&) const = default;
 };
 
 /// A column as it is delivered. Each leaf of a struct or a map is a column with a dotted name.
@@ -62,6 +63,14 @@ struct Column {
   std::vector<std::string> class_names;
   /// The binary values are UUIDs.
   bool uuid = false;
+  /// For each mask that ColumnView::item_valid can have, whether the footers lead one to expect it:
+  /// for numbers, they count nulls among them; for strings and lists, they do not rule nulls out.
+  std::vector<bool> nullable_items;
+  /// The steps of `path` that name a field of a struct which may be null.
+  std::vector<size_t> nullable_structs;
+  /// It was added by DatasetOptions::struct_masks, and is null just where the struct at `path` is.
+  /// Its values mean nothing.
+  bool masks_struct = false;
 
   bool is_bytes() const { return dtype == DType::kString || dtype == DType::kBinary; }
   /// Arrays of offsets in a batch: one per ragged level, and one more for strings and binary.
@@ -84,6 +93,8 @@ struct DataFile {
   uint64_t row_groups = 0;
   /// A hash of the footer, whose statistics tell apart files that have one name and size.
   uint64_t footer_hash = 0;
+  /// An object's version; empty for a local file.
+  std::string etag;
 };
 
 /// What the footers say. Sample ids number the rows of the files, joined in path order.

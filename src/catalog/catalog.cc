@@ -10,10 +10,12 @@
 #include "catalog/error_place.h"
 #include "catalog/join.h"
 #include "catalog/listing.h"
+#include "catalog/nulls.h"
 #include "catalog/outputs.h"
 #include "catalog/partitions.h"
 #include "catalog/shapes.h"
 #include "catalog/wording.h"
+#include "format/inexact_number.h"
 #include "format/shape_mismatch.h"
 
 namespace pqfeed {
@@ -70,8 +72,9 @@ void Catalog::Open(const DatasetOptions& options, const std::shared_ptr<MemoryBu
   DropRefused(candidates, on_refusal);
   FindShapes(tables_, handles_, store_->costs(), options, budget, candidates);
   DropRefused(candidates, on_refusal);
+  FindNulls(tables_, candidates);
   std::ranges::move(partitions, std::back_inserter(candidates));
-  info_.columns = ArrangeOutputs(options, candidates);
+  info_.columns = ArrangeOutputs(tables_, options, candidates);
   memory_bytes_ = PartitionBytes(candidates);
   fields_.reserve(candidates.size());
   for (Candidate& candidate : candidates) {
@@ -101,6 +104,7 @@ void Catalog::CheckNames(const DatasetOptions& options,
   };
   std::ranges::for_each(options.columns, check);
   std::ranges::for_each(options.ragged, check);
+  std::ranges::for_each(options.nullable, check);
   for (const Stack& stack : options.stacks) {
     std::ranges::for_each(stack.columns, check);
   }
@@ -123,7 +127,7 @@ void Catalog::AddUp() {
     const FileTable& table = tables_.files[file];
     const FileInfo& listed = handles_.files()[file];
     info_.files.push_back({listed.path, listed.size, info_.rows, table.rows(),
-                           table.groups().size(), table.footer_hash()});
+                           table.groups().size(), table.footer_hash(), listed.etag});
     info_.rows += table.rows();
   }
   info_.row_groups = tables_.groups.size();
@@ -196,7 +200,11 @@ Chunk Catalog::chunk(size_t group, size_t field) const {
 
 const Leaf& Catalog::leaf(size_t file, size_t field) const {
   const FieldSource& source = sources_[field];
-  return source.slots.empty() ? source.partition[file] : tables_.stored(file, source).leaf;
+  if (source.slots.empty()) {
+    return source.partition[file];
+  }
+  return source.leaves.empty() ? tables_.stored(file, source).leaf
+                               : source.leaves[tables_.schema_of[file]];
 }
 
 std::string Catalog::Place(size_t group) const {
@@ -220,6 +228,10 @@ void Catalog::Rethrow(File* file, size_t group, size_t field, const std::string&
                ? ""
                : Cat("; to read ", fields_[field].npy ? "arrays" : "lists", " of any length use ",
                      SpellOption(interface_, "ragged", column.name)));
+    } catch (const InexactNumber& inexact) {
+      Fail(inexact.kind(), inexact.what(), "; ",
+           inexact.is_decimal ? "to have it rounded, cast the column to float64"
+                              : "cast or stack the column as a type that holds it, such as int64");
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnsupported) {
         throw;

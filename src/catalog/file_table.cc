@@ -11,7 +11,7 @@ namespace pqfeed {
 namespace {
 
 constexpr uint64_t kFirstPageOffset = 4;
-constexpr size_t kMostPackedBytes = 1 + 10 * 10;
+constexpr size_t kMostPackedBytes = 1 + 11 * 10;
 
 /// A packed chunk's first byte.
 constexpr uint8_t kCodecBits = 0x0f;
@@ -98,11 +98,18 @@ Chunk CheckChunk(const ChunkMetadata& source, const StoredColumn& column, uint64
   return chunk;
 }
 
+/// Chunk::null_levels plus one, or 0 without a histogram that adds up.
+uint64_t PackNullLevels(const ChunkMetadata& source, uint8_t max_definition) {
+  const bool known = max_definition < 64 && source.counted_levels == max_definition + 1U &&
+                     std::cmp_equal(source.counted_entries, source.entries);
+  return known ? source.levels_seen % (uint64_t{1} << max_definition) + 1 : 0;
+}
+
 }  // namespace
 
 FileTable::FileTable(Bytes footer, const FileInfo& file, SchemaReader& schemas,
                      const std::shared_ptr<MemoryBudget>& budget)
-    : reservation_(budget), file_bytes_(file.size), footer_hash_(HashFooter(footer)) {
+    : reservation_(budget), file_bytes_(file.size), footer_hash_(HashBytes(footer)) {
   bool in_group = false;
   try {
     schema_ = schemas.Choose(FindSchema(footer));
@@ -185,7 +192,8 @@ void FileTable::AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows
         static_cast<uint64_t>(std::clamp<int64_t>(source.text_bytes, 0, kMostBelieved)),
         chunk.entries - rows, chunk.dictionary_bytes,
         source.nulls < 0 ? 0 : static_cast<uint64_t>(source.nulls) + 1, chunk.index_offset,
-        uint64_t{chunk.index_bytes}, source.data_pages > UINT32_MAX ? 0 : source.data_pages}) {
+        uint64_t{chunk.index_bytes}, source.data_pages > UINT32_MAX ? 0 : source.data_pages,
+        PackNullLevels(source, schema_->columns[slot].leaf.nesting.max_definition)}) {
     PackNumber(number, packed_);
   }
 }
@@ -197,6 +205,7 @@ void FileTable::NoteWriter(const WriterVersion& writer) {
   // Others, Polars among them, may count only the nulls inside a list.
   counts_null_lists_ =
       writer.application.starts_with("parquet-cpp") || writer.application.starts_with("parquet-mr");
+  counts_only_null_values_ = writer.application.starts_with("Polars");
   statistics_are_signed_ =
       writer.IsBefore("parquet-mr", {1, 10, 0}) || writer.IsBefore("parquet-cpp", {1, 3, 0});
 }
@@ -228,10 +237,15 @@ Chunk FileTable::chunk(size_t group, size_t slot) const {
   if (const uint64_t nulls = UnpackNumber(at);
       nulls > 0 && BelievesNullCount(schema_->columns[slot])) {
     chunk.nulls = nulls - 1;
+  } else if (nulls > 0 && counts_only_null_values_) {
+    chunk.null_values = nulls - 1;
   }
   chunk.index_offset = UnpackNumber(at);
   chunk.index_bytes = static_cast<uint32_t>(UnpackNumber(at));
   chunk.data_pages = static_cast<uint32_t>(UnpackNumber(at));
+  if (const uint64_t levels = UnpackNumber(at); levels > 0) {
+    chunk.null_levels = levels - 1;
+  }
   chunk.bytes += sizes_fall_short_ ? std::min<uint64_t>(100, file_bytes_ - chunk.end()) : 0;
   return chunk;
 }

@@ -61,6 +61,7 @@ class FileTable {
   bool sizes_fall_short_ = false;
   bool always_compressed_ = false;
   bool counts_null_lists_ = false;
+  bool counts_only_null_values_ = false;
   bool statistics_are_signed_ = false;
 };
 

@@ -168,6 +168,24 @@ void CheckLinks(Store& store, const std::vector<FileInfo>& files) {
   }
 }
 
+/// Objects are pinned by their version. Files are looked up, since another host numbers its
+/// devices differently.
+std::vector<FileInfo> FindAgain(Store& store, const std::vector<DataFile>& listing) {
+  std::vector<FileInfo> files;
+  files.reserve(listing.size());
+  for (const DataFile& file : listing) {
+    const std::optional<FileInfo> found =
+        file.etag.empty() ? store.Stat(file.path)
+                          : FileInfo{.path = file.path, .size = file.bytes, .etag = file.etag};
+    if (!found || found->size != file.bytes) {
+      Fail(ErrorKind::kChanged, file.path, found ? " changed" : " was removed",
+           " after it was listed");
+    }
+    files.push_back(*found);
+  }
+  return files;
+}
+
 }  // namespace
 
 bool IsBookkeeping(std::string_view name) {
@@ -209,6 +227,9 @@ std::vector<FileInfo> ListDataset(Store& store, const std::vector<std::string>& 
                                   std::vector<std::string>& warnings) {
   if (paths.empty()) {
     Fail(ErrorKind::kUsage, "no files were named");
+  }
+  if (!options.listing.empty()) {
+    return FindAgain(store, options.listing);
   }
   const std::string& split = options.split;
   if (split.find('/') != std::string::npos || split == "." || split == "..") {

@@ -4,16 +4,24 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
+#include "catalog/nulls.h"
+#include "format/cast.h"
 #include "format/values.h"
 
 namespace pqfeed {
 namespace {
 
+/// A fraction may be rounded to a float, but a whole number must stay as it is.
 bool Holds(DType dtype, double value) {
   if (dtype >= DType::kFloat16) {
-    return true;
+    constexpr double kWholeNumbersEnd = 0x1p64;
+    int exponent = 0;
+    const double digits = std::ldexp(std::frexp(value, &exponent), SignificantBits(dtype));
+    return value != std::trunc(value) || std::fabs(value) >= kWholeNumbersEnd ||
+           digits == std::trunc(digits);
   }
   const int bits = dtype == DType::kBool ? 1 : 8 * static_cast<int>(ByteWidth(dtype));
   const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
@@ -43,12 +51,29 @@ void ConvertPartition(const Field& field, std::vector<Leaf>& leaves) {
   }
 }
 
-void Convert(Candidate& candidate, std::optional<DType> dtype, std::optional<double> fill) {
+void AllowRoundedDecimals(const Tables& tables, FieldSource& source) {
+  const auto leaf = [&](const Tables::Schema& schema) -> const Leaf& {
+    return tables.stored(schema.file, source).leaf;
+  };
+  if (!source.slots.empty() &&
+      std::ranges::any_of(tables.schemas, [&](auto& one) { return leaf(one).type.decimal; })) {
+    source.leaves.clear();
+    for (const Tables::Schema& schema : tables.schemas) {
+      source.leaves.emplace_back(leaf(schema)).type.may_round = true;
+    }
+  }
+}
+
+void Convert(const Tables& tables, Candidate& candidate, std::optional<DType> dtype,
+             std::optional<double> fill) {
   Field& field = candidate.field;
   Column& column = field.column;
   if (column.is_bytes() || Column{.dtype = dtype.value_or(column.dtype)}.is_bytes()) {
     Fail(ErrorKind::kUsage, "column '", column.name, "' is ", column.TypeName(),
          ", and only numbers can be cast to other numbers, filled or stacked");
+  }
+  if (dtype >= DType::kFloat16) {
+    AllowRoundedDecimals(tables, candidate.source);
   }
   if (dtype && *dtype != column.dtype) {
     if (field.npy) {
@@ -64,6 +89,8 @@ void Convert(Candidate& candidate, std::optional<DType> dtype, std::optional<dou
     }
     field.fill = fill;
     column.nullable = false;
+    column.nullable_items.assign(column.nullable_items.size(), false);
+    column.nullable_structs.clear();
   }
   ConvertPartition(field, candidate.source.partition);
 }
@@ -94,7 +121,13 @@ std::map<size_t, const Cast*> FindCasts(const DatasetOptions& options,
   return casts;
 }
 
-Candidate StackMember(const Stack& stack, Candidate member, const Cast* cast) {
+bool Names(const std::vector<std::string>& names, const Column& column) {
+  return std::ranges::any_of(
+      names, [&](const std::string& name) { return NameCovers(name, column.path); });
+}
+
+Candidate StackMember(const Tables& tables, const Stack& stack, Candidate member,
+                      const Cast* cast) {
   const Column& column = member.field.column;
   if (!column.is_fixed() || !column.shape.empty()) {
     Fail(ErrorKind::kUsage, "stack '", stack.name, "' takes single numbers, but column '",
@@ -104,13 +137,39 @@ Candidate StackMember(const Stack& stack, Candidate member, const Cast* cast) {
     Fail(ErrorKind::kUsage, "column '", column.name, "' is cast to another type than its stack '",
          stack.name, "' has");
   }
-  Convert(member, stack.dtype, cast != nullptr && cast->fill ? cast->fill : stack.fill);
+  const std::optional<double> fill = cast != nullptr && cast->fill ? cast->fill : stack.fill;
+  if (!fill && member.source.has_null_values) {
+    RefuseNullInStack(column.name, stack.name);
+  }
+  Convert(tables, member, stack.dtype, fill);
   return member;
+}
+
+Candidate OnItsOwn(const Tables& tables, const DatasetOptions& options, Candidate field,
+                   const Cast* cast) {
+  if (Column& column = field.field.column; Names(options.nullable, column)) {
+    column.nullable = true;
+    column.nullable_items.assign(column.nullable_items.size(), true);
+  }
+  // The command only measures, and has no casts.
+  if (options.interface == Interface::kCommandLine) {
+    AllowRoundedDecimals(tables, field.source);
+  }
+  if (cast != nullptr) {
+    Convert(tables, field, cast->dtype, cast->fill);
+  }
+  return field;
 }
 
 }  // namespace
 
-std::vector<Column> ArrangeOutputs(const DatasetOptions& options, std::vector<Candidate>& fields) {
+void RefuseNullInStack(const std::string& column, const std::string& stack) {
+  Fail(ErrorKind::kUsage, "column '", column, "' has nulls, and stack '", stack,
+       "' has no mask for them: give the stack a fill, the number that takes their place");
+}
+
+std::vector<Column> ArrangeOutputs(const Tables& tables, const DatasetOptions& options,
+                                   std::vector<Candidate>& fields) {
   FieldsByName by_name;
   for (size_t i = 0; i < fields.size(); ++i) {
     by_name.emplace(fields[i].field.column.name, i);
@@ -123,14 +182,17 @@ std::vector<Column> ArrangeOutputs(const DatasetOptions& options, std::vector<Ca
 
   std::vector<Column> columns;
   std::vector<Candidate> arranged;
+  const auto deliver = [&](Candidate alone) {
+    alone.field.output = columns.size();
+    columns.push_back(alone.field.column);
+    arranged.push_back(std::move(alone));
+  };
   for (size_t i = 0; i < fields.size(); ++i) {
     if (!stacked.contains(fields[i].field.column.name)) {
-      Candidate& alone = arranged.emplace_back(std::move(fields[i]));
-      if (const Cast* cast = casts[i]) {
-        Convert(alone, cast->dtype, cast->fill);
-      }
-      alone.field.output = columns.size();
-      columns.push_back(alone.field.column);
+      deliver(OnItsOwn(tables, options, std::move(fields[i]), casts[i]));
+    } else if (Names(options.columns, fields[i].field.column)) {
+      // Its cast and fill are then for the column on its own.
+      deliver(OnItsOwn(tables, options, fields[i], std::exchange(casts[i], nullptr)));
     }
   }
   for (const Stack& stack : options.stacks) {
@@ -147,7 +209,8 @@ std::vector<Column> ArrangeOutputs(const DatasetOptions& options, std::vector<Ca
              stack.columns[position], "' is not a column of them");
       }
       Field& member =
-          arranged.emplace_back(StackMember(stack, fields[found->second], casts[found->second]))
+          arranged
+              .emplace_back(StackMember(tables, stack, fields[found->second], casts[found->second]))
               .field;
       member.output = columns.size();
       member.stack_position = position;
@@ -156,6 +219,9 @@ std::vector<Column> ArrangeOutputs(const DatasetOptions& options, std::vector<Ca
                        .dtype = stack.dtype,
                        .shape = {static_cast<int64_t>(stack.columns.size())},
                        .path = {{.name = stack.name}}});
+  }
+  if (options.struct_masks) {
+    std::ranges::for_each(MakeStructMasks(tables, arranged), deliver);
   }
   fields = std::move(arranged);
   return columns;

@@ -57,6 +57,7 @@ Candidate ReadPartition(const Tables& tables, const std::string& key) {
     column.nullable |= !value && tables.files[file].rows() > 0;
     column.dtype = value && !ParseInteger(*value) ? DType::kString : column.dtype;
   }
+  candidate.source.has_null_values = column.nullable;
   const bool integers = column.dtype == DType::kInt64;
   for (Leaf& leaf : leaves) {
     leaf.type = {.physical = integers ? PhysicalType::kInt64 : PhysicalType::kByteArray,
@@ -90,7 +91,8 @@ std::vector<Candidate> FindPartitions(const Tables& tables, const DatasetOptions
   std::vector<Candidate> candidates;
   for (const FileInfo& file : *tables.listed) {
     for (const std::string& key : PartitionKeys(file.path)) {
-      if ((options.partitions || wanted.contains(key)) && taken.insert(key).second) {
+      if (((options.partitions && !options.stacks_only) || wanted.contains(key)) &&
+          taken.insert(key).second) {
         candidates.push_back(ReadPartition(tables, key));
       }
     }

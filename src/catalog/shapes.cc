@@ -271,6 +271,7 @@ class ShapeFinder {
          ++group) {
       equal = TotalsAgree(group);
     }
+    candidate_.source.has_null_values = equal && saw_null_value_;
     if (!equal) {
       TakeShape(0, {});
     }

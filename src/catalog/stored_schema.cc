@@ -129,7 +129,7 @@ bool NameCovers(std::string_view name, std::span<const PathStep> path) {
 
 SchemaReader::SchemaReader(const DatasetOptions& options, std::shared_ptr<MemoryBudget> budget)
     : budget_(std::move(budget)),
-      every_column_(options.columns.empty()),
+      every_column_(options.columns.empty() && !options.stacks_only),
       wanted_(options.columns.begin(), options.columns.end()),
       copies_(budget_) {
   for (const Stack& stack : options.stacks) {
@@ -137,6 +137,7 @@ SchemaReader::SchemaReader(const DatasetOptions& options, std::shared_ptr<Memory
   }
   mentioned_ = wanted_;
   mentioned_.insert(options.ragged.begin(), options.ragged.end());
+  mentioned_.insert(options.nullable.begin(), options.nullable.end());
 }
 
 SchemaReader::Schema SchemaReader::ChooseAnew(Bytes bytes) const {
@@ -173,6 +174,7 @@ SchemaReader::Schema SchemaReader::ChooseAnew(Bytes bytes) const {
       schema->columns.push_back(
           {.name = leaf.name,
            .path = leaf.path,
+           .parent_definition = leaf.parent_definition,
            .leaf = {.ordinal = leaf.ordinal,
                     .type = leaf.type,
                     .nesting = leaf.nesting,

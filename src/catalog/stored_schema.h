@@ -19,6 +19,8 @@ namespace pqfeed {
 struct StoredColumn {
   std::string name;
   std::vector<PathStep> path;
+  /// As SchemaLeaf::parent_definition.
+  std::vector<uint8_t> parent_definition;
   Leaf leaf;
   std::string temporal;
   DeclaredShape declared;

@@ -16,6 +16,13 @@ struct FieldSource {
   std::vector<uint32_t> slots;
   /// A partition's leaf for each file.
   std::vector<Leaf> partition;
+  /// For each of Tables::schemas, the leaf to read in place of the stored one. Mostly empty.
+  std::vector<Leaf> leaves;
+  /// For each of those, a bit for each definition level below the highest that may occur. Empty
+  /// for a scalar without nulls.
+  std::vector<uint64_t> null_levels;
+  /// Some values are known to be null: a scalar's rows, or what the innermost lists hold.
+  bool has_null_values = false;
   /// The file that the field's shape was taken from.
   size_t shape_file = 0;
 };

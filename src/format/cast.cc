@@ -10,6 +10,7 @@
 
 #include "base/fail.h"
 #include "format/bytes.h"
+#include "format/inexact_number.h"
 
 namespace pqfeed {
 namespace {
@@ -114,8 +115,34 @@ bool Fits(From value) {
   }
 }
 
+/// Throws unless floats with so many digits hold each of these integers.
+template <typename Integer>
+void CheckExact(std::span<const Integer> values, DType dtype) {
+  using Unsigned = std::make_unsigned_t<Integer>;
+  const auto magnitude = [](Integer value) {
+    return std::cmp_less(value, 0) ? 0 - static_cast<Unsigned>(value)
+                                   : static_cast<Unsigned>(value);
+  };
+  const auto fits = [digits = SignificantBits(dtype)](Unsigned bits) {
+    return bits == 0 || std::cmp_less_equal(std::bit_width(bits >> std::countr_zero(bits)), digits);
+  };
+  Unsigned all_bits = 0;
+  for (const Integer value : values) {
+    all_bits |= magnitude(value);
+  }
+  for (const Integer value : fits(all_bits) ? values.first(0) : values) {
+    if (!fits(magnitude(value))) {
+      throw InexactNumber(Cat("the value ", value, " does not fit ", Name(dtype), " exactly"),
+                          /*decimal=*/false);
+    }
+  }
+}
+
 template <typename To, typename From>
 void StoreAs(std::span<const From> values, DType dtype, std::byte* __restrict out) {
+  if constexpr (std::is_integral_v<From> && !std::is_integral_v<To>) {
+    CheckExact(values, dtype);
+  }
   From misfits = 0;
   for (const From value : values) {
     misfits = Fits<To>(value) ? misfits : 1;

@@ -42,17 +42,17 @@ Converter::Converter(const ValueType& type, DType delivered)
       delivered_(delivered),
       stored_width_(StoredWidth(type)),
       delivered_width_(ByteWidth(delivered)) {
+  // A wide whole number that is wanted as float64 need not fit int64 on the way.
+  const bool rounds_whole_numbers = type.may_round && delivered == DType::kFloat64;
   if (type.physical == PhysicalType::kInt96) {
     step_ = Step::kInt96;
     source_ = DType::kInt64;
-  } else if (type.decimal && type.scale == 0 && IsInteger(type.physical)) {
+  } else if (type.decimal && type.scale == 0 && IsInteger(type.physical) && !rounds_whole_numbers) {
     source_ = stored_width_ == 4 ? DType::kInt32 : DType::kInt64;
   } else if (type.decimal &&
              (IsInteger(type.physical) || type.physical >= PhysicalType::kByteArray)) {
     step_ = Step::kDecimal;
-    // A wide whole number that is wanted as a float need not fit int64 on the way.
-    const bool as_float = delivered >= DType::kFloat16;
-    source_ = type.scale == 0 && !as_float ? DType::kInt64 : DType::kFloat64;
+    source_ = type.scale == 0 && !rounds_whole_numbers ? DType::kInt64 : DType::kFloat64;
   } else if (type.physical == PhysicalType::kInt32 && ByteWidth(source_) < 4) {
     step_ = Step::kNarrow;
   } else if (type.physical == PhysicalType::kInt32 && source_ == DType::kInt64) {
@@ -75,11 +75,11 @@ void Converter::Interpret(const std::byte* stored, size_t count, std::byte* out)
     } else if (IsInteger(type_.physical)) {
       const int64_t unscaled =
           stored_width_ == 4 ? LoadUnaligned<int32_t>(stored) : LoadUnaligned<int64_t>(stored);
-      StoreUnaligned(DecimalToDouble(unscaled, type_.scale), out);
+      StoreUnaligned(DecimalToDouble(unscaled, type_.scale, type_.may_round), out);
     } else if (source_ == DType::kInt64) {
       StoreUnaligned(DecimalToInt64({stored, stored_width_}), out);
     } else {
-      StoreUnaligned(DecimalToDouble({stored, stored_width_}, type_.scale), out);
+      StoreUnaligned(DecimalToDouble({stored, stored_width_}, type_.scale, type_.may_round), out);
     }
   }
 }

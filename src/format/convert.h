@@ -11,8 +11,9 @@ namespace pqfeed {
 size_t StoredWidth(const ValueType& type);
 
 /// Turns stored values into numbers of the delivered type. A float is rounded to the nearest.
-/// Throws kUnsupported for a value that does not fit: one out of range, or a fraction or NaN where
-/// integers are delivered.
+/// Throws kUnsupported for a value that does not fit: one out of range, a fraction or NaN where
+/// integers are delivered, an integer that a float would change, or a decimal that float64 cannot
+/// tell from its neighbours, unless its type allows that.
 class Converter {
  public:
   Converter(const ValueType& type, DType delivered);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/fail.h"
+#include "format/inexact_number.h"
 
 namespace pqfeed {
 namespace {
@@ -89,6 +90,21 @@ double ParseScaled(std::string text, int32_t scale) {
   return value;
 }
 
+double Nearest(int64_t unscaled, int32_t scale) {
+  constexpr int64_t kExact = int64_t{1} << 53;
+  if (-kExact <= unscaled && unscaled <= kExact &&
+      static_cast<size_t>(scale) < kPowersOfTen.size()) {
+    return static_cast<double>(unscaled) / kPowersOfTen[static_cast<size_t>(scale)];
+  }
+  return ParseScaled(std::to_string(unscaled), scale);
+}
+
+[[noreturn]] void RefuseRounding(const std::string& digits, int32_t scale) {
+  throw InexactNumber(
+      Cat("float64 cannot tell the decimal ", digits, "e", -int64_t{scale}, " from its neighbours"),
+      /*decimal=*/true);
+}
+
 }  // namespace
 
 int64_t DecimalToInt64(Bytes big_endian) {
@@ -99,19 +115,31 @@ int64_t DecimalToInt64(Bytes big_endian) {
   return SignExtend(big_endian);
 }
 
-double DecimalToDouble(int64_t unscaled, int32_t scale) {
-  constexpr int64_t kExact = int64_t{1} << 53;
-  if (-kExact <= unscaled && unscaled <= kExact &&
-      static_cast<size_t>(scale) < kPowersOfTen.size()) {
-    return static_cast<double>(unscaled) / kPowersOfTen[static_cast<size_t>(scale)];
+double DecimalToDouble(int64_t unscaled, int32_t scale, bool may_round) {
+  // Below the first bound doubles lie closer together than the decimals, and past the second each
+  // stands for two or more.
+  constexpr int64_t kAlwaysApart = int64_t{1} << 52;
+  constexpr int64_t kNeverApart = int64_t{1} << 55;
+  const double value = Nearest(unscaled, scale);
+  if (may_round || (-kAlwaysApart < unscaled && unscaled < kAlwaysApart)) {
+    return value;
   }
-  return ParseScaled(std::to_string(unscaled), scale);
+  if (unscaled < -kNeverApart || unscaled > kNeverApart || Nearest(unscaled - 1, scale) == value ||
+      Nearest(unscaled + 1, scale) == value) {
+    RefuseRounding(std::to_string(unscaled), scale);
+  }
+  return value;
 }
 
-double DecimalToDouble(Bytes big_endian, int32_t scale) {
+double DecimalToDouble(Bytes big_endian, int32_t scale, bool may_round) {
   big_endian = Shortest(big_endian);
-  return big_endian.size() <= 8 ? DecimalToDouble(SignExtend(big_endian), scale)
-                                : ParseScaled(Digits(big_endian), scale);
+  if (big_endian.size() <= 8) {
+    return DecimalToDouble(SignExtend(big_endian), scale, may_round);
+  }
+  if (!may_round) {
+    RefuseRounding(Digits(big_endian), scale);
+  }
+  return ParseScaled(Digits(big_endian), scale);
 }
 
 }  // namespace pqfeed

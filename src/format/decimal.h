@@ -10,8 +10,8 @@ namespace pqfeed {
 
 int64_t DecimalToInt64(Bytes big_endian);
 
-/// The nearest double.
-double DecimalToDouble(int64_t unscaled, int32_t scale);
-double DecimalToDouble(Bytes big_endian, int32_t scale);
+/// The nearest double. Without `may_round`, it must not be the nearest to a neighbour too.
+double DecimalToDouble(int64_t unscaled, int32_t scale, bool may_round);
+double DecimalToDouble(Bytes big_endian, int32_t scale, bool may_round);
 
 }  // namespace pqfeed

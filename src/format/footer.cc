@@ -167,7 +167,7 @@ class FooterParser : ThriftReader {
           chunk.dictionary_offset = ReadZigzag();
           break;
         case Key(12, kStruct):
-          ReadStatistic(3, chunk.nulls);
+          ReadStatistics(chunk);
           break;
         case Key(13, kList):
           for (uint64_t count = ReadStructList(field); count > 0; --count) {
@@ -175,7 +175,7 @@ class FooterParser : ThriftReader {
           }
           break;
         case Key(16, kStruct):
-          ReadStatistic(1, chunk.text_bytes);
+          ReadSizeStatistics(chunk);
           break;
         default:
           Skip(field.type);
@@ -206,13 +206,37 @@ class FooterParser : ThriftReader {
     return static_cast<PageType>(type) == PageType::kDictionary ? 0 : std::max<int64_t>(count, 0);
   }
 
-  /// One number of a struct of statistics.
-  void ReadStatistic(int64_t id, int64_t& number) {
+  void ReadStatistics(ChunkMetadata& chunk) {
     for (Field field; NextField(field);) {
-      if (field.key() == Key(id, kI64)) {
-        number = ReadZigzag();
+      if (field.key() == Key(3, kI64)) {
+        chunk.nulls = ReadZigzag();
       } else {
         Skip(field.type);
+      }
+    }
+  }
+
+  void ReadSizeStatistics(ChunkMetadata& chunk) {
+    for (Field field; NextField(field);) {
+      if (field.key() == Key(1, kI64)) {
+        chunk.text_bytes = ReadZigzag();
+      } else if (field.key() == Key(3, kList)) {
+        ReadLevelHistogram(chunk);
+      } else {
+        Skip(field.type);
+      }
+    }
+  }
+
+  void ReadLevelHistogram(ChunkMetadata& chunk) {
+    const List list = ReadListHeader();
+    chunk.counted_levels = list.type == kI64 ? list.size : 0;
+    for (uint64_t level = 0; level < list.size && !truncated(); ++level) {
+      if (list.type != kI64) {
+        SkipElement(list.type, 1);
+      } else if (const int64_t count = ReadZigzag(); count != 0) {
+        chunk.counted_entries += static_cast<uint64_t>(count);
+        chunk.levels_seen |= level < 64 ? uint64_t{1} << level : 0;
       }
     }
   }
@@ -269,10 +293,10 @@ FileMetadata ParseFooter(Bytes footer, size_t leaves, std::span<const int> wante
   return FooterParser(footer, leaves, wanted).Parse(visit);
 }
 
-uint64_t HashFooter(Bytes footer) {
-  uint64_t hash = footer.size();
-  for (size_t at = 0; at + sizeof(hash) <= footer.size(); at += sizeof(hash)) {
-    hash = (hash ^ (hash >> 32) ^ LoadUnaligned<uint64_t>(&footer[at])) * 0x9e3779b97f4a7c15;
+uint64_t HashBytes(Bytes bytes) {
+  uint64_t hash = bytes.size();
+  for (size_t at = 0; at + sizeof(hash) <= bytes.size(); at += sizeof(hash)) {
+    hash = (hash ^ (hash >> 32) ^ LoadUnaligned<uint64_t>(&bytes[at])) * 0x9e3779b97f4a7c15;
   }
   return hash;
 }

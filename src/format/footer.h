@@ -26,6 +26,11 @@ struct ChunkMetadata {
   int64_t text_bytes = 0;
   /// Negative where the footer does not say.
   int64_t nulls = -1;
+  /// Of the histogram of definition levels: its length, its sum, and a bit for each level that
+  /// occurs.
+  uint64_t counted_levels = 0;
+  uint64_t counted_entries = 0;
+  uint64_t levels_seen = 0;
   uint64_t data_pages = 0;
   std::string_view other_file;
   bool described = false;
@@ -68,6 +73,6 @@ FileMetadata ParseFooter(Bytes footer, size_t leaves, std::span<const int> wante
                          const RowGroupVisitor& visit);
 
 /// A word at a time, to cost next to nothing beside the parse. Saved loader states depend on it.
-uint64_t HashFooter(Bytes footer);
+uint64_t HashBytes(Bytes bytes);
 
 }  // namespace pqfeed

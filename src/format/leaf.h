@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "pqfeed/schema.h"
@@ -32,6 +34,8 @@ struct ValueType {
   DType dtype = DType::kInt32;
   bool decimal = false;
   int32_t scale = 0;
+  /// A decimal may become the nearest float64 even if that is its neighbour's too.
+  bool may_round = false;
 
   bool operator==(const ValueType&) const = default;
 };
@@ -43,6 +47,14 @@ struct Nesting {
   /// For each level of lists, outermost first, the definition level from which the list has an
   /// item. One less is an empty list, and anything lower a null one.
   std::vector<uint8_t> item_definition;
+  /// Set to read only whether a struct around the leaf is there, which it is from this level on.
+  /// Nothing inside it then counts as null, and all values are zero.
+  std::optional<uint8_t> struct_definition;
+
+  /// The level from which a slot is not null, where that would otherwise be `level`.
+  uint8_t ValidFrom(uint8_t level) const {
+    return std::min(level, struct_definition.value_or(level));
+  }
 
   size_t depth() const { return item_definition.size(); }
   bool operator==(const Nesting&) const = default;

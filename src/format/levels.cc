@@ -124,7 +124,7 @@ class ListScanner {
     for (size_t level = repetition; level <= deepest && level < depth; ++level) {
       PageRows::Lists& lists = page_.lists[level];
       AppendValid(lists.valid, lists.starts.size(), count,
-                  definition + 1 >= nesting_.item_definition[level], charge_);
+                  definition >= nesting_.ValidFrom(nesting_.item_definition[level] - 1), charge_);
       uint32_t next = Slots(level + 1);
       for (uint32_t& start : Append<uint32_t>(lists.starts, count, 0, charge_)) {
         start = next;
@@ -132,8 +132,8 @@ class ListScanner {
       }
     }
     if (deepest == depth) {
-      AppendValid(page_.valid, page_.value_slots, count, definition == nesting_.max_definition,
-                  charge_);
+      AppendValid(page_.valid, page_.value_slots, count,
+                  definition >= nesting_.ValidFrom(nesting_.max_definition), charge_);
       page_.value_slots += count;
     }
     open_ = deepest;
@@ -324,8 +324,10 @@ PageRows ScanTensors(const Nesting& nesting, std::span<const uint32_t> lengths,
   return rows;
 }
 
-PageRows ScanScalars(uint8_t max_definition, const Levels& levels, const PageStart& start,
+PageRows ScanScalars(const Nesting& nesting, const Levels& levels, const PageStart& start,
                      const Charge& charge) {
+  const uint8_t max_definition = nesting.max_definition;
+  const uint8_t valid_from = nesting.ValidFrom(max_definition);
   CheckRows(levels.entries, start);
   PageRows page{.rows = levels.entries, .value_slots = levels.entries};
   LevelRuns runs(levels.definition, max_definition, levels.entries);
@@ -340,12 +342,12 @@ PageRows ScanScalars(uint8_t max_definition, const Levels& levels, const PageSta
   charge(levels.entries);
   page.valid.resize(levels.entries);
   UnpackLevels(levels.definition, LevelWidth(max_definition), page.valid);
-  if (max_definition > 1) {
+  if (max_definition > 1 || valid_from == 0) {
     if (const uint8_t highest = std::ranges::max(page.valid); highest > max_definition) {
       RefuseLevel(highest, max_definition);
     }
     for (uint8_t& level : page.valid) {
-      level = level == max_definition ? 1 : 0;
+      level = level >= valid_from ? 1 : 0;
     }
   }
   return page;
@@ -364,7 +366,7 @@ uint32_t PageRows::ValuesBefore(uint32_t slot) const {
 
 PageRows ScanLevels(const Nesting& nesting, std::span<const uint32_t> lengths, const Levels& levels,
                     const PageStart& start, const Charge& charge) {
-  PageRows page = nesting.depth() == 0 ? ScanScalars(nesting.max_definition, levels, start, charge)
+  PageRows page = nesting.depth() == 0 ? ScanScalars(nesting, levels, start, charge)
                   : lengths.empty() ? ScanRuns(ListScanner(nesting, start, charge), nesting, levels)
                                     : ScanTensors(nesting, lengths, levels, start, charge);
   if (!page.valid.empty()) {

@@ -1,5 +1,6 @@
 #include "format/page.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -56,6 +57,15 @@ bool OnlyCopiesValues(const PageRules& rules, const PageHeader& header) {
          (rules.delivered == DType::kString || rules.delivered == DType::kBinary) &&
          header.uncompressed_bytes / kKiB >= header.entries;
 }
+
+/// For Nesting::struct_definition.
+class ZeroDecoder final : public ValueDecoder {
+ public:
+  ByteRange RangeFor(uint32_t /*first*/, uint32_t /*count*/) const override { return {}; }
+  void DecodeNumbers(const ValueRun& run, std::byte* out) const override {
+    std::fill_n(out, run.count, std::byte{0});
+  }
+};
 
 }  // namespace
 
@@ -131,7 +141,9 @@ DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes bo
                       header.entries};
   DataPage page{ScanLevels(rules.nesting, rules.lengths, levels, start, charge),
                 {sections.end, header.uncompressed_bytes}};
-  if (page.rows.values > 0) {
+  if (rules.nesting.struct_definition) {
+    page.decoder = std::make_unique<ZeroDecoder>();
+  } else if (page.rows.values > 0) {
     // Null tensors part the others into runs.
     const bool one_run = read_whole && (rules.lengths.empty() || page.rows.lists.empty());
     const ValueSection section{header.encoding,

@@ -304,7 +304,9 @@ class SchemaWalk {
     const size_t length = leaf_.name.size();
     leaf_.name.append(leaf_.path.empty() ? "" : ".").append(name);
     leaf_.path.push_back({Kind::kField, std::string(name)});
+    leaf_.parent_definition.push_back(leaf_.nesting.max_definition);
     Value(depth);
+    leaf_.parent_definition.pop_back();
     leaf_.path.pop_back();
     leaf_.name.resize(length);
   }
@@ -323,10 +325,12 @@ class SchemaWalk {
     if (element.is_repeated()) {
       nesting.item_definition.push_back(nesting.max_definition);
       leaf_.path.push_back({repeats});
+      leaf_.parent_definition.push_back(outer);
     }
     inside(element);
     if (element.is_repeated()) {
       nesting.item_definition.pop_back();
+      leaf_.parent_definition.pop_back();
       leaf_.path.pop_back();
     }
     nesting.max_definition = outer;

@@ -19,6 +19,8 @@ struct SchemaLeaf {
   /// The names in `path`, joined by dots.
   std::string name;
   std::vector<PathStep> path;
+  /// For each step of the path, the definition level from which what it starts in is not null.
+  std::vector<uint8_t> parent_definition;
   ValueType type;
   /// Its lists may nest deeper than kMaxListDepth.
   Nesting nesting;

@@ -74,12 +74,12 @@ class ThriftReader {
   std::string_view ReadBinary();
   List ReadListHeader();
   void Skip(uint8_t type, int depth = 0);
+  void SkipElement(uint8_t type, int depth);
 
  private:
   uint64_t ReadVarint();
   void Advance(uint64_t count);
   void SkipStruct(int depth);
-  void SkipElement(uint8_t type, int depth);
 
   Bytes bytes_;
   size_t position_ = 0;

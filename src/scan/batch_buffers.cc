@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "catalog/outputs.h"
 #include "format/kernels.h"
 #include "scan/rearrange.h"
 
@@ -273,6 +274,9 @@ void BatchBuffers::Seal() {
     if (memory.lists) {
       SealLists(index);
     } else if (field.stack_position) {
+      if (memory.rows.in_use) {
+        RefuseNullInStack(field.column.name, columns()[field.output].name);
+      }
       stacks.resize(columns_.size());
       stacks[field.output].resize(columns()[field.output].row_values());
       stacks[field.output][*field.stack_position] = memory.values;

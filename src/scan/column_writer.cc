@@ -8,6 +8,7 @@
 #include "format/convert.h"
 #include "format/npy.h"
 #include "format/shape_mismatch.h"
+#include "scan/with_width.h"
 
 namespace pqfeed {
 
@@ -21,7 +22,7 @@ ColumnWriter::ColumnWriter(BatchBuffers& batch, const Task& task, size_t field)
   const bool is_float = dtype >= DType::kFloat16 && dtype <= DType::kFloat64;
   if (field_.fill && !column().is_bytes()) {
     StoreNumber(*field_.fill, dtype, null_value_.data());
-  } else if (is_float && (lists_ != nullptr || !column().shape.empty())) {
+  } else if (is_float) {
     StoreNumber(std::numeric_limits<double>::quiet_NaN(), dtype, null_value_.data());
   }
 }
@@ -32,15 +33,16 @@ void ColumnWriter::SetNull(size_t row) {
     BeginRows(row, 1);
     AddLengths(0, 1).front() = 0;
     MarkNulls(0, {&kNull, 1});
-  } else if (field_.fill) {
-    const size_t width = ByteWidth(column().dtype);
-    for (uint64_t at = 0; at < row_bytes_; at += width) {
-      std::memcpy(Row(row) + at, null_value(), width);
-    }
-  } else {
-    batch_.Use(memory_.rows, 1)[row] = 0;
-    std::fill_n(Row(row), row_bytes_, std::byte{0});
+    return;
   }
+  if (!field_.fill) {
+    batch_.Use(memory_.rows, 1)[row] = 0;
+  }
+  WithWidth(ByteWidth(column().dtype), [&, out = Row(row), value = null_value_](auto width) {
+    for (uint64_t at = 0, end = row_bytes_; at < end; at += width) {
+      std::memcpy(out + at, value.data(), width);
+    }
+  });
 }
 
 void ColumnWriter::MarkNullValues(uint64_t first, std::span<const uint8_t> valid) {

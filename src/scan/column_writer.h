@@ -19,7 +19,7 @@ class ColumnWriter {
   const Field& field() const { return field_; }
   const Column& column() const { return field_.column; }
   /// What callers write in the place of a null number: the field's fill, or else NaN for a float
-  /// inside a list, and zero for all others.
+  /// and zero for all others.
   const std::byte* null_value() const { return null_value_.data(); }
 
   /// Either kind of column. It writes the row too.

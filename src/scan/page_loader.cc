@@ -178,7 +178,9 @@ std::shared_ptr<LoadedPage> PageLoader::LoadData(const PagePlace& place, bool re
   page->data =
       OpenDataPage(rules_, header, page->split ? page->split->levels : body.bytes, start,
                    read_whole && !field_.npy, ChargeTo(*page, scan_.budget), page->split_values());
-  page->encoding = header.uses_dictionary() ? Encoding::kRleDictionary : header.encoding;
+  page->encoding = rules_.nesting.struct_definition ? Encoding::kPlain
+                   : header.uses_dictionary()       ? Encoding::kRleDictionary
+                                                    : header.encoding;
   if (!ReadsAgain(header)) {
     page->body = body;
   }

@@ -5,6 +5,7 @@
 #include "base/cancel.h"
 #include "base/checked.h"
 #include "base/units.h"
+#include "catalog/page_sample.h"
 #include "scan/column_writer.h"
 
 namespace pqfeed {
@@ -85,6 +86,7 @@ void ReaderBase::WithRoom(const Work& work) {
     return work();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kMemory) {
+      storage_failed_ = storage_failed_ || error.kind() == ErrorKind::kIo;
       throw;
     }
   }
@@ -160,8 +162,22 @@ void ReaderBase::Finish(Batch& batch) {
     CheckListSizes(buffers, field);
   }
   const std::lock_guard lock(mutex_);
+  storage_failed_ = false;
   totals_.samples += buffers.rows();
   totals_.payload_bytes += buffers.payload_bytes();
+}
+
+uint64_t ReaderBase::HashOfPages(bool required) {
+  try {
+    if (hash_of_pages_ == 0 && (required || !storage_failed_)) {
+      hash_of_pages_ = HashPageSample(catalog_->handles(), catalog_->store().costs());
+    }
+  } catch (const Error& error) {
+    if (required || error.kind() == ErrorKind::kCancelled) {
+      throw;
+    }
+  }
+  return hash_of_pages_;
 }
 
 uint64_t ReaderBase::BatchBytesOf(const Demand& demand) const {

@@ -35,6 +35,7 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
                               Batch& batch) final;
   void Fetch(Batch& batch, size_t slice) final;
   void Finish(Batch& batch) final;
+  uint64_t HashOfPages(bool required) final;
   uint64_t MemoryNeeded(const Demand& demand) const final;
   std::shared_ptr<void> Admit(const Demand& demand) final;
   void DropCachedData() override {}
@@ -98,6 +99,10 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
   uint64_t StandingBytes() const;
 
   std::vector<size_t> fields_with_list_sizes_;
+
+  std::atomic<uint64_t> hash_of_pages_ = 0;
+  /// Since the last batch was finished.
+  std::atomic<bool> storage_failed_ = false;
 
   mutable std::mutex mutex_;
   Admitted admitted_;

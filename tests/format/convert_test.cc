@@ -78,10 +78,46 @@ TEST(Decimal, WideValuesGiveTheNearestDouble) {
     const auto value = arrow::Decimal256::FromBigEndian(
         reinterpret_cast<const uint8_t*>(stored.data()), static_cast<int32_t>(stored.size()));
     const std::string text = Cat(value->ToIntegerString(), "e-", scale);
-    ASSERT_EQ(DecimalToDouble(std::as_bytes(std::span(stored)), scale),
+    ASSERT_EQ(DecimalToDouble(std::as_bytes(std::span(stored)), scale, /*may_round=*/true),
               std::strtod(text.c_str(), nullptr))
         << text;
   }
+}
+
+TEST(Cast, AnIntegerThatAFloatWouldChangeIsAnError) {
+  using enum DType;
+  std::mt19937_64 random(1);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const auto value = static_cast<int64_t>(random() << random() % 64) >> random() % 64;
+    if (static_cast<long double>(static_cast<float>(value)) == value) {
+      ASSERT_EQ(CastOne<float>(kInt64, value, kFloat32), static_cast<float>(value));
+    } else {
+      EXPECT_ERROR(CastOne<float>(kInt64, value, kFloat32), kUnsupported, "float32 exactly");
+    }
+  }
+  EXPECT_EQ(CastOne<double>(kInt64, INT64_MIN, kFloat64), -0x1p63);
+  EXPECT_ERROR(CastOne<double>(kUInt64, UINT64_MAX, kFloat64), kUnsupported, "float64 exactly");
+  EXPECT_ERROR(CastOne<uint16_t>(kInt16, int16_t{2049}, kFloat16), kUnsupported, "2049");
+}
+
+TEST(Decimal, OneThatSharesItsDoubleWithANeighbourIsAnError) {
+  std::mt19937_64 random(1);
+  int refused = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const int64_t unscaled = static_cast<int64_t>(random()) >> (6 + random() % 8);
+    const auto scale = static_cast<int32_t>(random() % 20);
+    const auto nearest = [&](int64_t digits) {
+      return std::strtod(Cat(digits, "e-", scale).c_str(), nullptr);
+    };
+    if (nearest(unscaled - 1) == nearest(unscaled) || nearest(unscaled + 1) == nearest(unscaled)) {
+      EXPECT_ERROR(DecimalToDouble(unscaled, scale, false), kUnsupported, "from its neighbours");
+      ++refused;
+    } else {
+      ASSERT_EQ(DecimalToDouble(unscaled, scale, false), nearest(unscaled));
+    }
+  }
+  EXPECT_GT(refused, 200);
+  EXPECT_LT(refused, 1800);
 }
 
 TEST(Decimal, AWholeNumberMustFitInt64) {

@@ -201,7 +201,7 @@ TEST_P(Values, Numbers) {
   CheckNumbers<int32_t, uint16_t>({PhysicalType::kInt32, 0, kUInt16}, kUInt16);
   CheckNumbers<int32_t, int8_t, float>({PhysicalType::kInt32, 0, kInt8}, kFloat32);
   CheckNumbers<uint32_t, uint32_t, int64_t>({PhysicalType::kInt32, 0, kUInt32}, kInt64);
-  CheckNumbers<uint64_t, uint64_t, double>({PhysicalType::kInt64, 0, kUInt64}, kFloat64);
+  CheckNumbers<uint64_t, uint32_t, double>({PhysicalType::kInt64, 0, kUInt64}, kFloat64);
 }
 
 TEST_P(Values, Booleans) {
@@ -225,11 +225,12 @@ TEST_P(Values, DecimalsAndTimestamps) {
   using enum DType;
   const Render scaled = [](int64_t n) { return Raw(std::strtod(Cat(n, "e-3").c_str(), nullptr)); };
   const Render wide = [](int64_t n) { return BigEndian(n, 16); };
-  CheckType({PhysicalType::kInt64, 0, kFloat64, true, 3}, kFloat64, Raw<int64_t>, scaled);
-  CheckType({PhysicalType::kInt32, 0, kFloat64, true, 3}, kFloat64, Raw<int32_t>,
+  CheckType({PhysicalType::kInt64, 0, kFloat64, true, 3, true}, kFloat64, Raw<int64_t>, scaled);
+  CheckType({PhysicalType::kInt32, 0, kFloat64, true, 3, true}, kFloat64, Raw<int32_t>,
             [&](int64_t n) { return scaled(static_cast<int32_t>(n)); });
   CheckNumbers<int32_t, int32_t, int64_t>({PhysicalType::kInt32, 0, kInt64, true}, kInt64);
-  CheckType({PhysicalType::kFixedLenByteArray, 16, kFloat64, true, 3}, kFloat64, wide, scaled);
+  CheckType({PhysicalType::kFixedLenByteArray, 16, kFloat64, true, 3, true}, kFloat64, wide,
+            scaled);
   CheckType(
       {PhysicalType::kFixedLenByteArray, 8, kInt64, true}, kInt64,
       [](int64_t n) { return BigEndian(n, 8); }, Raw<int64_t>);

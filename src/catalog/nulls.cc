@@ -1,0 +1,166 @@
+#include "catalog/nulls.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/cancel.h"
+
+namespace pqfeed {
+namespace {
+
+/// The definition levels [begin, end), a bit for each.
+uint64_t LevelsIn(unsigned begin, unsigned end) {
+  const auto below = [](unsigned level) {
+    return level >= 64 ? ~uint64_t{0} : (uint64_t{1} << level) - 1;
+  };
+  return below(end) & ~below(begin);
+}
+
+/// Those at which an item of the lists at this depth is null.
+uint64_t LevelsOfNullItems(const Nesting& nesting, size_t depth) {
+  if (depth >= nesting.depth()) {
+    return 0;
+  }
+  const bool innermost = depth + 1 == nesting.depth();
+  return LevelsIn(nesting.item_definition[depth],
+                  innermost ? nesting.max_definition : nesting.item_definition[depth + 1] - 1U);
+}
+
+/// The level from which the struct that has the field at this step of the path is there. A leaf of
+/// nothing but nulls may stand for the whole struct.
+uint8_t StructLevel(const StoredColumn& stored, size_t step) {
+  return step < stored.path.size() ? stored.parent_definition[step]
+                                   : stored.leaf.nesting.max_definition;
+}
+
+/// Those at which that struct is null, and what it lies in is not.
+uint64_t LevelsOfNullStruct(const StoredColumn& stored, size_t step) {
+  const uint8_t level = StructLevel(stored, step);
+  const bool optional = step >= stored.path.size() || level > stored.parent_definition[step - 1];
+  const bool is_entry = std::ranges::count(stored.leaf.nesting.item_definition, level) > 0;
+  return optional && !is_entry && level > 0 ? LevelsIn(level - 1U, level) : 0;
+}
+
+/// Most writers count null and empty lists as nulls too, so their count proves null values only
+/// where it is more than the rows can explain.
+bool CountsNullValues(const Chunk& chunk, uint64_t rows, const StoredColumn& stored,
+                      const Column& column) {
+  if (chunk.null_levels) {
+    return (*chunk.null_levels & LevelsOfNullItems(stored.leaf.nesting, stored.depth() - 1)) != 0;
+  }
+  uint64_t valueless_rows = rows;
+  if (const uint64_t values = column.row_values(); column.is_fixed() && values > 1) {
+    valueless_rows = rows - std::min(rows, (chunk.entries - rows) / (values - 1));
+  } else if (!column.is_fixed() && stored.depth() > 1) {
+    valueless_rows = chunk.entries;
+  }
+  return chunk.null_values > 0 || chunk.nulls.value_or(0) > valueless_rows;
+}
+
+void FindNullsOf(const Tables& tables, Candidate& candidate) {
+  Column& column = candidate.field.column;
+  FieldSource& source = candidate.source;
+  source.null_levels.assign(tables.schemas.size(), 0);
+  for (size_t group = 0; group < tables.groups.size(); ++group) {
+    const RowGroup& place = tables.groups[group];
+    const StoredColumn& stored = tables.stored(place.file, source);
+    const Chunk chunk = tables.chunk(group, source);
+    source.null_levels[tables.schema_of[place.file]] |= chunk.null_levels.value_or(
+        chunk.nulls == 0 ? 0 : LevelsIn(0, stored.leaf.nesting.max_definition));
+    source.has_null_values |= stored.depth() == 0
+                                  ? stored.leaf.null_type || chunk.nulls.value_or(0) > 0
+                                  : CountsNullValues(chunk, place.rows, stored, column);
+  }
+  const auto may_occur = [&](const auto& levels_in) {
+    return std::ranges::any_of(tables.schemas, [&](const Tables::Schema& schema) {
+      return (source.null_levels[tables.schema_of[schema.file]] &
+              levels_in(tables.stored(schema.file, source))) != 0;
+    });
+  };
+  if (!candidate.field.npy) {
+    const int depths = candidate.field.lengths.empty() ? column.ragged_depth : 1;
+    for (int depth = 0; depth < depths; ++depth) {
+      // A mask changes the type of numbers, so they get one only for nulls that are certain.
+      const bool numbers = depth + 1 == depths && !column.is_bytes();
+      column.nullable_items.push_back(
+          numbers ? source.has_null_values : may_occur([&](const StoredColumn& stored) {
+            return LevelsOfNullItems(stored.leaf.nesting, depth);
+          }));
+    }
+  }
+  for (size_t step = 1; step < column.path.size(); ++step) {
+    if (column.path[step].kind == PathStep::Kind::kField &&
+        may_occur([&](const StoredColumn& stored) { return LevelsOfNullStruct(stored, step); })) {
+      column.nullable_structs.push_back(step);
+    }
+  }
+}
+
+/// Whether the leaf may hold a null of its own while the struct at `step` is there.
+bool MayBeNullInside(const Tables& tables, const Candidate& leaf, size_t step) {
+  return std::ranges::any_of(tables.schemas, [&](const Tables::Schema& schema) {
+    const StoredColumn& stored = tables.stored(schema.file, leaf.source);
+    return (leaf.source.null_levels[tables.schema_of[schema.file]] &
+            LevelsIn(StructLevel(stored, step), stored.leaf.nesting.max_definition)) != 0;
+  });
+}
+
+Candidate MaskOf(const Tables& tables, const Candidate& leaf, size_t step) {
+  Candidate mask{.source = {.slots = leaf.source.slots}};
+  const Column& model = leaf.field.column;
+  const auto depth = static_cast<int>(
+      model.path.size() - std::ranges::count(model.path, PathStep::Kind::kField, &PathStep::kind));
+  mask.field.column = {.name = model.name,
+                       .dtype = DType::kBool,
+                       .ragged_depth = depth,
+                       .nullable = true,
+                       .path = {model.path.begin(), model.path.begin() + static_cast<int>(step)},
+                       .nullable_items = std::vector(depth, true),
+                       .masks_struct = true};
+  for (const Tables::Schema& schema : tables.schemas) {
+    const StoredColumn& stored = tables.stored(schema.file, leaf.source);
+    mask.source.leaves.push_back(stored.leaf);
+    mask.source.leaves.back().nesting.struct_definition = StructLevel(stored, step);
+  }
+  return mask;
+}
+
+}  // namespace
+
+void FindNulls(const Tables& tables, std::vector<Candidate>& candidates) {
+  for (Candidate& candidate : candidates) {
+    ThrowIfCancelled();
+    if (candidate.field.column.nullable || candidate.field.column.path.size() > 1) {
+      FindNullsOf(tables, candidate);
+    }
+  }
+}
+
+std::vector<Candidate> MakeStructMasks(const Tables& tables, const std::vector<Candidate>& fields) {
+  struct Struct {
+    bool ambiguous = true;
+    const Candidate* smallest = nullptr;
+  };
+  const auto bytes = [&](const Candidate& leaf) { return tables.chunk(0, leaf.source).bytes; };
+  std::map<std::vector<PathStep>, Struct> structs;
+  for (const Candidate& leaf : fields) {
+    const Column& column = leaf.field.column;
+    for (size_t step = 1; step < column.path.size() && !leaf.field.stack_position; ++step) {
+      Struct& found = structs[{column.path.begin(), column.path.begin() + static_cast<int>(step)}];
+      found.ambiguous &= std::ranges::count(column.nullable_structs, step) > 0 &&
+                         MayBeNullInside(tables, leaf, step);
+      if (found.ambiguous && (found.smallest == nullptr || bytes(leaf) < bytes(*found.smallest))) {
+        found.smallest = &leaf;
+      }
+    }
+  }
+  std::vector<Candidate> masks;
+  for (const auto& [path, found] : structs) {
+    if (found.ambiguous) {
+      masks.push_back(MaskOf(tables, *found.smallest, path.size()));
+    }
+  }
+  return masks;
+}
+
+}  // namespace pqfeed
