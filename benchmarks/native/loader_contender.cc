@@ -61,6 +61,7 @@ class LoaderContender {
       options.shuffle = job_.Flag("shuffled") ? Shuffle::kSamples : Shuffle::kNone;
       options.workers = job_.Number("threads");
       options.max_steps = steps;
+      options.drop_last = true;
       loader_.emplace(reader_, options);
     }
   }

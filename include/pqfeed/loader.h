@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace pqfeed {
 
 enum class Shuffle {
   kNone,     // each rank reads its own stretch of the dataset
-  kFiles,    // DLIO's file_shuffle: files dealt out anew each epoch, rows ascending
+  kFiles,    // the files in a new order each epoch, with their rows ascending
   kSamples,  // a permutation of all samples
   kBlocks,   // blocks from the whole dataset are read in order, and their rows mixed in memory
 };
@@ -26,8 +27,10 @@ struct LoaderOptions {
   bool seed_change_epoch = true;
   size_t rank = 0;
   size_t world_size = 1;
-  /// Drop the uneven tail, so that every rank takes the same number of full batches.
-  bool drop_last = true;
+  /// Drop the uneven tail, so that every rank takes the same number of full batches. If it is not
+  /// set, several ranks drop it under kSamples and kBlocks, where it is other samples each epoch,
+  /// and otherwise take `even_steps`.
+  std::optional<bool> drop_last;
   /// Threads that fill batches. They never change the order.
   size_t workers = 8;
   /// Batches filled ahead of the one that the caller holds.
@@ -36,7 +39,8 @@ struct LoaderOptions {
   uint64_t max_steps = 0;
   /// Take exactly `max_steps` steps, going round the dataset again where it is too small.
   bool wrap_around = false;
-  /// Deliver only every `stride`-th step from the first, so that processes can share a rank.
+  /// So many processes share this rank, and take turns at its steps. This one has the turn of its
+  /// first step. Under Shuffle::kBlocks each mixes and reads its own part of the rank's samples.
   uint64_t stride = 1;
   /// Called on a worker when it has read some samples, with the time that took.
   std::function<void(size_t samples, uint64_t nanoseconds)> on_samples;
@@ -54,6 +58,11 @@ struct LoaderOptions {
   bool even_steps = false;
   /// Called by the constructor with advice, such as that another shuffle would be much faster.
   std::function<void(const std::string& message)> on_warning;
+  /// The consecutive steps in each turn of the processes that share this rank.
+  uint64_t turn_steps = 1;
+  /// For benchmarks that must read what DLIO reads. With `drop_last`, Shuffle::kFiles then never
+  /// gives out the last `files % world_size` files, and an epoch may have no steps.
+  bool dlio_order = false;
 };
 
 /// One worker's time so far.
@@ -68,9 +77,8 @@ struct WorkerStats {
 
 /// A place in the order, with all that the order depends on. Store every field to resume later.
 struct LoaderState {
-  static constexpr uint32_t kVersion = 1;
-  /// Of states with a subset, `even_steps` or Shuffle::kBlocks, which older readers must refuse.
-  static constexpr uint32_t kNewestVersion = 2;
+  /// Of new states. Those of every earlier version resume too.
+  static constexpr uint32_t kVersion = 3;
 
   uint32_t version = kVersion;
   /// A hash of the files' names, sizes and footers. Moving the dataset does not change it.
@@ -96,6 +104,17 @@ struct LoaderState {
   uint64_t window_rows = 0;
   uint64_t block_rows = 0;
 
+  /// A hash of a sample of the files' pages, which tells reordered rows apart; 0 if unknown.
+  uint64_t pages = 0;
+  /// LoaderOptions::dlio_order, where that changes the order.
+  bool dlio_order = false;
+  /// Under Shuffle::kBlocks, the `stride` and `turn_steps` of processes that each mix their own
+  /// part.
+  uint64_t stride = 1;
+  uint64_t turn_steps = 1;
+  /// The epoch began under a release with other defaults, and ends in that release's order.
+  bool inherited = false;
+
   bool operator==(const LoaderState&) const = default;
 };
 
@@ -103,7 +122,8 @@ struct LoaderState {
 /// One thread consumes; Cancel, worker_stats, StateAt and ResumePoint may be called from any.
 class Loader {
  public:
-  /// Throws kMemory, with the amount needed, if the batches do not fit the reader's budget.
+  /// Throws kMemory, with the amount needed, if the batches do not fit the reader's budget, and
+  /// kUsage if an epoch would have no steps.
   Loader(std::shared_ptr<Reader> reader, LoaderOptions options);
   ~Loader();
   Loader(const Loader&) = delete;
@@ -124,8 +144,9 @@ class Loader {
   /// Asks the workers to stop, without waiting. Next throws kCancelled until the next StartEpoch.
   void Cancel();
 
+  /// The first state that is asked of a reader's loaders reads a sample of its pages.
   LoaderState state() const;
-  /// What state() would be with `step` as the next to deliver.
+  /// What state() would be after StartEpoch(epoch, step).
   LoaderState StateAt(uint64_t epoch, uint64_t step) const;
   /// Where this loader goes on from a saved state: at the same place, or after a finished epoch at
   /// the start of the next. Any rank's state serves every rank. Under Shuffle::kSamples the batch
@@ -133,7 +154,7 @@ class Loader {
   /// Throws kUsage if the state is from another dataset, subset or order, or if it cannot tell
   /// whether this rank has taken a step that the saving rank does not have.
   LoaderState ResumePoint(const LoaderState& saved) const;
-  /// StartEpoch at the ResumePoint.
+  /// Starts reading at the ResumePoint.
   void Resume(const LoaderState& state);
 
   /// This rank's steps in the epoch last started (before any, the first).

@@ -2,69 +2,145 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from queue import SimpleQueue
 from typing import Any
+
+from ._native import core
+
+
+class _Task:
+    def __init__(self, place: core.Cursor) -> None:
+        self.place = place
+        self.result: Any = None
+        self.error: BaseException | None = None
+        # Unlike an Event, a bare lock is left in order by an interrupt at any moment.
+        self.unfinished = threading.Lock()
+        self.unfinished.acquire()
+
+
+class _Pool:
+    """Threads that fetch their tasks' batches in order, and transform them side by side."""
+
+    def __init__(
+        self,
+        fetch: Callable[[core.Cursor, core.Cancellation], Any],
+        transform: Callable[[Any], Any],
+    ) -> None:
+        self.cancellation = core.Cancellation()
+        self.tasks: SimpleQueue[_Task | None] = SimpleQueue()
+        self._pid = os.getpid()
+        self._fetch = fetch
+        self._transform = transform
+        self._turn = threading.Lock()
+        self._threads: list[threading.Thread] = []
+        _pools.add(self)
+
+    def add_thread(self) -> None:
+        # Python waits for other threads before anything can tell them to stop.
+        thread = threading.Thread(target=self._work, name="pqfeed-transform", daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def stop(self) -> None:
+        """Drops what has not begun, ends waits for storage, and does not wait for transforms."""
+        if self._pid == os.getpid():
+            self.cancellation.cancel()
+            self.tasks.put(None)
+
+    def join(self) -> None:
+        for thread in self._threads if self._pid == os.getpid() else ():
+            thread.join()
+
+    def _work(self) -> None:
+        self.cancellation.enter()
+        while self._run_next():
+            pass
+        self.tasks.put(None)
+
+    def _run_next(self) -> bool:
+        task = None
+        try:
+            with self._turn:
+                if (task := self.tasks.get()) is None:
+                    return False
+                batch = self._fetch(task.place, self.cancellation)
+            if self.cancellation.cancelled:
+                raise CancelledError
+            task.result = run_transform(self._transform, batch)
+        except BaseException as error:
+            assert task is not None
+            task.error = error
+        task.unfinished.release()
+        return True
+
+
+_pools: weakref.WeakSet[_Pool] = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_pools() -> None:
+    """A thread that is inside NumPy or PyTorch when the interpreter ends aborts the process."""
+    pools = list(_pools)
+    for pool in pools:
+        pool.stop()
+    for pool in pools:
+        pool.join()
 
 
 class RunAhead:
-    """Gives `transform(fetch(step))` for each step in order, with up to `depth` under way.
+    """Gives `transform(fetch(place))` for each place from `start` on, with `depth` under way.
 
-    One thread consumes. `fetch` is called in order, and must give up once its event is set.
+    One thread consumes.
     """
 
     def __init__(
         self,
-        steps: Iterable[int],
-        fetch: Callable[[int, threading.Event], Any],
+        start: core.Cursor,
+        fetch: Callable[[core.Cursor, core.Cancellation], Any],
         transform: Callable[[Any], Any],
         threads: int,
         depth: int,
     ) -> None:
-        self._pid = os.getpid()
-        self._steps = iter(steps)
-        self._fetch = fetch
-        self._transform = transform
-        self.stopped = threading.Event()
-        self._fetcher = ThreadPoolExecutor(1, "pqfeed-fetch")
-        self._workers = ThreadPoolExecutor(threads, "pqfeed-transform")
-        self._results: deque[Future[Any]] = deque()
+        self._pool = _Pool(fetch, transform)
+        weakref.finalize(self, self._pool.stop)
+        self._unsubmitted = start
+        self._tasks: deque[_Task] = deque()
+        self._next_step: int | None = start.step
         for _ in range(depth):
             self._submit()
+        for _ in range(min(threads, len(self._tasks))):
+            self._pool.add_thread()
+
+    def is_at(self, place: core.Cursor) -> bool:
+        """False also once it is stopped, or after any exception in `next`."""
+        return self._next_step == place.step and not self._pool.cancellation.cancelled
 
     def next(self) -> Any:
-        result = self._results.popleft().result()
+        self._next_step = None
+        task = self._tasks.popleft()
+        task.unfinished.acquire()
+        if task.error is not None:
+            self.stop()
+            raise task.error
         self._submit()
-        return result
+        self._next_step = task.place.next().step
+        return task.result
 
     def stop(self) -> None:
-        """Drops what has not begun, and does not wait for what has."""
-        if self._pid == os.getpid():
-            self.stopped.set()
-            self._fetcher.shutdown(wait=False, cancel_futures=True)
-            self._workers.shutdown(wait=False, cancel_futures=True)
-
-    def __del__(self) -> None:
-        # This may run on any thread, even one that holds an executor's lock. Their threads end by
-        # themselves once the executors are gone.
-        if self._pid == os.getpid():
-            self.stopped.set()
+        self._pool.stop()
 
     def _submit(self) -> None:
-        step = next(self._steps, None)
-        if step is not None:
-            batch = self._fetcher.submit(self._fetch, step, self.stopped)
-            self._results.append(self._workers.submit(_apply, self._transform, batch, self.stopped))
-
-
-def _apply(transform: Callable[[Any], Any], fetched: Future[Any], stopped: threading.Event) -> Any:
-    batch = fetched.result()
-    if stopped.is_set():
-        raise CancelledError
-    return run_transform(transform, batch)
+        if not self._unsubmitted.at_end:
+            self._tasks.append(task := _Task(self._unsubmitted))
+            self._pool.tasks.put(task)
+            self._unsubmitted = self._unsubmitted.next()
 
 
 def run_transform(transform: Callable[[Any], Any], batch: Any) -> Any:

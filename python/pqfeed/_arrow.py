@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._batch import null_rows, null_values
+from ._column import Column, ColumnKey
 from ._errors import UsageError
+from ._masked import null_rows, null_values
 from ._native import core
 from ._ragged import Ragged
 
@@ -30,6 +31,13 @@ _FORMATS = {
     "list": "+L",
     "string": "U",
     "binary": "Z",
+}
+_TEMPORAL_FORMATS = {
+    "date32": "tdD",
+    "time32": "tt{unit}",
+    "time64": "tt{unit}",
+    "timestamp": "ts{unit}:{zone}",
+    "duration": "tD{unit}",
 }
 
 
@@ -57,13 +65,28 @@ class ArrowBatch:
 def to_arrow(batch: Mapping[str, Any]) -> ArrowBatch:
     """A batch of NumPy arrays as a record batch for pyarrow or Polars, which shares its values.
 
-    The columns keep their names and their types in the batch; tensors become fixed-size lists.
+    The columns keep their names and their types, dates and times included. Tensors become
+    fixed-size lists.
     """
-    columns = [_column(str(name), rows) for name, rows in batch.items()]
+    columns = [_column(str(key), rows) for key, rows in batch.items()]
+    for index, key in enumerate(batch):
+        if isinstance(key, ColumnKey) and key.column.temporal:
+            columns[index] = _as_temporal(columns[index], key.column)
     lengths = {column.length for column in columns}
     if len(lengths) > 1:
         raise UsageError(f"to_arrow takes columns of one length, not of {sorted(lengths)}")
     return ArrowBatch(_node("+s", "", max(lengths, default=0), None, [], columns))
+
+
+def _as_temporal(node: Node, column: Column) -> Node:
+    """Unless the column's integers have been replaced by other numbers."""
+    if node.children:
+        return node._replace(children=[_as_temporal(node.children[0], column)])
+    kind, _, details = column.temporal.removesuffix("]").partition("[")
+    unit, _, zone = details.partition(", tz=")
+    if node.format != _FORMATS["int32" if kind.endswith("32") else "int64"]:
+        return node
+    return node._replace(format=_TEMPORAL_FORMATS[kind].format(unit=unit[0], zone=zone))
 
 
 def _column(name: str, rows: Any) -> Node:

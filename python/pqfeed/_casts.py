@@ -20,19 +20,21 @@ class Stack:
     """Scalar columns to deliver as one matrix, with a column for each name in the order given.
 
     Args:
-        names: The columns, which are then not delivered on their own.
+        names: The columns. One comes on its own as well only if `columns` names it.
         dtype: The matrix's type.
-        fill: Delivered in place of nulls.
+        fill: Delivered in place of nulls, which are an error without it.
     """
 
     names: tuple[str, ...]
     dtype: str
-    fill: float
+    fill: float | None
 
-    def __init__(self, names: Iterable[str], dtype: DTypeLike = "float32", fill: float = 0) -> None:
+    def __init__(
+        self, names: Iterable[str], dtype: DTypeLike = "float32", fill: float | None = None
+    ) -> None:
         object.__setattr__(self, "names", _stacked(names))
         object.__setattr__(self, "dtype", _type_name("dtype", dtype))
-        object.__setattr__(self, "fill", _exact("fill", fill))
+        object.__setattr__(self, "fill", None if fill is None else _exact("fill", fill))
 
 
 class Conversions:

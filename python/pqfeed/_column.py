@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Column:
     """The steps from a row down to the values: ("field", name), ("list", "") or ("map", "")."""
     uuid: bool = field(default=False, compare=False, repr=False)
     """The binary values are UUIDs."""
+    nullable_structs: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    """The steps of `path` that name a field of a struct which may be null."""
+    masks_struct: bool = field(default=False, compare=False, repr=False)
+    """It only says where the struct at `path` is null, and is not among a dataset's columns."""
 
     @property
     def is_bytes(self) -> bool:
@@ -41,13 +47,16 @@ class ColumnKey(str):
     """A name that knows its column. With such keys, a batch can stay a plain dict."""
 
     column: Column
+    struct_masks: Mapping[tuple[tuple[str, str], ...], Any]
+    """By a struct's path, a column of this batch that is null just where the struct is."""
 
 
-def key_of(column: Column) -> str:
-    """The column's key in a batch: a plain `str`, unless `to_rows` needs more."""
+def key_of(column: Column, struct_masks: Mapping[Any, Any] | None = None) -> str:
+    """The column's key in a batch: a plain `str`, unless `to_rows` or `to_arrow` needs more."""
     below = [kind for kind, _ in column.path[1:]]
-    if set(below) <= {"list"} and not 0 < len(below) < len(column.shape) and not column.uuid:
+    is_as_stored = set(below) <= {"list"} and not 0 < len(below) < len(column.shape)
+    if is_as_stored and not column.uuid and not column.temporal:
         return column.name
     key = ColumnKey(column.name)
-    key.column = column
+    key.column, key.struct_masks = column, struct_masks or {}
     return key

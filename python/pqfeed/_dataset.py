@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import copy
-import glob
-import operator
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,13 +13,11 @@ from numpy.typing import DTypeLike, NDArray
 from ._batch import Assembler, Batch, row_of
 from ._casts import Conversions, Stack
 from ._column import Column
-from ._errors import ChangedError, UsageError, names, warn, whole_number
-from ._job import worker_place
-from ._native import ProcessLocal, core
+from ._errors import UsageError, names, row_number, warn, whole_number
+from ._files import Files, Path
+from ._native import core
 from ._take import destinations, sample_ids
 from ._views import selected_ids, split_ids
-
-Path: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -52,8 +47,8 @@ class DataFile(NamedTuple):
 class Dataset:
     """The rows of some Parquet files, numbered from 0 across the files in path order.
 
-    It is thread-safe and can be pickled. Another process opens the files again for itself, with
-    its own budget and counters.
+    It is thread-safe and can be pickled. Another process opens the same files again for itself,
+    with its own budget and counters.
 
     Args:
         path: A file, a folder (its train/, where it has one), a glob or an s3:// address; or a
@@ -66,6 +61,7 @@ class Dataset:
         stack: By a new name, scalar columns to deliver as one matrix.
         decode: "npy" delivers binary columns that hold .npy files as tensors.
         ragged: List columns to deliver as `Ragged` even where their rows look equal in length.
+        nullable: Columns to deliver with masks for nulls even where the footers count none.
         reader: "paged", "persistent", "handle", "reopen", or "raw", which only fetches bytes.
         memory: The ceiling for caches and for batches not yet handed over, in bytes or as "2GiB".
             By default half of the machine's memory, or of the container's, shared among the
@@ -94,6 +90,7 @@ class Dataset:
         stack: Mapping[str, Stack] | None = None,
         decode: Literal["npy"] | None = None,
         ragged: Iterable[str] = (),
+        nullable: Iterable[str] = (),
         reader: str = "paged",
         memory: int | str | None = None,
         cache: int | str = 0,
@@ -108,21 +105,23 @@ class Dataset:
             raise UsageError(f"decode must be 'npy' or None, not {decode!r}")
         if split is not None and not (isinstance(split, str) and split):
             raise UsageError(f"split must be a name such as 'train', not {split!r}")
-        self._paths = _paths(path)
-        self._conversions = Conversions(cast, fill, stack)
-        self._selection: dict[str, Any] = {
-            "columns": [] if columns is None else names("columns", columns),
+        if not isinstance(s3, S3Options | None):
+            raise TypeError(f"s3 must be a pqfeed.S3Options, not a {type(s3).__name__}")
+        conversions = Conversions(cast, fill, stack)
+        chosen = [] if columns is None else names("columns", columns)
+        if columns is not None and not chosen and not stack:
+            raise UsageError("columns is empty: name at least one, or pass None for all")
+        selection = {
+            "columns": chosen,
+            "stacks_only": columns is not None and not chosen,
             "split": split or "",
             "partitions": bool(partitions),
             "ragged": names("ragged", ragged),
+            "nullable": names("nullable", nullable),
             "decode_npy": decode == "npy",
             "max_files": 0 if max_files is None else whole_number("max_files", max_files, 1),
         }
-        if columns is not None and not self._selection["columns"]:
-            if not stack:
-                raise UsageError("columns is empty: name at least one, or pass None for all")
-            self._selection["columns"] = list({n: n for s in stack.values() for n in s.names})
-        self._options: dict[str, Any] = {
+        options = {
             "reader": str(reader),
             "memory": 0 if memory is None else byte_count("memory", memory, 1),
             "cache": byte_count("cache", cache, 0),
@@ -131,20 +130,15 @@ class Dataset:
             "keep_mapped": byte_count("keep_mapped", keep_mapped, 0),
             "verify_checksums": bool(verify_checksums),
         }
-        if not isinstance(s3, S3Options | None):
-            raise TypeError(f"s3 must be a pqfeed.S3Options, not a {type(s3).__name__}")
-        self._s3 = s3 or S3Options()
-
-        opened = self._open()
-        self.columns = tuple(Column(*facts) for facts in opened.columns())
-        self.files = tuple(DataFile(*facts) for facts in opened.files())
+        self._files = Files(path, selection, conversions, options, asdict(s3 or S3Options()))
+        opened = self._files.reader()
+        described = [Column(*facts) for facts in opened.columns()]
+        self.columns = tuple(column for column in described if not column.masks_struct)
+        self.files = tuple(DataFile(*facts[:3]) for facts in self._files.listing)
         self._rows = sum(file.rows for file in self.files)
-        self._fingerprint = opened.fingerprint()
-        self._assemble = Assembler(self.columns)
+        self._assemble = Assembler(described)
         self._subset: NDArray[np.uint64] | None = None
         self._closed = False
-        self._opened: ProcessLocal[core.Reader] = ProcessLocal()
-        self._opened.set(opened)
         for message in opened.warnings():
             warn(message)
 
@@ -184,10 +178,7 @@ class Dataset:
             raise TypeError(f"the index is a sample's number; pass columns=[{index!r}] to Dataset")
         if isinstance(index, Iterable) and getattr(index, "ndim", 1) > 0:
             return self.take(index)
-        number = operator.index(index)  # type: ignore[arg-type]
-        if isinstance(index, bool) or str(getattr(index, "dtype", "")).endswith("bool"):
-            warn(f"a boolean is not an index: this reads sample {number}; select takes a mask")
-        batch = self.take([number], threads=1)
+        batch = self.take([row_number(index)], threads=1)
         return {name: row_of(rows, 0) for name, rows in batch.items()}
 
     def take(
@@ -211,7 +202,8 @@ class Dataset:
             wanted = self._subset[wanted]
         targets = {} if out is None else destinations(out, self.columns, len(wanted))
         memory = {name: array.reshape(-1).view(np.uint8) for name, array in targets.items()}
-        buffers = [memory.get(column.name) for column in self.columns] if memory else []
+        described = self._assemble.columns if memory else ()
+        buffers = [None if column.masks_struct else memory.get(column.name) for column in described]
         arrays = self._reader().take(wanted, buffers, whole_number("threads", threads, 1))
         for index, column in enumerate(self.columns if targets else ()):
             if column.name in targets:
@@ -221,7 +213,7 @@ class Dataset:
 
     def stats(self) -> dict[str, Any]:
         """This process's counters since it opened the files, named as in `pqfeed run --json`."""
-        return {"reader": self._options["reader"], **self._reader().stats()}
+        return {"reader": self._files.options["reader"], **self._reader().stats()}
 
     def drop_cached_data(self) -> None:
         """Forgets cached samples, so that they are read from storage again. Handles stay open."""
@@ -234,20 +226,13 @@ class Dataset:
         """
         self._closed = True
         if self._subset is None:
-            self._opened.set(None)
+            self._files.close()
 
     def __enter__(self) -> Dataset:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_subset" not in state:  # pickled by release 0.1.0
-            self._selection |= {"split": "", "partitions": False}
-            self._subset, self._conversions = None, Conversions()
-            self._assemble = Assembler(self.columns)
 
     def __repr__(self) -> str:
         columns = [column.name for column in self.columns]
@@ -256,24 +241,7 @@ class Dataset:
     def _reader(self) -> core.Reader:
         if self._closed:
             raise UsageError("the dataset is closed")
-        reader = self._opened.get()
-        if reader is None:
-            reader = self._open()
-            if reader.fingerprint() != self._fingerprint:
-                raise ChangedError(f"{self._paths[0]}: the files changed after they were listed")
-            self._opened.set(reader)
-        return reader
-
-    def _open(self) -> core.Reader:
-        options, workers = dict(self._options), worker_place()[1]
-        if workers > 1 and not options["memory"]:
-            options["memory"] = core.default_memory() // workers
-        return core.Reader(
-            [os.fsencode(path) for path in self._paths],
-            dataset=core.DatasetOptions(**self._selection, **self._conversions.native()),
-            s3=core.S3Options(**asdict(self._s3)),
-            **options,
-        )
+        return self._files.reader()
 
 
 def as_dataset(dataset: Dataset | Path | Iterable[Path], options: Mapping[str, Any]) -> Dataset:
@@ -286,26 +254,6 @@ def as_dataset(dataset: Dataset | Path | Iterable[Path], options: Mapping[str, A
             "here only with a path"
         )
     return dataset
-
-
-def _paths(path: Path | Iterable[Path]) -> list[str]:
-    given = [path] if isinstance(path, str | bytes | os.PathLike) else path
-    paths = [os.fsdecode(item) for item in given]
-    if not paths:
-        raise UsageError("the list of paths is empty")
-    if any("\0" in item for item in paths):
-        raise UsageError("a path holds a null character")
-    return [_anchored(item) for item in paths]
-
-
-def _anchored(path: str) -> str:
-    """Files are opened again later, perhaps after the program has changed its folder."""
-    if path.startswith("~") and not os.path.exists(path.partition("/")[0]):
-        path = os.path.expanduser(path)
-    if not path or "://" in path or os.path.isabs(path):
-        return path
-    is_pattern = glob.escape(path) != path and not os.path.exists(path)
-    return os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path)
 
 
 def byte_count(name: str, value: int | str, least: int) -> int:

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, MutableMapping
+import functools
+from collections import deque
+from collections.abc import Callable, Mapping, MutableMapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
+
+from ._errors import UsageError
+from ._tensor_forms import NullableTensor, RaggedTensor, Strings
 
 
 class Transfer:
@@ -23,24 +29,30 @@ class Transfer:
             # The current device is a setting of each thread, so it is fixed here.
             index = torch.cuda.current_device() if device.index is None else device.index
             device = torch.device("cuda", index)
-            self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+            self._stream = _side_stream(device)
         self._device = device
 
     def send(self, batch: Any) -> Any:
         if self._stream is None:
-            return _map_tensors(batch, lambda tensor: tensor.to(self._device))
+            return _map(batch, lambda tensor: tensor.to(self._device), _unchanged)
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            moved = _map_tensors(batch, self._copy)
+            moved = _map(batch, self._copy, _unchanged)
             self._stream.record_event().synchronize()
         return moved
 
     def hand_over(self, batch: Any) -> Any:
-        return batch if self._stream is None else _map_tensors(batch, self._mark_in_use)
+        """Objects with their own `to` move here, since their tensors could not be marked."""
+        return _map(batch, _unchanged if self._stream is None else self._mark_in_use, self._move)
+
+    def _move(self, value: Any) -> Any:
+        moved = value.to(self._device)
+        return value if moved is None else moved
 
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        return (tensor.pin_memory() if tensor.is_cpu else tensor).to(
-            self._device, non_blocking=True
-        )
+        if tensor.is_cpu and tensor.layout == torch.strided:
+            # Pinning keeps the strides, and cannot write to elements that share their memory.
+            tensor = (tensor.contiguous() if _may_overlap(tensor) else tensor).pin_memory()
+        return tensor.to(self._device, non_blocking=True)
 
     def _mark_in_use(self, tensor: torch.Tensor) -> torch.Tensor:
         """Or the side stream could reuse the memory while the consumer's kernels still read it."""
@@ -48,22 +60,57 @@ class Transfer:
         return tensor
 
 
-def _map_tensors(value: Any, function: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+@functools.cache
+def _side_stream(device: torch.device) -> Any:
+    """One for the whole process: PyTorch keeps the memory that a stream has freed for it alone."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+
+
+def _may_overlap(tensor: torch.Tensor) -> bool:
+    reach = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _map(value: Any, on_tensor: Callable[[Any], Any], on_movable: Callable[[Any], Any]) -> Any:
+    """A copy of nested containers, with a function applied to each tensor or object with a `to`."""
+
+    def inside(item: Any) -> Any:
+        return _map(item, on_tensor, on_movable)
+
     if isinstance(value, torch.Tensor):
-        return function(value)
+        return on_tensor(value)
+    if isinstance(value, Strings | str | bytes | type):
+        return value
+    if callable(getattr(value, "to", None)) and not isinstance(
+        value, NullableTensor | RaggedTensor
+    ):
+        return on_movable(value)
     if isinstance(value, MutableMapping):
         mapped = copy.copy(value)
-        mapped.update({key: _map_tensors(item, function) for key, item in value.items()})
+        mapped.update({key: inside(item) for key, item in value.items()})
         return mapped
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if isinstance(value, Mapping):
+        return type(value)({key: inside(item) for key, item in value.items()})  # type: ignore[call-arg]
+    if isinstance(value, list | tuple | deque):
+        items = [inside(item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace):
+        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
         moved = copy.copy(value)
-        for field in dataclasses.fields(value):
-            object.__setattr__(
-                moved, field.name, _map_tensors(getattr(value, field.name), function)
-            )
+        for name in [field.name for field in fields] or vars(value):
+            object.__setattr__(moved, name, inside(getattr(value, name)))
         return moved
-    is_text_column = isinstance(value, list) and set(map(type, value)) <= {str, bytes, type(None)}
-    if not isinstance(value, list | tuple) or is_text_column:
-        return value
-    items = [_map_tensors(item, function) for item in value]
-    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if any(isinstance(item, torch.Tensor) for item in getattr(value, "__dict__", {}).values()):
+        raise UsageError(
+            f"device= cannot move the tensors of a {type(value).__name__}: give it a to(device) "
+            "method, or make it a dataclass or a dict"
+        )
+    return value

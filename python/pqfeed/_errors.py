@@ -4,7 +4,9 @@ import operator
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
+
+import numpy as np
 
 
 class Error(Exception):
@@ -54,6 +56,16 @@ def whole_number(name: str, value: SupportsIndex, least: int = 0, bits: int = 63
     if number >> bits:
         raise UsageError(f"{name} must be below 2**{bits}, not {number}")
     return number
+
+
+def row_number(index: Any) -> int:
+    """`operator.index`, but not of a boolean or a null, which that would take for 0 or 1."""
+    if type(index) is not int:
+        if isinstance(index, bool) or str(getattr(index, "dtype", "")).endswith("bool"):
+            raise TypeError("a boolean is not an index; Dataset.select takes a mask")
+        if index is None or np.ma.is_masked(index):
+            raise UsageError("a null is not an index")
+    return operator.index(index)
 
 
 def names(argument: str, value: Iterable[str]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._batch import masked, null_rows, null_values
+from ._masked import masked, null_rows, null_values
 from ._ragged import Ragged
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ._ahead import RunAhead
 from ._errors import ForkError
-from ._state import Loop, Position, Progress
+from ._native import core
 from ._stream import Stream
 
 if TYPE_CHECKING:
@@ -47,83 +45,66 @@ def chained(*functions: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
     return apply
 
 
-class Pass(Iterator[Any]):
-    """Delivers an epoch from `position` on, and moves it along. Thread-safe.
+class Pass(core.Iterator):
+    """Delivers the batches of a loop. Thread-safe.
 
-    After an exception, the next call tries the same batch again.
+    Its `__next__` is native: under `_lock()` it calls `_take()`, and then moves `_loop` along.
+    After an exception, the next call therefore tries the same batch again.
     """
 
-    # For __del__, should an interrupt cut __init__ short.
-    _outer: weakref.ref[Loop] | None = None
-
-    def __init__(
-        self, stream: Stream, progress: Progress, position: Position, delivery: Delivery
-    ) -> None:
-        self.position = position
-        self._stream = stream
-        self._progress = progress
+    def __init__(self, begin: Callable[[], tuple[Stream, core.Loop]], delivery: Delivery) -> None:
+        super().__init__()
+        self._begin = begin
         self._delivery = delivery
         self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._delivered = 0
+        self._mutex = threading.Lock()
         self._ahead: RunAhead | None = None
-        self._outer = progress.open_loop()
-        progress.begin(self)
-        stream.loader().seek(position.epoch + 1, position.step)
-        if delivery.threads:
-            self._run_ahead()
+        self._has_begun = False
 
-    def __next__(self) -> Any:
+    def __iter__(self) -> Pass:
+        return self
+
+    def begin(self) -> None:
+        """Starts reading ahead, which the first batch otherwise does."""
+        self._has_begun = False
+        self._stop_running_ahead()
+        self._stream, self._loop = self._begin()
+        self._has_begun = True
+        self._stream.seek(self._loop.cursor)
+        if self._delivery.threads:
+            self._run_ahead(self._loop.cursor)
+
+    def _lock(self) -> threading.Lock:
         if self._pid != os.getpid():
             raise ForkError(
                 "an iterator cannot survive a fork, because its threads stay in the parent; "
                 "call iter() again in this process"
             )
-        stream, position = self._stream, self.position
-        with self._lock:
-            if position.step >= stream.steps:
-                if not position.finished:
-                    position.finished, self._ahead = True, None
-                    self._report()
-                raise StopIteration
-            try:
-                batch = self._take()
-                self._report()
-                self._delivered += 1
-                position.step += stream.settings.stride
-                return batch
-            except BaseException:
-                if self._ahead is not None:
-                    self._ahead.stop()
-                raise
-
-    def __del__(self) -> None:
-        # A look at one batch from inside another loop leaves the loader's place with that loop.
-        outer = self._outer and self._outer()
-        if outer and self._delivered <= 1 and self._progress.position is self.position:
-            self._progress.follow(outer)
+        return self._mutex
 
     def _take(self) -> Any:
-        delivery, position = self._delivery, self.position
+        if not self._has_begun or self._loop.is_outdated:
+            self.begin()
+        delivery, place = self._delivery, self._loop.cursor
+        if place.at_end:
+            self._stop_running_ahead()
+            self._loop.finish()
+            raise StopIteration
         if delivery.threads:
-            batch = self._run_ahead().next()
+            batch = self._run_ahead(place).next()
         else:
-            batch = delivery.prepare(self._stream.fetch(position.epoch, position.step))
+            batch = delivery.prepare(self._stream.fetch(place))
         return batch if delivery.hand_over is None else delivery.hand_over(batch)
 
-    def _report(self) -> None:
-        if self._progress.started and self._progress.position is not self.position:
-            self._progress.follow(self)
-
-    def _run_ahead(self) -> RunAhead:
-        if self._ahead is None or self._ahead.stopped.is_set():
+    def _run_ahead(self, place: core.Cursor) -> RunAhead:
+        if self._ahead is None or not self._ahead.is_at(place):
+            self._stop_running_ahead()
             stream, threads = self._stream, self._delivery.threads
-            self._ahead = RunAhead(
-                range(self.position.step, stream.steps, stream.settings.stride),
-                partial(stream.fetch, self.position.epoch),
-                self._delivery.prepare,
-                threads,
-                depth=max(threads, stream.settings.prefetch),
-            )
+            depth = max(threads, stream.settings.prefetch)
+            self._ahead = RunAhead(place, stream.fetch, self._delivery.prepare, threads, depth)
             stream.stop_on_close(self._ahead)
         return self._ahead
+
+    def _stop_running_ahead(self) -> None:
+        if self._ahead is not None:
+            self._ahead.stop()

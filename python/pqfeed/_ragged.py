@@ -10,7 +10,8 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._errors import UsageError, whole_number
+from ._errors import UsageError, row_number, whole_number
+from ._masked import masked
 from ._native import core
 
 Side: TypeAlias = Literal["left", "right"]
@@ -22,7 +23,7 @@ class Ragged:
 
     Indexing and iterating give an array, a `str`, `bytes`, or None for a null row. In lists of
     lists and lists of strings, `values` is another `Ragged`. Where the lists hold null numbers, it
-    is a masked array.
+    is a masked array. `==` and `!=` compare row by row, and mask the null rows.
     """
 
     values: NDArray[Any] | Ragged
@@ -32,13 +33,15 @@ class Ragged:
     kind: str = "list"
     """What a row is: "list", "string" or "binary"."""
 
+    __array_priority__ = 100  # so that `array == ragged` is this class's comparison too
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
             return self._slice(range(len(self))[index])
-        row = range(len(self))[operator.index(index)]
+        row = range(len(self))[row_number(index)]
         if self.valid is not None and not self.valid[row]:
             return None
         values = self.values[self.offsets[row] : self.offsets[row + 1]]
@@ -57,6 +60,38 @@ class Ragged:
 
     def __iter__(self) -> Iterator[Any]:
         return (self[row] for row in range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(other, True)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(other, False)
+
+    def _compare(self, other: object, if_equal: bool) -> Any:
+        valid = self.valid
+        if isinstance(other, {"string": str, "binary": bytes}.get(self.kind, ())):
+            wanted: Any = (
+                other.encode(errors="surrogateescape") if isinstance(other, str) else other
+            )
+            equal = np.empty(len(self), np.bool_)
+            core.find_equal_rows(np.asarray(self.values), self.offsets, wanted, equal)
+        elif isinstance(other, Ragged | np.ndarray) or (
+            isinstance(other, list) and self.kind != "list"
+        ):
+            rows = other if isinstance(other, list) else other.tolist()
+            if not isinstance(rows, list) or len(rows) != len(self):
+                raise UsageError(f"{len(self)} rows can be compared only with as many")
+            equal = np.fromiter(map(operator.eq, self.tolist(), rows), np.bool_, len(self))
+            if None in rows:
+                present = np.array([row is not None for row in rows])
+                valid = present if valid is None else valid & present
+        else:
+            raise TypeError(
+                f"cannot compare each row of a {self.kind} column with a {type(other).__name__}; "
+                "its null rows are False in .valid, and .tolist() gives a plain list"
+            )
+        result = equal if if_equal else ~equal
+        return masked(result if valid is None else result & valid, valid, None)
 
     def tolist(self) -> list[Any]:
         """The rows as plain Python values."""

@@ -8,27 +8,62 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._batch import null_rows
 from ._column import ColumnKey
 from ._errors import UsageError
+from ._masked import null_rows
 from ._ragged import with_nulls
 
 Path: TypeAlias = tuple[tuple[str, str], ...]
+
+_UNKNOWN = object()
 
 
 def to_rows(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A dict of plain Python values for each sample of a batch, as pyarrow's `to_pylist()` gives.
 
     Structs are dicts, maps are lists of (key, value) pairs, and nulls are None. Unlike in pyarrow,
-    a null struct is a dict of None, and dates, times and decimals are numbers. The batch may hold
-    arrays or tensors.
+    dates, times and decimals are numbers. The batch may hold arrays or tensors.
     """
     paths = [key.column.path if isinstance(key, ColumnKey) else (("field", key),) for key in batch]
     columns = [_plain(key, rows) for key, rows in batch.items()]
     if len({len(rows) for rows in columns}) > 1:
         raise UsageError("to_rows takes a batch, whose columns have one length, and not a sample")
     build = _Fields(paths)
-    return [build(row) for row in zip(*columns, strict=True)]
+    rows = [build(row) for row in zip(*columns, strict=True)]
+    structs = {
+        key.column.path[:step]: key.struct_masks.get(key.column.path[:step])
+        for key in batch
+        if isinstance(key, ColumnKey)
+        for step in key.column.nullable_structs
+    }
+    for path, mask in structs.items():
+        _with_null_structs(rows, (("list", ""), *path), _UNKNOWN if mask is None else mask.tolist())
+    return rows
+
+
+def _with_null_structs(value: Any, path: Path, mask: Any) -> Any:
+    """Puts None for the structs at `path` that hold only nulls, unless `mask` has them."""
+    if value is None:
+        return None
+    if not path:
+        return None if (mask is None or mask is _UNKNOWN) and _holds_only_nulls(value) else value
+    (kind, name), below = path[0], path[1:]
+    if kind == "field":
+        value[name] = _with_null_structs(value[name], below, mask)
+        return value
+    # Columns that were cut since they were read no longer go with their masks.
+    fits = isinstance(mask, list) and len(mask) == len(value)
+    for index, item_mask in enumerate(mask if fits else [_UNKNOWN] * len(value)):
+        if kind == "map":
+            entry = dict(zip(("key", "value"), value[index], strict=True))
+            value[index] = tuple(_with_null_structs(entry, below, item_mask).values())
+        else:
+            value[index] = _with_null_structs(value[index], below, item_mask)
+    return value
+
+
+def _holds_only_nulls(value: Any) -> bool:
+    return all(map(_holds_only_nulls, value.values())) if isinstance(value, dict) else value is None
 
 
 def _plain(key: str, rows: Any) -> list[Any]:

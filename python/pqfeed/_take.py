@@ -9,14 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._column import Column
-from ._errors import UsageError, warn
+from ._errors import UsageError, row_number
 
 
 def sample_ids(ids: Iterable[Any], rows: int) -> NDArray[np.uint64]:
     """A private copy of `ids`, with negative ones counted from the end."""
     if np.ma.is_masked(ids):
-        warn("some ids are null, and read the sample whose number lies under their mask, often 0")
-    array = np.asarray(ids if hasattr(ids, "__array__") else list(ids))
+        raise UsageError("some ids are null: leave them out, as ids.compressed() does")
+    if not hasattr(ids, "__array__"):
+        ids = list(ids)
+        if not set(map(type, ids)) <= {int}:  # NumPy would make numbers of booleans and nulls
+            ids = [row_number(item) if np.ndim(item) == 0 else item for item in ids]
+    array = np.asarray(ids)
     if array.ndim != 1:
         raise UsageError(f"ids must have one dimension, not the shape {array.shape}")
     if array.size == 0:

@@ -3,25 +3,93 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 import torch
+from torch.utils import _pytree
 
-from ._batch import masked, null_rows
+from ._errors import row_number
+from ._masked import masked, null_rows
 from ._ragged import Side, check_fits, padded_width, split, with_nulls
 
 # PyTorch cannot index into these types, but their bits move just as well as signed ones.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
-class NullableTensor(NamedTuple):
-    """A fixed-size column that may hold nulls, which are False in `valid`."""
+class Strings(list[Any]):
+    """A column of strings or binary: a list that compares each row with one value.
+
+    `==` and `!=` with a `str` or `bytes` give a tensor, which is False for null rows.
+    """
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(other, operator.eq)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(other, operator.ne)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = super().__getitem__(index)
+        return Strings(rows) if isinstance(index, slice) else rows
+
+    def _compare(self, other: object, compare: Callable[[Any, Any], bool]) -> Any:
+        if not isinstance(other, str | bytes):
+            return compare(list(self), other)
+        kind = str if isinstance(other, str) else bytes
+        if not all(row is None or isinstance(row, kind) for row in self):
+            raise TypeError(f"cannot compare this column's rows with a {kind.__name__}")
+        return torch.tensor([row is not None and compare(row, other) for row in self]).bool()
+
+
+@dataclass(eq=False)
+class NullableTensor:
+    """A fixed-size column that may hold nulls, which are False in `valid`.
+
+    `len`, `[i]` and iterating are about its rows. `==` and `!=` are False for nulls.
+    """
 
     values: torch.Tensor
     valid: torch.Tensor
-    """An entry for each row; or one for each value, in a batch with nulls inside its rows."""
+    """An entry for each row; or one for each value, in a column with nulls inside its rows."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One row, or None if it is null; or some rows, for a slice, indices or a mask."""
+        if isinstance(index, slice | list) or getattr(index, "ndim", 0) > 0:
+            return NullableTensor(self.values[index], self.valid[index])
+        row = row_number(index)
+        values, valid = self.values[row], self.valid[row]
+        if valid.numel() and not valid.any():
+            return None
+        return NullableTensor(values, valid) if valid.ndim else values
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(other, operator.eq)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(other, operator.ne)
+
+    def _compare(self, other: object, compare: Callable[[Any, Any], Any]) -> torch.Tensor:
+        valid = self._valid_values()
+        if isinstance(other, NullableTensor):
+            valid, other = valid & other._valid_values(), other.values
+        if not isinstance(other, torch.Tensor | int | float):
+            raise TypeError(f"cannot compare numbers with a {type(other).__name__}; see .valid")
+        return compare(self.values, other) & valid  # type: ignore[no-any-return]
+
+    def _valid_values(self) -> torch.Tensor:
+        return self.valid.reshape(self.valid.shape + (1,) * (self.values.ndim - self.valid.ndim))
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a NullableTensor is no array: use its .values and .valid, or fill=")
 
     def to(self, *args: Any, **kwargs: Any) -> NullableTensor:
         """As `Tensor.to`. A new type applies to the values only."""
@@ -40,10 +108,11 @@ class NullableTensor(NamedTuple):
         return with_nulls(rows.tolist(), ~null_rows(rows))
 
 
-class RaggedTensor(NamedTuple):
-    """Lists of varying length: `row(i)` is `values[offsets[i]:offsets[i + 1]]`.
+@dataclass(eq=False)
+class RaggedTensor:
+    """Lists of varying length: row i is `values[offsets[i]:offsets[i + 1]]`.
 
-    It is a tuple of its three parts, so `len` and `[i]` are about those, and not about rows.
+    `len`, `[i]` and iterating are about its rows.
     """
 
     values: torch.Tensor | NullableTensor | RaggedTensor
@@ -51,20 +120,40 @@ class RaggedTensor(NamedTuple):
     valid: torch.Tensor | None
     """False for null rows. None if the column has none."""
 
-    @property
-    def num_rows(self) -> int:
+    def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        """One row, or None if it is null; or a slice of them. They share this memory."""
+        if not isinstance(index, slice):
+            row = range(len(self))[row_number(index)]
+            if self.valid is not None and not self.valid[row]:
+                return None
+            return self.values[slice(*self.offsets[row : row + 2].tolist())]
+        rows = range(len(self))[index]
+        if rows.step != 1:
+            raise IndexError("a RaggedTensor can be sliced only in steps of 1")
+        stop = rows.start + len(rows)
+        offsets = self.offsets[rows.start : stop + 1]
+        valid = None if self.valid is None else self.valid[rows.start : stop]
+        values = self.values[int(offsets[0]) : int(offsets[-1])]
+        return RaggedTensor(values, offsets - offsets[0], valid)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("a RaggedTensor cannot be compared: compare its .values, or .tolist()")
+
+    @property
+    def num_rows(self) -> int:
+        return len(self)
+
     def row(self, index: int) -> Any:
-        """One row, which shares this memory; None if it is null."""
-        row = range(self.num_rows)[operator.index(index)]
-        if self.valid is not None and not self.valid[row]:
-            return None
-        return _stretch(self.values, *self.offsets[row : row + 2].tolist())
+        return self[index]
 
     def rows(self) -> list[Any]:
-        """Every `row`."""
-        return [self.row(index) for index in range(self.num_rows)]
+        return list(self)
 
     def tolist(self) -> list[Any]:
         """The rows as plain Python values, with None for nulls."""
@@ -91,7 +180,7 @@ class RaggedTensor(NamedTuple):
         if isinstance(self.values, RaggedTensor):
             items, present = self.values.pad(value, side=side)
         elif isinstance(self.values, NullableTensor):
-            items, present = self.values
+            items, present = self.values.values, self.values.valid
         else:
             items = self.values
         if not items.is_floating_point() and items.dtype != torch.bool:
@@ -118,18 +207,17 @@ class RaggedTensor(NamedTuple):
 
 def _follow(part: torch.Tensor, values: Any, options: dict[str, Any]) -> torch.Tensor:
     """`part` on the device of `values`."""
-    device = (values if isinstance(values, torch.Tensor) else values[1]).device
+    while not isinstance(values, torch.Tensor):
+        values = values.values
     return part.to(
-        device, **{key: options[key] for key in options.keys() & {"non_blocking", "copy"}}
+        values.device, **{key: options[key] for key in options.keys() & {"non_blocking", "copy"}}
     )
 
 
-def _stretch(values: Any, begin: int, end: int) -> Any:
-    if isinstance(values, NullableTensor):
-        return NullableTensor(values.values[begin:end], values.valid[begin:end])
-    if not isinstance(values, RaggedTensor):
-        return values[begin:end]
-    offsets = values.offsets[begin : end + 1]
-    inner = _stretch(values.values, int(offsets[0]), int(offsets[-1]))
-    valid = None if values.valid is None else values.valid[begin:end]
-    return RaggedTensor(inner, offsets - offsets[0], valid)
+# So that torch.compile, FSDP and the like find the tensors inside.
+for _form in (NullableTensor, RaggedTensor):
+    _pytree.register_pytree_node(
+        _form,
+        lambda rows: (list(vars(rows).values()), type(rows)),
+        lambda parts, form: form(*parts),
+    )

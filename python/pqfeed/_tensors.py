@@ -8,53 +8,47 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ._batch import Assembler, Batch, compose, null_rows, null_values
+from ._batch import Assembler, Batch, compose
 from ._column import Column
-from ._errors import UsageError, names, warn
+from ._errors import UsageError, names
+from ._masked import null_rows, null_values
 from ._ragged import Ragged
-from ._tensor_forms import NullableTensor, RaggedTensor
+from ._tensor_forms import NullableTensor, RaggedTensor, Strings
 
 if TYPE_CHECKING:
     from ._core import _Arrays, _Parts
 
 
-def to_tensors(batch: Batch, bfloat16: bool | Iterable[str] = False) -> dict[str, Any]:
+def to_tensors(batch: Batch, bfloat16: Iterable[str] = ()) -> dict[str, Any]:
     """A batch as tensors that share its memory. Strings and binary become lists.
 
     Args:
         batch: From `pqfeed.Loader` or `pqfeed.Dataset.take`.
-        bfloat16: The uint16 columns to view as bfloat16, or True for all of them.
+        bfloat16: The names of the uint16 columns to view as bfloat16.
     """
-    if bfloat16 is False:
-        return convert(batch, ())
-    possible = {
-        name: getattr(rows, "ndim", 1) > 1
-        for name, rows in batch.items()
-        if _holds(rows) == np.uint16
-    }
+    possible = (name for name, rows in batch.items() if _holds(rows) == np.uint16)
     return convert(batch, _choose(possible, bfloat16))
 
 
-def bfloat16_columns(columns: Sequence[Column], bfloat16: bool | Iterable[str]) -> frozenset[str]:
-    possible = {column.name: bool(column.shape) for column in columns if column.dtype == "uint16"}
-    return _choose(possible, bfloat16)
+def bfloat16_columns(columns: Sequence[Column], bfloat16: Iterable[str]) -> frozenset[str]:
+    return _choose((column.name for column in columns if column.dtype == "uint16"), bfloat16)
 
 
 class TensorAssembler:
     """Gives the extension's arrays their form as tensors, as `convert` would from a batch."""
 
-    def __init__(self, columns: Sequence[Column], bfloat16: Collection[str]) -> None:
-        self._columns = [
-            (key, column, column.name in bfloat16)
-            for key, column in zip(Assembler(columns).keys, columns, strict=True)
-        ]
+    def __init__(self, assembler: Assembler, bfloat16: Collection[str]) -> None:
+        self._keys = assembler.keys
+        self._columns = [(column, column.name in bfloat16) for column in assembler.columns]
 
     def __call__(self, arrays: _Arrays) -> dict[str, Any]:
         return {
             key: _composed(column, parts, bfloat16)
             if isinstance(parts, tuple)
             else _tensor(parts, bfloat16)
-            for (key, column, bfloat16), parts in zip(self._columns, arrays, strict=False)
+            for key, (column, bfloat16), parts in zip(
+                self._keys(arrays), self._columns, arrays, strict=False
+            )
         }
 
 
@@ -75,7 +69,7 @@ def convert_value(value: Any, bfloat16: bool) -> Any:
 def convert_column(rows: Any, bfloat16: bool) -> Any:
     if isinstance(rows, Ragged):
         if _holds(rows) is None:
-            return rows.tolist()
+            return Strings(rows.tolist())
         valid = None if rows.valid is None else torch.from_numpy(rows.valid)
         values = convert_column(rows.values, bfloat16)
         return RaggedTensor(values, torch.from_numpy(rows.offsets), valid)
@@ -98,21 +92,17 @@ def _tensor(array: Any, bfloat16: bool) -> torch.Tensor:
     return tensor.view(torch.bfloat16) if bfloat16 else tensor
 
 
-def _choose(possible: dict[str, bool], bfloat16: bool | Iterable[str]) -> frozenset[str]:
-    """`possible` says of each uint16 column whether it is a tensor."""
-    if bfloat16 is True and (len(possible) > 1 or not all(possible.values())):
-        warn(
-            f"bfloat16=True turns every uint16 column into floats, here {list(possible)}; "
-            "name the right ones, as in bfloat16=[...], since token ids are often uint16 too"
+def _choose(uint16_columns: Iterable[str], bfloat16: Iterable[str]) -> frozenset[str]:
+    if bfloat16 is True:  # type: ignore[comparison-overlap]
+        raise TypeError(
+            "bfloat16 takes the names of columns, since token ids are often uint16 too; the "
+            f"uint16 columns are {list(uint16_columns)}"
         )
-    if isinstance(bfloat16, bool):
-        return frozenset(possible if bfloat16 else ())
-    chosen = names("bfloat16", bfloat16)
+    chosen = names("bfloat16", () if bfloat16 is False else bfloat16)  # type: ignore[comparison-overlap]
+    possible = list(uint16_columns) if chosen else []
     for name in chosen:
         if name not in possible:
-            raise UsageError(
-                f"bfloat16 names {name!r}, but the uint16 columns are {list(possible)}"
-            )
+            raise UsageError(f"bfloat16 names {name!r}, but the uint16 columns are {possible}")
     return frozenset(chosen)
 
 

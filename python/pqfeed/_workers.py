@@ -1,81 +1,130 @@
-"""What an IterableDataset shares with its DataLoader's workers, which copy everything else."""
+"""A loader whose batches are made by a DataLoader's workers.
+
+Workers get a copy of the loader, and end with the loop. So the process that starts them keeps the
+position: it tells them where each loop begins, and counts the batches that it takes from them.
+"""
 
 from __future__ import annotations
 
-import os
+import json
+import sys
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from ._errors import UsageError
-from ._job import worker_place
-from ._state import Position
+from ._settings import Settings
+from ._state import NextLoop
 
-_MOST_WORKERS = 1024
-_EPOCH, _READING, _RESUME_EPOCH, _RESUME_STEP, _CLAIMS = range(5)
-_UNSET = -1
+_SLOT_BYTES = 2048
+# Loops take turns at two slots, so that a slow worker never reads one that is being written.
+_HEADER, _LOOPS, _POSTS = 0, 1, 3
 
 
-class SharedState:
-    """A few numbers in shared memory, for the process that made it and that one's workers."""
+class Board:
+    """Shared memory for one DataLoader's workers and the process that started them."""
 
-    def __init__(self, epoch: int | None, resume: Position | None) -> None:
-        self.owner = os.getpid()
-        self._cells = torch.zeros(_CLAIMS + _MOST_WORKERS, dtype=torch.int64)
-        self._share()
-        self.epoch = epoch
-        self.offer(resume)
+    def __init__(self, workers: int) -> None:
+        torch = sys.modules["torch"]
+        self.workers = workers
+        self._memory = torch.zeros(_POSTS + workers, _SLOT_BYTES, dtype=torch.uint8).share_memory_()
 
     @property
-    def epoch(self) -> int | None:
-        """What `set_epoch` last chose."""
-        epoch = int(self._cells[_EPOCH])
-        return None if epoch == _UNSET else epoch
-
-    @epoch.setter
-    def epoch(self, epoch: int | None) -> None:
-        self._cells[_EPOCH] = _UNSET if epoch is None else epoch
+    def loops(self) -> int:
+        """How many have been announced."""
+        return int(self._numbers(_HEADER)[0])
 
     @property
-    def workers_are_reading(self) -> bool:
-        return bool(self._cells[_READING])
+    def is_used(self) -> bool:
+        """Whether the workers read this loader, which a fork does not tell in advance."""
+        return bool(self._numbers(_HEADER)[1])
 
-    @workers_are_reading.setter
-    def workers_are_reading(self, reading: bool) -> None:
-        self._cells[_READING] = reading
+    def mark_used(self) -> None:
+        self._numbers(_HEADER)[1] = 1
 
-    @property
-    def is_claimed(self) -> bool:
-        return bool(self._cells[_CLAIMS:].any())
+    def announce(self, start: NextLoop) -> None:
+        for worker in range(self.workers):
+            self._numbers(_POSTS + worker)[0] = 0
+        self._write(_LOOPS + (self.loops + 1) % 2, start)
+        self._numbers(_HEADER)[0] += 1
 
-    def offer(self, resume: Position | None) -> None:
-        """Makes this the place at which the next loop starts."""
-        self._cells[_CLAIMS:] = 0
-        self._cells[_RESUME_EPOCH] = _UNSET if resume is None else resume.epoch
-        self._cells[_RESUME_STEP] = 0 if resume is None else resume.step
+    def start_of(self, loop: int) -> NextLoop:
+        return NextLoop(*self._read(_LOOPS + loop % 2))
 
-    def claim(self) -> Position | None:
-        """The place on offer, for each process of one loop and for no later loop."""
-        worker, workers = worker_place()
-        epoch = int(self._cells[_RESUME_EPOCH])
-        if epoch == _UNSET:
-            return None
-        if workers > _MOST_WORKERS:
-            raise UsageError(f"cannot resume with more than {_MOST_WORKERS} workers")
-        # A loop's workers start at different times. Each marks its own cell with their count, so
-        # a mark of one's own, or of another count, was left by an earlier loop.
-        claims = self._cells[_CLAIMS:].tolist()
-        if claims[worker] or set(claims) - {0, workers}:
-            return None
-        self._cells[_CLAIMS + worker] = workers
-        return Position(epoch, int(self._cells[_RESUME_STEP]))
+    def post(self, worker: int, state: Mapping[str, Any]) -> None:
+        self._write(_POSTS + worker, dict(state))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._share()
+    def posted(self) -> list[dict[str, Any]] | None:
+        """The states that a StatefulDataLoader gave the workers, once all have one."""
+        states = [self._read(_POSTS + worker) for worker in range(self.workers)]
+        return None if None in states else states
 
-    def _share(self) -> None:
-        self._cells.share_memory_()  # type: ignore[no-untyped-call]
+    def _numbers(self, slot: int) -> NDArray[np.int64]:
+        return self._memory.numpy()[slot].view(np.int64)  # type: ignore[no-any-return]
+
+    def _write(self, slot: int, value: Any) -> None:
+        text = json.dumps(value).encode()
+        self._memory.numpy()[slot, 8 : 8 + len(text)] = np.frombuffer(text, np.uint8)
+        self._numbers(slot)[0] = len(text)
+
+    def _read(self, slot: int) -> Any:
+        length = self._numbers(slot)[0]
+        return json.loads(self._memory.numpy()[slot, 8 : 8 + length].tobytes()) if length else None
 
 
-Board = SharedState  # its name in pickles of release 0.1.0
+@dataclass
+class Crew:
+    """What a loader's copy in a worker is given."""
+
+    board: Board
+    settings: Settings | None = None
+    error: Exception | None = None
+    """Why the loop cannot be, which matters only if the workers read this loader."""
+
+
+def joint_state(states: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The place of a loop, from those of its workers, each of which is at its own next step."""
+    latest = max(states, key=lambda state: (state["epoch"], state["step"]))
+    step = min(state["step"] for state in states)
+    if any(state["epoch"] != latest["epoch"] for state in states):  # some have yet to begin it
+        step = max(latest["step"] - (len(states) - 1) * latest.get("worker_steps", 1), 0)
+    finished = all(state["finished"] and state["epoch"] == latest["epoch"] for state in states)
+    return {**latest, "step": step, "finished": finished, "ended_early": False}
+
+
+def turn_among(states: Sequence[Mapping[str, Any]], worker: int) -> int:
+    """How many workers a resumed StatefulDataLoader asks for a batch before this one."""
+
+    def next_turn(number: int) -> tuple[int, int]:
+        turn, within = divmod(states[number]["step"], states[number].get("worker_steps", 1))
+        return states[number]["epoch"], turn + (len(states) if within else 0)
+
+    return sorted(range(len(states)), key=next_turn).index(worker)
+
+
+def batches_taken(iterator: Any) -> Callable[[], int]:
+    """Counts for a DataLoader's iterator, even after its end, and without keeping it alive."""
+    attributes = vars(iterator)
+    return lambda: attributes.get("_rcvd_idx", 0)
+
+
+def call_before_later_loops(iterator: Any, function: Callable[[], None]) -> None:
+    """Persistent workers serve many loops, and nothing else tells their dataset of a new one."""
+    earlier, reset, alive = (
+        vars(iterator).get("_reset"),
+        type(iterator)._reset,
+        weakref.ref(iterator),
+    )
+
+    def begin(loader: Any, first_iter: bool = False, **options: Any) -> None:
+        if not first_iter:
+            function()
+        if earlier is None:
+            reset(alive(), loader, first_iter, **options)
+        else:
+            earlier(loader, first_iter, **options)
+
+    iterator._reset = begin

@@ -4,8 +4,12 @@
 #define NPY_TARGET_VERSION NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
+
+#include "base/fail.h"
 
 namespace pqfeed::python {
 namespace {
@@ -115,6 +119,80 @@ nb::object View(std::span<const T> items, DType dtype, nb::handle owner) {
   return View(items.data(), dtype, {&length, 1}, owner);
 }
 
+nb::object AllValid(size_t items) {
+  const auto length = static_cast<npy_intp>(items);
+  nb::object mask = nb::steal(PyArray_SimpleNew(1, &length, NPY_BOOL));
+  if (!mask.is_valid()) {
+    throw nb::python_error();
+  }
+  std::memset(PyArray_DATA(reinterpret_cast<PyArrayObject*>(mask.ptr())), 1, items);
+  return mask;
+}
+
+/// Gives a column the masks that its description has, no more and no fewer, so that it has one
+/// form in every batch.
+class Masks {
+ public:
+  Masks(const Batch& batch, const Column& column, const ColumnView& view, nb::handle owner)
+      : batch_(batch), column_(column), view_(view), owner_(owner) {}
+
+  nb::object OfRows() const { return Mask(column_.nullable, view_.valid, 0); }
+
+  /// Empty if there are none.
+  nb::list OfItems() const {
+    nb::list masks;
+    const std::vector<bool>& expected = column_.nullable_items;
+    for (size_t level = 0; level < expected.size(); ++level) {
+      masks.append(Mask(expected[level],
+                        view_.item_valid.empty() ? Valid() : view_.item_valid[level], level + 1));
+    }
+    return std::ranges::count(expected, true) > 0 ? masks : nb::list();
+  }
+
+ private:
+  using Valid = std::span<const uint8_t>;
+
+  /// Depth 0 is the rows, and each further one the items of the lists above.
+  nb::object Mask(bool expected, Valid valid, size_t depth) const {
+    if (expected) {
+      return valid.empty() ? AllValid(Slots(depth)) : View(valid, DType::kBool, owner_);
+    }
+    const bool holds_nan = column_.dtype >= DType::kFloat16 && !column_.is_bytes() &&
+                           (column_.is_fixed() || depth == view_.offsets.size());
+    if (const auto null = std::ranges::find(valid, 0); !holds_nan && null != valid.end()) {
+      Fail(ErrorKind::kUnsupported, "sample ", batch_.ids()[RowOf(null - valid.begin(), depth)],
+           " has a null in column '", column_.name, "', which the files' footers did not reveal; ",
+           "to have the column masked pass nullable=[\"", column_.name, "\"]",
+           column_.is_bytes() ? "" : ", or replace its nulls with fill=");
+    }
+    return nb::none();
+  }
+
+  size_t Slots(size_t depth) const {
+    if (depth == 0) {
+      return batch_.rows();
+    }
+    return column_.is_fixed() ? batch_.rows() * column_.row_values()
+                              : view_.offsets[depth - 1].back();
+  }
+
+  size_t RowOf(int64_t slot, size_t depth) const {
+    if (column_.is_fixed()) {
+      return depth == 0 ? slot : slot / column_.row_values();
+    }
+    while (depth-- > 0) {
+      slot =
+          std::ranges::upper_bound(view_.offsets[depth], slot) - view_.offsets[depth].begin() - 1;
+    }
+    return slot;
+  }
+
+  const Batch& batch_;
+  const Column& column_;
+  const ColumnView& view_;
+  nb::handle owner_;
+};
+
 nb::object ColumnArrays(const Batch& batch, size_t index, Loan& loan) {
   const Column& column = batch.columns()[index];
   const ColumnView view = batch.column(index);
@@ -123,20 +201,17 @@ nb::object ColumnArrays(const Batch& batch, size_t index, Loan& loan) {
       column.is_fixed() ? batch.rows() : view.values.size() / ByteWidth(column.dtype))};
   shape.insert(shape.end(), column.shape.begin(), column.shape.end());
   nb::object values = View(view.values.data(), column.dtype, shape, owner);
-  const bool has_valid = column.nullable || !view.valid.empty();
-  if (!has_valid && view.offsets.empty() && view.item_valid.empty()) {
+  const Masks masks(batch, column, view, owner);
+  const nb::object valid = masks.OfRows();
+  const nb::list item_valid = masks.OfItems();
+  if (valid.is_none() && view.offsets.empty() && item_valid.size() == 0) {
     return values;
   }
   nb::list offsets;
   for (const auto level : view.offsets) {
     offsets.append(View(level, DType::kInt64, owner));
   }
-  nb::list item_valid;
-  for (const auto level : view.item_valid) {
-    item_valid.append(level.empty() ? nb::none() : View(level, DType::kBool, owner));
-  }
-  return nb::make_tuple(values, offsets,
-                        has_valid ? View(view.valid, DType::kBool, owner) : nb::none(), item_valid);
+  return nb::make_tuple(values, offsets, valid, item_valid);
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ void ImportNumpy();
 
 /// An entry for each column: its values where they are all there is, else a tuple of values,
 /// offsets, valid and item_valid. The NumPy arrays are the batch's own memory, and each keeps its
-/// column's alive. `pooled` says that the batch is filled again once it is dropped.
+/// column's alive. `pooled` says that the batch is filled again once it is dropped. Throws
+/// kUnsupported for a null that has neither a mask in its column's description nor NaN for a value.
 nb::list ToArrays(const std::shared_ptr<const Batch>& batch, bool pooled);
 
 }  // namespace pqfeed::python

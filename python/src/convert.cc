@@ -16,6 +16,15 @@ nb::dict ToDict(const std::map<std::string, uint64_t>& counts) {
   return result;
 }
 
+std::string_view RowOf(std::string_view bytes, std::span<const int64_t> offsets, size_t row) {
+  const int64_t begin = offsets[row];
+  const int64_t end = offsets[row + 1];
+  if (begin < 0 || end < begin || end > std::ssize(bytes)) {
+    Fail(ErrorKind::kUsage, "the offsets of row ", row, " lie outside the values");
+  }
+  return bytes.substr(static_cast<size_t>(begin), static_cast<size_t>(end - begin));
+}
+
 const char* StepName(PathStep::Kind kind) {
   if (kind == PathStep::Kind::kField) {
     return "field";
@@ -64,15 +73,17 @@ nb::list ToTexts(const std::vector<std::string>& texts) {
   return list;
 }
 
+void FindEqualRows(std::string_view bytes, std::span<const int64_t> offsets,
+                   std::string_view wanted, std::span<bool> equal) {
+  for (size_t row = 0; row < equal.size() && row + 1 < offsets.size(); ++row) {
+    equal[row] = RowOf(bytes, offsets, row) == wanted;
+  }
+}
+
 nb::list SplitBytes(std::string_view bytes, std::span<const int64_t> offsets, bool as_text) {
   nb::list rows;
   for (size_t row = 0; row + 1 < offsets.size(); ++row) {
-    const int64_t begin = offsets[row];
-    const int64_t end = offsets[row + 1];
-    if (begin < 0 || end < begin || end > std::ssize(bytes)) {
-      Fail(ErrorKind::kUsage, "the offsets of row ", row, " lie outside the values");
-    }
-    const auto value = bytes.substr(static_cast<size_t>(begin), static_cast<size_t>(end - begin));
+    const std::string_view value = RowOf(bytes, offsets, row);
     rows.append(as_text ? nb::object(ToText(value)) : nb::bytes(value.data(), value.size()));
   }
   return rows;
@@ -89,10 +100,14 @@ nb::list DescribeColumns(const DatasetInfo& dataset) {
     for (const PathStep& step : column.path) {
       path.append(nb::make_tuple(StepName(step.kind), ToText(step.name)));
     }
+    nb::list structs;
+    for (const size_t step : column.nullable_structs) {
+      structs.append(step);
+    }
     columns.append(nb::make_tuple(ToText(column.name), ToText(Name(column.dtype)), nb::tuple(shape),
                                   column.ragged_depth, column.nullable, ToText(column.temporal),
                                   nb::tuple(ToTexts(column.class_names)), nb::tuple(path),
-                                  column.uuid));
+                                  column.uuid, nb::tuple(structs), column.masks_struct));
   }
   return columns;
 }
@@ -100,7 +115,8 @@ nb::list DescribeColumns(const DatasetInfo& dataset) {
 nb::list DescribeFiles(const DatasetInfo& dataset) {
   nb::list files;
   for (const DataFile& file : dataset.files) {
-    files.append(nb::make_tuple(ToText(file.path), file.first_id, file.rows));
+    files.append(
+        nb::make_tuple(ToText(file.path), file.first_id, file.rows, file.bytes, ToText(file.etag)));
   }
   return files;
 }

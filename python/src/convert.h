@@ -16,6 +16,9 @@ nb::list ToTexts(const std::vector<std::string>& texts);
 
 /// The stretches between `offsets`, each as a str or as bytes.
 nb::list SplitBytes(std::string_view bytes, std::span<const int64_t> offsets, bool as_text);
+/// Whether each of those stretches is `wanted`.
+void FindEqualRows(std::string_view bytes, std::span<const int64_t> offsets,
+                   std::string_view wanted, std::span<bool> equal);
 
 nb::list DescribeColumns(const DatasetInfo& dataset);
 nb::list DescribeFiles(const DatasetInfo& dataset);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <optional>
 
 #include "arrays.h"
 #include "base/fail.h"
@@ -86,6 +87,14 @@ nb::list ReaderHandle::Take(std::span<const uint64_t> ids,
 }
 
 struct LoaderHandle::Part {
+  /// Sizing the batches may read rows.
+  static std::shared_ptr<Part> Make(const std::shared_ptr<Reader>& reader,
+                                    const LoaderOptions& options) {
+    std::shared_ptr<Part> part;
+    Interruptibly([&] { part = std::make_shared<Part>(reader, options); });
+    return part;
+  }
+
   Part(const std::shared_ptr<Reader>& reader, const LoaderOptions& options)
       : loader(reader, CollectingWarnings(options)),
         delivers_samples(DeliversSamples(reader->kind())) {}
@@ -95,24 +104,24 @@ struct LoaderHandle::Part {
     return options;
   }
 
-  void Seek(uint64_t epoch, uint64_t step) {
-    const LoaderState state = loader.state();
-    if (!running || state.epoch != epoch || state.step != step) {
-      running = false;
-      loader.StartEpoch(epoch, step);
-      running = true;
+  void Seek(const Cursor& place) {
+    if (!reading || reading->state() != place.state()) {
+      reading.reset();
+      loader.Resume(place.state());
+      reading = place;
     }
   }
 
   /// Null if the batch is not there yet.
-  std::shared_ptr<const Batch> Poll(uint64_t epoch, uint64_t step) {
-    Seek(epoch, step);
+  std::shared_ptr<const Batch> Poll(Cursor place) {
+    Seek(place);
     if (!loader.WaitFor(std::chrono::milliseconds(50))) {
       return nullptr;
     }
-    running = false;  // so that after an error, asking again reads the batch again
+    reading.reset();  // so that after an error, asking again reads the batch again
     auto batch = loader.Next();
-    running = true;
+    place.Advance();
+    reading = place;
     return batch;
   }
 
@@ -121,37 +130,34 @@ struct LoaderHandle::Part {
   const bool delivers_samples;
   /// Taken only with the GIL released.
   std::mutex mutex;
-  bool running = false;
+  /// The place of the loader's next batch, while it is reading ahead.
+  std::optional<Cursor> reading;
 };
 
 LoaderHandle::LoaderHandle(const ReaderHandle& reader, const LoaderOptions& options)
-    : LoaderHandle(std::make_shared<Part>(reader.reader(), options)) {}
+    : LoaderHandle(Part::Make(reader.reader(), options)) {}
 
-LoaderHandle::LoaderHandle(const std::shared_ptr<Part>& part)
-    : part_(*part),
-      owner_(part),
-      steps_(part->loader.steps()),
-      dropped_samples_(part->loader.dropped_samples()) {}
+LoaderHandle::LoaderHandle(const std::shared_ptr<Part>& part) : part_(*part), owner_(part) {}
 
 const std::vector<std::string>& LoaderHandle::warnings() const { return part_.warnings; }
 
-const Loader& LoaderHandle::loader() const { return part_.loader; }
-
-void LoaderHandle::Seek(uint64_t epoch, uint64_t step) {
-  WithoutGil([&] {
-    const std::lock_guard lock(part_.mutex);
-    part_.Seek(epoch, step);
-  });
+void LoaderHandle::Seek(const Cursor& place) {
+  if (!place.at_end()) {
+    WithoutGil([&] {
+      const std::lock_guard lock(part_.mutex);
+      part_.Seek(place);
+    });
+  }
 }
 
-nb::object LoaderHandle::Poll(uint64_t epoch, uint64_t step) {
-  if (step >= steps_) {
-    Fail(ErrorKind::kUsage, "there is no step ", step, ": the epoch has ", steps_);
+nb::object LoaderHandle::Poll(const Cursor& place) {
+  if (place.at_end()) {
+    Fail(ErrorKind::kUsage, "there is no step ", place.step(), ": the epoch has ", place.steps());
   }
   std::shared_ptr<const Batch> batch;
   WithoutGil([&] {
     const std::lock_guard lock(part_.mutex);
-    batch = part_.Poll(epoch, step);
+    batch = part_.Poll(place);
   });
   if (!batch) {
     return nb::none();

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <nanobind/ndarray.h>
+
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "loader/cursor.h"
 #include "pqfeed/loader.h"
 #include "runtime.h"
 
 namespace pqfeed::python {
+
+using Ids = nb::ndarray<const uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 /// A Reader for Python. Thread-safe. Only the process that made it may call it.
 class ReaderHandle {
@@ -28,24 +33,20 @@ class ReaderHandle {
   CoreOwner owner_;
 };
 
-/// A Loader for Python, which keeps the position itself: each call names the step that it wants,
-/// so that an exception at any moment can neither skip a batch nor repeat one.
-/// Thread-safe. Only the process that made it may call it.
+/// A Loader for Python, whose position is a Loop's. Each call names the place that it wants, so
+/// that an exception at any moment can neither skip a batch nor repeat one. Thread-safe. Only the
+/// process that made it may call it.
 class LoaderHandle {
  public:
   LoaderHandle(const ReaderHandle& reader, const LoaderOptions& options);
 
-  /// Starts reading ahead from this step, unless that is under way.
-  void Seek(uint64_t epoch, uint64_t step);
-  /// The arrays of a step below steps(), of which there are none where the reader delivers no
+  /// Starts reading ahead from here, unless that is under way.
+  void Seek(const Cursor& place);
+  /// The arrays of the batch at this place, of which there are none where the reader delivers no
   /// samples. None if they are not ready within a moment, so that the caller can be interrupted.
-  nb::object Poll(uint64_t epoch, uint64_t step);
+  nb::object Poll(const Cursor& place);
 
-  uint64_t steps() const { return steps_; }
-  uint64_t dropped_samples() const { return dropped_samples_; }
   const std::vector<std::string>& warnings() const;
-  /// For the calls that any thread may make.
-  const Loader& loader() const;
 
  private:
   struct Part;
@@ -53,8 +54,6 @@ class LoaderHandle {
 
   Part& part_;
   CoreOwner owner_;
-  uint64_t steps_;
-  uint64_t dropped_samples_;
 };
 
 }  // namespace pqfeed::python

@@ -4,7 +4,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <algorithm>
 
 #include "arrays.h"
 #include "arrow_export.h"
@@ -13,6 +16,7 @@
 #include "convert.h"
 #include "handles.h"
 #include "loader/state.h"
+#include "loader_bindings.h"
 #include "pqfeed/version.h"
 
 namespace pqfeed::python {
@@ -21,19 +25,32 @@ namespace {
 using Names = std::vector<std::string>;
 using Offsets = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Text = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Ids = nb::ndarray<const uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Flags = nb::ndarray<bool, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+/// Its path, size and version.
+using ListedFile = std::tuple<nb::bytes, uint64_t, nb::bytes>;
+
+std::string Copy(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::string_view AsText(const Text& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size()};
+}
+
+uint64_t HashOfPages(const ReaderHandle& self) {
+  uint64_t hash = 0;
+  Interruptibly([&] { hash = self.reader()->HashOfPages(/*required=*/false); });
+  return hash;
+}
 
 void Open(ReaderHandle* self, const std::vector<nb::bytes>& paths, std::string_view reader,
-          const DatasetOptions& dataset, const S3Options& s3, bool direct_io, bool map_cached,
+          DatasetOptions dataset, const S3Options& s3, bool direct_io, bool map_cached,
           uint64_t keep_mapped, uint64_t memory, uint64_t cache, bool verify_checksums) {
   std::vector<std::string> names;
-  names.reserve(paths.size());
-  for (const nb::bytes& path : paths) {
-    names.emplace_back(path.c_str(), path.size());
-  }
-  new (self) ReaderHandle(names, {.kind = ParseReaderKind(reader),
-                                  .dataset = dataset,
+  std::ranges::transform(paths, std::back_inserter(names), Copy);
+  const ReaderKind kind = ParseReaderKind(reader);
+  dataset.struct_masks = kind == ReaderKind::kPaged;
+  new (self) ReaderHandle(names, {.kind = kind,
+                                  .dataset = std::move(dataset),
                                   .storage = {.direct_io = direct_io,
                                               .s3 = s3,
                                               .map_cached = map_cached,
@@ -56,7 +73,8 @@ nb::list Take(ReaderHandle& self, const Ids& ids, const std::vector<std::optiona
 
 void MakeDatasetOptions(DatasetOptions* self, Names columns, Names ragged, bool decode_npy,
                         size_t max_files, std::string split, bool partitions,
-                        std::vector<Cast> casts, std::vector<Stack> stacks) {
+                        std::vector<Cast> casts, std::vector<Stack> stacks, bool stacks_only,
+                        Names nullable, const std::vector<ListedFile>& listing) {
   new (self) DatasetOptions{.columns = std::move(columns),
                             .ragged = std::move(ragged),
                             .decode_npy = decode_npy,
@@ -65,7 +83,12 @@ void MakeDatasetOptions(DatasetOptions* self, Names columns, Names ragged, bool 
                             .partitions = partitions,
                             .casts = std::move(casts),
                             .stacks = std::move(stacks),
-                            .interface = Interface::kPython};
+                            .interface = Interface::kPython,
+                            .stacks_only = stacks_only,
+                            .nullable = std::move(nullable)};
+  for (const auto& [path, bytes, etag] : listing) {
+    self->listing.push_back({.path = Copy(path), .bytes = bytes, .etag = Copy(etag)});
+  }
 }
 
 void BindDatasetOptions(nb::module_& module) {
@@ -79,12 +102,13 @@ void BindDatasetOptions(nb::module_& module) {
       .def(nb::init<std::string, std::optional<DType>, std::optional<double>>(), nb::arg("column"),
            nb::arg("dtype").none(), nb::arg("fill").none());
   nb::class_<Stack>(module, "Stack")
-      .def(nb::init<std::string, Names, DType, double>(), nb::arg("name"), nb::arg("columns"),
-           nb::arg("dtype"), nb::arg("fill"));
+      .def(nb::init<std::string, Names, DType, std::optional<double>>(), nb::arg("name"),
+           nb::arg("columns"), nb::arg("dtype"), nb::arg("fill").none());
   nb::class_<DatasetOptions>(module, "DatasetOptions")
       .def("__init__", &MakeDatasetOptions, nb::arg("columns"), nb::arg("ragged"),
-           nb::arg("decode_npy"), nb::arg("max_files"), nb::arg("split") = "",
-           nb::arg("partitions") = false, nb::arg("casts"), nb::arg("stacks"));
+           nb::arg("decode_npy"), nb::arg("max_files"), nb::arg("split"), nb::arg("partitions"),
+           nb::arg("casts"), nb::arg("stacks"), nb::arg("stacks_only"), nb::arg("nullable"),
+           nb::arg("listing"));
 }
 
 void BindReader(nb::module_& module) {
@@ -105,81 +129,9 @@ void BindReader(nb::module_& module) {
       .def("warnings",
            [](ReaderHandle& self) { return ToTexts(self.reader()->dataset().warnings); })
       .def("fingerprint", [](ReaderHandle& self) { return Fingerprint(self.reader()->dataset()); })
+      .def("hash_of_pages", &HashOfPages)
       .def("drop_cached_data", [](ReaderHandle& self) { self.reader()->DropCachedData(); })
       .def("stats", [](ReaderHandle& self) { return DescribeStats(self.reader()->stats()); });
-}
-
-void MakeLoader(LoaderHandle* self, const ReaderHandle& reader, size_t batch_size, Shuffle shuffle,
-                uint64_t seed, size_t rank, size_t world_size, bool drop_last, size_t threads,
-                size_t prefetch, uint64_t max_steps, uint64_t stride, uint64_t window,
-                bool even_steps, const std::optional<Ids>& subset) {
-  std::shared_ptr<const std::vector<uint64_t>> ids;
-  if (subset) {
-    ids = std::make_shared<std::vector<uint64_t>>(subset->data(), subset->data() + subset->size());
-  }
-  new (self) LoaderHandle(reader, {.batch_size = batch_size,
-                                   .shuffle = shuffle,
-                                   .seed = seed,
-                                   .rank = rank,
-                                   .world_size = world_size,
-                                   .drop_last = drop_last,
-                                   .workers = threads,
-                                   .prefetch = prefetch,
-                                   .max_steps = max_steps,
-                                   .stride = stride,
-                                   .window_bytes = window,
-                                   .subset = std::move(ids),
-                                   .even_steps = even_steps});
-}
-
-void BindState(nb::module_& module) {
-  nb::enum_<Shuffle>(module, "Shuffle")
-      .value("none", Shuffle::kNone)
-      .value("files", Shuffle::kFiles)
-      .value("samples", Shuffle::kSamples)
-      .value("blocks", Shuffle::kBlocks);
-  nb::class_<LoaderState>(module, "LoaderState")
-      .def(nb::init<>())
-      .def_rw("version", &LoaderState::version)
-      .def_rw("dataset", &LoaderState::dataset)
-      .def_rw("shuffle", &LoaderState::shuffle)
-      .def_rw("seed", &LoaderState::seed)
-      .def_rw("drop_last", &LoaderState::drop_last)
-      .def_rw("batch_size", &LoaderState::batch_size)
-      .def_rw("world_size", &LoaderState::world_size)
-      .def_rw("epoch", &LoaderState::epoch)
-      .def_rw("step", &LoaderState::step)
-      .def_rw("finished", &LoaderState::finished)
-      .def_rw("ended_early", &LoaderState::ended_early)
-      .def_rw("subset", &LoaderState::subset)
-      .def_rw("even_steps", &LoaderState::even_steps)
-      .def_rw("window_rows", &LoaderState::window_rows)
-      .def_rw("block_rows", &LoaderState::block_rows);
-}
-
-void BindLoader(nb::module_& module) {
-  nb::class_<LoaderHandle>(module, "Loader")
-      .def("__init__", &MakeLoader, nb::arg("reader"), nb::arg("batch_size"), nb::arg("shuffle"),
-           nb::arg("seed"), nb::arg("rank"), nb::arg("world_size"), nb::arg("drop_last"),
-           nb::arg("threads"), nb::arg("prefetch"), nb::arg("max_steps"), nb::arg("stride"),
-           nb::arg("window"), nb::arg("even_steps"), nb::arg("subset").none())
-      .def("seek", &LoaderHandle::Seek, nb::arg("epoch"), nb::arg("step"))
-      .def("poll", &LoaderHandle::Poll, nb::arg("epoch"), nb::arg("step"))
-      .def("steps", &LoaderHandle::steps)
-      .def("dropped_samples", &LoaderHandle::dropped_samples)
-      .def("warnings", [](const LoaderHandle& self) { return ToTexts(self.warnings()); })
-      .def(
-          "state_at",
-          [](const LoaderHandle& self, uint64_t epoch, uint64_t step) {
-            return self.loader().StateAt(epoch, step);
-          },
-          nb::arg("epoch"), nb::arg("step"))
-      .def(
-          "resume_point",
-          [](const LoaderHandle& self, const LoaderState& saved) {
-            return self.loader().ResumePoint(saved);
-          },
-          nb::arg("saved"));
 }
 
 void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -197,20 +149,30 @@ void Bind(nb::module_& module) {
   nb::register_exception_translator(&Translate);
   CoreOwner::InstallProcessHooks();
   module.attr("VERSION") = Version();
-  module.attr("STATE_VERSION") = LoaderState::kNewestVersion;
+  module.attr("STATE_VERSION") = LoaderState::kVersion;
   module.def("parse_bytes", &ParseBytes, nb::arg("text"));
   module.def("default_memory", &DefaultMemoryBudget);
   module.def("export_to_arrow", &ExportToArrow, nb::arg("node"));
   module.def(
       "split_bytes",
       [](const Text& values, const Offsets& offsets, bool as_text) {
-        return SplitBytes({reinterpret_cast<const char*>(values.data()), values.size()},
-                          {offsets.data(), offsets.size()}, as_text);
+        return SplitBytes(AsText(values), {offsets.data(), offsets.size()}, as_text);
       },
       nb::arg("values"), nb::arg("offsets"), nb::arg("as_text"));
+  module.def(
+      "find_equal_rows",
+      [](const Text& values, const Offsets& offsets, const nb::bytes& wanted, const Flags& equal) {
+        FindEqualRows(AsText(values), {offsets.data(), offsets.size()}, Copy(wanted),
+                      {equal.data(), equal.size()});
+      },
+      nb::arg("values"), nb::arg("offsets"), nb::arg("wanted"), nb::arg("equal").noconvert());
+  nb::class_<Cancellation>(module, "Cancellation")
+      .def(nb::init<>())
+      .def("enter", &Cancellation::Enter)
+      .def("cancel", &Cancellation::Cancel)
+      .def_prop_ro("cancelled", &Cancellation::cancelled);
   BindDatasetOptions(module);
   BindReader(module);
-  BindState(module);
   BindLoader(module);
 }
 

@@ -23,6 +23,7 @@ constexpr auto kSignalInterval = std::chrono::milliseconds(50);
 std::atomic<bool> exiting = false;
 std::atomic<int> calls_in_progress = 0;
 pid_t process_id = getpid();
+thread_local std::shared_ptr<std::atomic<bool>> cancellation;
 
 /// Guarded by the GIL.
 std::unordered_set<CoreOwner*>& LiveOwners() {
@@ -49,7 +50,7 @@ void WithoutGil(const std::function<void()>& work) {
   PyThreadState* thread = PyEval_SaveThread();
   std::exception_ptr error;
   try {
-    const CancelScope scope(&exiting);
+    const CancelScope scope(cancellation ? cancellation.get() : &exiting);
     work();
   } catch (...) {
     error = std::current_exception();
@@ -82,6 +83,8 @@ void Interruptibly(const std::function<void()>& work) {
   }
   done.get();
 }
+
+void Cancellation::Enter() const { cancellation = flag_; }
 
 pid_t ProcessId() { return process_id; }
 

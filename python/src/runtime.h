@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <sys/types.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -15,6 +16,18 @@ void WithoutGil(const std::function<void()>& work);
 
 /// WithoutGil for work that may wait long: Ctrl-C cancels it, and raises once it has stopped.
 void Interruptibly(const std::function<void()>& work);
+
+/// Lets one thread end the native waits of others, which then raise.
+class Cancellation {
+ public:
+  /// Puts the calling thread's waits under it for the rest of that thread's life.
+  void Enter() const;
+  void Cancel() { *flag_ = true; }
+  bool cancelled() const { return *flag_; }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> flag_ = std::make_shared<std::atomic<bool>>(false);
+};
 
 /// getpid() without the system call.
 pid_t ProcessId();

@@ -62,12 +62,6 @@ std::vector<std::string> AdviceOn(const Reader& reader, const Order& order,
                          "pages more than once; use a larger window, or rewrite the files with "
                          "smaller row groups"));
   }
-  if (options.stride > 1) {
-    advice.push_back(
-        Cat("each of the ", options.stride,
-            " processes that share this rank reads and holds every window of the block "
-            "shuffle; one process with more threads reads the data once"));
-  }
   return advice;
 }
 

@@ -22,15 +22,21 @@ constexpr uint64_t kKeptPieceBytes = 16 * kMiB;
 constexpr uint64_t kWindowPerPiecesInFlight = 4;
 constexpr uint64_t kFewestPiecesPerWindow = 32;
 
-/// A rank's steps, cut into windows whose lengths differ by a step at most. Of all this only the
-/// windows bear on the order, and they do not depend on `max_steps` or on the threads.
+/// A rank's steps, cut into windows whose lengths differ by a step at most. Processes that share
+/// the rank first get a stretch of the steps each, so that no window is read twice. Of all this
+/// only the windows bear on the order, and they do not depend on `max_steps` or on the threads.
 class Windows {
  public:
   Windows(const DatasetInfo& dataset, const Order& order, const LoaderOptions& options)
       : order_(order),
-        steps_(std::max<uint64_t>(order.uncapped_steps(), 1)),
-        count_(CeilDiv(steps_, order.block_sizes().window_rows / options.batch_size)),
-        most_rows_(CeilDiv(steps_, count_) * order.batch_rows()) {
+        parts_(order.block_sizes().parts),
+        window_steps_(order.block_sizes().window_rows / options.batch_size) {
+    for (uint64_t part = 0; part < parts_.processes; ++part) {
+      const uint64_t steps = std::max<uint64_t>(StepsOf(part), 1);
+      const uint64_t count = CeilDiv(steps, window_steps_);
+      most_windows_ = std::max(most_windows_, count);
+      most_rows_ = std::max(most_rows_, CeilDiv(steps, count) * order.batch_rows());
+    }
     const uint64_t piece_bytes =
         RowLayout(dataset.columns).unpacked.empty() ? kPackedPieceBytes : kKeptPieceBytes;
     const uint64_t row_bytes = WindowRowBytes(dataset);
@@ -43,19 +49,37 @@ class Windows {
         std::clamp<uint64_t>(pieces() / kWindowPerPiecesInFlight, 1, options.workers);
   }
 
-  uint64_t count() const { return count_; }
+  /// Turns to the stretch of the process that takes this step.
+  void Start(uint64_t step) {
+    const uint64_t own = parts_.ProcessOf(step);
+    // The last stretch goes to the process of the last step, since its batch may be short.
+    const uint64_t last = parts_.ProcessOf(std::max<uint64_t>(order_.uncapped_steps(), 1) - 1);
+    begin_ = 0;
+    for (uint64_t part = (last + 1) % parts_.processes; part != own;
+         part = (part + 1) % parts_.processes) {
+      begin_ += StepsOf(part);
+    }
+    steps_ = std::max<uint64_t>(StepsOf(own), 1);
+    count_ = CeilDiv(steps_, window_steps_);
+    first_ = parts_.Count(own * parts_.steps, step);
+  }
+
+  uint64_t most_windows() const { return most_windows_; }
   uint64_t most_rows() const { return most_rows_; }
   uint64_t piece_rows() const { return piece_rows_; }
   /// In each window. The last ones may be short or empty.
   uint64_t pieces() const { return CeilDiv(most_rows_, piece_rows_); }
   size_t pieces_in_flight() const { return pieces_in_flight_; }
 
-  uint64_t WindowOf(uint64_t step) const {
-    return static_cast<uint64_t>((static_cast<__uint128_t>(step + 1) * count_ - 1) / steps_);
+  /// Batches count from the step given to Start.
+  uint64_t WindowOf(uint64_t batch) const {
+    return static_cast<uint64_t>((static_cast<__uint128_t>(StepOf(batch) + 1) * count_ - 1) /
+                                 steps_);
   }
+  Places PlacesOfBatch(uint64_t batch) const { return order_.PlacesAt(begin_ + StepOf(batch)); }
   Places PlacesOf(uint64_t window) const {
-    return {order_.PlacesAt(Share(steps_, window, count_)).begin,
-            order_.PlacesAt(Share(steps_, window + 1, count_) - 1).end};
+    return {order_.PlacesAt(begin_ + Share(steps_, window, count_)).begin,
+            order_.PlacesAt(begin_ + Share(steps_, window + 1, count_) - 1).end};
   }
   Places PlacesOf(uint64_t window, uint64_t piece) const {
     const Places whole = PlacesOf(window);
@@ -64,10 +88,24 @@ class Windows {
   }
 
  private:
+  uint64_t StepsOf(uint64_t part) const {
+    return parts_.Count(part * parts_.steps, order_.uncapped_steps());
+  }
+  /// Within the stretch.
+  uint64_t StepOf(uint64_t batch) const {
+    return parts_.processes > 1 ? first_ + batch : order_.turns().After(first_, batch);
+  }
+
   const Order& order_;
-  uint64_t steps_;
-  uint64_t count_;
-  uint64_t most_rows_;
+  const Turns parts_;
+  const uint64_t window_steps_;
+  uint64_t most_windows_ = 1;
+  uint64_t most_rows_ = 0;
+  /// This process's stretch: where it begins, its steps and windows, and the first step to deliver.
+  uint64_t begin_ = 0;
+  uint64_t steps_ = 1;
+  uint64_t count_ = 1;
+  uint64_t first_ = 0;
   uint64_t piece_rows_ = 1;
   size_t pieces_in_flight_ = 1;
 };
@@ -97,7 +135,7 @@ Demand DemandFor(size_t held_windows, const Reader& reader, const Windows& windo
 
 /// With two, the next window is read while this one is delivered.
 size_t WantedWindows(const Windows& windows, const LoaderOptions& options) {
-  return windows.count() > 1 && options.prefetch > 0 ? 2 : 1;
+  return windows.most_windows() > 1 && options.prefetch > 0 ? 2 : 1;
 }
 
 class BlockFeed final : public Feed, private BatchSource {
@@ -128,8 +166,8 @@ class BlockFeed final : public Feed, private BatchSource {
   }
 
   void Start(uint64_t first_step, uint64_t batches) override {
-    first_step_ = first_step;
-    first_window_ = windows_.WindowOf(first_step);
+    windows_.Start(first_step);
+    first_window_ = windows_.WindowOf(0);
     permuted_window_.reset();
     pieces_.Start(batches == 0 ? 0 : PiecesUpTo(batches - 1, 1), [this](uint64_t index) {
       return windows_.PlacesOf(first_window_ + index / windows_.pieces(),
@@ -198,11 +236,10 @@ class BlockFeed final : public Feed, private BatchSource {
     }
   }
 
-  uint64_t StepOf(uint64_t batch) const { return first_step_ + batch * options_.stride; }
   Window& Held(uint64_t window) { return held_[window % held_.size()]; }
   /// The pieces of the windows before this batch's, and of `more` windows from there.
   uint64_t PiecesUpTo(uint64_t batch, uint64_t more) const {
-    return (windows_.WindowOf(StepOf(batch)) - first_window_ + more) * windows_.pieces();
+    return (windows_.WindowOf(batch) - first_window_ + more) * windows_.pieces();
   }
 
   std::unique_ptr<Batch> NewBatch() override {
@@ -210,14 +247,14 @@ class BlockFeed final : public Feed, private BatchSource {
   }
 
   std::span<const Slice> Plan(uint64_t index, Batch& batch) override {
-    const uint64_t window = windows_.WindowOf(StepOf(index));
+    const uint64_t window = windows_.WindowOf(index);
     const Places whole = windows_.PlacesOf(window);
     if (permuted_window_ != window) {
       permutation_ = TablePermutation(static_cast<uint32_t>(whole.size()),
                                       MixBits(order_.key() ^ MixBits(whole.begin)));
       permuted_window_ = window;
     }
-    const Places own = order_.PlacesAt(StepOf(index));
+    const Places own = windows_.PlacesOfBatch(index);
     auto& mixed = static_cast<MixedBatch&>(batch);
     permutation_.Fill(static_cast<uint32_t>(own.begin - whole.begin), mixed.Begin(own.size()));
     return mixed.Plan(Held(window), options_.workers);
@@ -232,7 +269,7 @@ class BlockFeed final : public Feed, private BatchSource {
   const Reader& reader_;
   const Order& order_;
   const LoaderOptions& options_;
-  const Windows windows_;
+  Windows windows_;
   const std::shared_ptr<const MixedFormat> format_;
   std::shared_ptr<void> admission_;
   std::once_flag measured_;
@@ -240,7 +277,6 @@ class BlockFeed final : public Feed, private BatchSource {
   std::vector<Window> held_;
   PieceReader pieces_;
 
-  uint64_t first_step_ = 0;
   uint64_t first_window_ = 0;
   std::optional<uint64_t> permuted_window_;
   TablePermutation permutation_;

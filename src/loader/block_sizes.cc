@@ -11,6 +11,7 @@ namespace {
 constexpr uint64_t kMostWindowRows = uint64_t{1} << 31;
 /// Beside a block for each row group. It bounds the memory of the order.
 constexpr uint64_t kMostBlocks = uint64_t{1} << 20;
+constexpr uint64_t kMostParts = 1024;
 /// More would not mix noticeably better, and would make the reads smaller.
 constexpr uint64_t kWantedBlocksPerWindow = 256;
 /// With fewer there would be no mixing, so these are had whatever they cost in reads.
@@ -35,16 +36,24 @@ BlockSizes ChooseBlockSizes(const DatasetInfo& dataset, uint64_t samples,
   const uint64_t cut_bytes = dataset.page_bytes + dataset.dictionary_bytes;
   const uint64_t economical =
       Share(samples, std::min(kBlockBytesPerByteReadTwice * cut_bytes, stored_bytes), stored_bytes);
-  // Rows are mixed within a rank, so a rank whose share is less than a window needs small blocks.
-  const uint64_t mixed = std::min(window_rows, CeilDiv(samples, options.world_size));
+  const Turns parts = options.stride > 1 && options.stride <= kMostParts
+                          ? Turns{options.stride, options.turn_steps}
+                          : Turns{};
+  // Rows are mixed within a process, so one whose share is less than a window needs small blocks.
+  const uint64_t mixed =
+      std::min(window_rows, CeilDiv(samples, options.world_size * parts.processes));
   // A dropped tail is the end of a block. With one block it would be the same in every epoch.
-  const bool drops_tail =
-      options.drop_last && !options.even_steps && samples % options.batch_size != 0;
+  const bool drops_tail = options.drop_last == true && samples % options.batch_size != 0;
   const bool mixes_all = mixed >= samples && !drops_tail;
   const uint64_t wanted = std::max(mixed / kWantedBlocksPerWindow, economical);
   const uint64_t block_rows =
       mixes_all ? samples : std::min(wanted, mixed / kFewestBlocksPerWindow);
-  return {window_rows, std::max({block_rows, CeilDiv(samples, kMostBlocks), uint64_t{1}})};
+  return {window_rows, std::max({block_rows, CeilDiv(samples, kMostBlocks), uint64_t{1}}), parts};
+}
+
+bool ArePossible(const BlockSizes& sizes, uint64_t samples, uint64_t batch_size) {
+  return sizes.window_rows >= batch_size && sizes.window_rows <= kMostWindowRows &&
+         sizes.block_rows >= std::max<uint64_t>(CeilDiv(samples, kMostBlocks), 1);
 }
 
 std::vector<IdRange> CutIntoBlocks(const DatasetInfo& dataset, const Samples& samples,

@@ -8,21 +8,19 @@ class DirectFeed final : public Feed {
  public:
   DirectFeed(Reader& reader, const Order& order, const LoaderOptions& options)
       : order_(order),
-        stride_(options.stride),
         admission_(reader.Admit(DirectFeedDemand(order, options))),
         steps_(reader, order, order.batch_rows(), options.workers) {}
 
   BatchSource& batches() override { return steps_; }
   void Start(uint64_t first_step, uint64_t batches) override {
     steps_.Start(batches, [this, first_step](uint64_t index) {
-      return order_.PlacesAt(first_step + index * stride_);
+      return order_.PlacesAt(order_.turns().After(first_step, index));
     });
   }
   void Stop() override { steps_.Stop(); }
 
  private:
   const Order& order_;
-  const uint64_t stride_;
   const std::shared_ptr<void> admission_;
   LineReader steps_;
 };

@@ -15,7 +15,7 @@ class Feed {
 
   virtual BatchSource& batches() = 0;
   virtual Supply supply() { return {}; }
-  /// Batch i will be step `first_step + i * stride` of the order's epoch.
+  /// Batch i will be this process's i-th step from `first_step` in the order's epoch.
   virtual void Start(uint64_t first_step, uint64_t batches) = 0;
   virtual void Stop() = 0;
 };

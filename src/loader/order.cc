@@ -24,6 +24,11 @@ void CheckOptions(uint64_t rows, const LoaderOptions& options) {
     Fail(ErrorKind::kUsage, "there is no rank ", options.rank, " among ", options.world_size,
          ": ranks count from 0");
   }
+  if (options.stride == 0 || options.turn_steps == 0 ||
+      options.turn_steps > kMostPlaces / options.stride) {
+    Fail(ErrorKind::kUsage, "the stride and the steps in a turn must be at least 1, and their ",
+         "product at most ", kMostPlaces);
+  }
   if (!options.wrap_around) {
     return;
   }
@@ -40,6 +45,16 @@ void CheckOptions(uint64_t rows, const LoaderOptions& options) {
   }
 }
 
+[[noreturn]] void RefuseEmptyEpoch(uint64_t rows, const LoaderOptions& options) {
+  if (rows == 0) {
+    Fail(ErrorKind::kUsage, "an epoch would have no steps: the dataset has no samples");
+  }
+  Fail(ErrorKind::kUsage, "an epoch would have no steps: ", rows, " samples make no full batch of ",
+       options.batch_size,
+       options.world_size > 1 ? Cat(" for each of ", options.world_size, " ranks") : "",
+       "; use a smaller batch, or even_steps in place of drop_last");
+}
+
 bool FilesAreEqual(const DatasetInfo& dataset) {
   return std::ranges::all_of(
       dataset.files, [&](const DataFile& file) { return file.rows == dataset.files[0].rows; });
@@ -47,21 +62,37 @@ bool FilesAreEqual(const DatasetInfo& dataset) {
 
 }  // namespace
 
-Order::Order(const DatasetInfo& dataset, const LoaderOptions& options)
+LoaderOptions WithDefaults(LoaderOptions options) {
+  if (!options.drop_last && !options.even_steps && options.world_size > 1 && !options.wrap_around) {
+    options.even_steps = options.shuffle == Shuffle::kNone || options.shuffle == Shuffle::kFiles;
+  }
+  options.drop_last = !options.even_steps && options.drop_last.value_or(options.world_size > 1);
+  return options;
+}
+
+Order::Order(const DatasetInfo& dataset, const LoaderOptions& wanted, const Kept& kept)
     : dataset_(dataset),
-      options_(options),
-      samples_(dataset, options.subset,
-               options.shuffle == Shuffle::kFiles || options.shuffle == Shuffle::kBlocks),
+      options_(WithDefaults(wanted)),
+      inherited_(kept.inherited),
+      samples_(dataset, wanted.subset,
+               wanted.shuffle == Shuffle::kFiles || wanted.shuffle == Shuffle::kBlocks),
       rows_(samples_.size()) {
+  const LoaderOptions& options = options_;
   CheckOptions(rows_, options);
+  const size_t files = dataset.files.size();
+  const bool drops_files = options.shuffle == Shuffle::kFiles && files > options.world_size &&
+                           files % options.world_size != 0 &&
+                           (options.drop_last == true || options.wrap_around);
+  options_.dlio_order &= drops_files;
   if (options.shuffle == Shuffle::kFiles) {
-    file_shuffle_.emplace(dataset.files.size(), options.world_size, options.seed,
+    const bool as_dlio = options.dlio_order || !drops_files;
+    file_shuffle_.emplace(files, as_dlio ? options.world_size : 1, options.seed,
                           options.seed_change_epoch);
-    if (file_shuffle_->files_per_rank() > 0 && FilesAreEqual(dataset) && !options.subset) {
+    if (as_dlio && FilesAreEqual(dataset) && !options.subset && files > 0) {
       assigned_rows_ = file_shuffle_->files_per_rank() * dataset.files[0].rows;
     }
   } else if (options.shuffle == Shuffle::kBlocks) {
-    block_sizes_ = ChooseBlockSizes(dataset, rows_, options);
+    block_sizes_ = kept.block_sizes ? *kept.block_sizes : ChooseBlockSizes(dataset, rows_, options);
     blocks_ = CutIntoBlocks(dataset, samples_, block_sizes_.block_rows);
   }
   const uint64_t rank_rows = assigned_rows_ > 0 ? assigned_rows_ : rows_ / options.world_size;
@@ -73,14 +104,21 @@ Order::Order(const DatasetInfo& dataset, const LoaderOptions& options)
   uint64_t given = 0;
   for (uint64_t rank = 0; rank < options.world_size; ++rank) {
     const RankShare share = ShareOf(rank);
-    if (const uint64_t steps = Capped(share.steps); steps > 0) {
-      const Places last = PlacesAt(share, steps - 1);
-      given += last.end - share.first - (steps - 1) * (share.stride - options.batch_size);
-      most_steps_ = std::max(most_steps_, steps);
-    }
+    given += SamplesIn(share);
+    most_steps_ = std::max(most_steps_, Capped(share.steps));
   }
   dropped_ = rows_ - std::min(given, rows_);
+  if (most_steps_ == 0 && !wanted.dlio_order) {
+    RefuseEmptyEpoch(rows_, options);
+  }
   SetEpoch(1);
+}
+
+uint64_t Order::SamplesIn(const RankShare& share) const {
+  const uint64_t steps = Capped(share.steps);
+  return steps == 0 ? 0
+                    : PlacesAt(share, steps - 1).end - share.first -
+                          (steps - 1) * (share.stride - options_.batch_size);
 }
 
 Order::RankShare Order::ShareOf(uint64_t rank) const {
@@ -97,7 +135,7 @@ Order::RankShare Order::ShareOf(uint64_t rank) const {
   }
   if (wraps_) {
     share.end = share.first + options_.max_steps * share.stride;
-  } else if (!options_.drop_last && !options_.wrap_around) {
+  } else if (options_.drop_last == false && !options_.wrap_around) {
     share.end = options_.shuffle == Shuffle::kSamples ? rows_ : Share(rows_, rank + 1, ranks);
   } else {
     if (assigned_rows_ > 0) {

@@ -8,6 +8,7 @@
 #include "loader/file_shuffle.h"
 #include "loader/permutation.h"
 #include "loader/samples.h"
+#include "loader/turns.h"
 #include "pqfeed/loader.h"
 
 namespace pqfeed {
@@ -20,22 +21,39 @@ struct Places {
   uint64_t size() const { return end - begin; }
 };
 
+/// The options with `drop_last` set, and false if `even_steps` is true.
+LoaderOptions WithDefaults(LoaderOptions options);
+
 /// The samples that one rank reads at each step of an epoch. It does no I/O, and `dataset` must
 /// outlive it. The const methods are thread-safe.
 ///
 /// An epoch lines all samples up, and each rank takes places in that line:
 /// - kNone: the line is the dataset, and each rank has a stretch of it.
-/// - kFiles: the line is the ranks' files as DLIO assigns them, and each rank has its own. DLIO
-///   knows only files of one length, at least one per rank, and drops the tail; in any other case
-///   the line is cut into even stretches as for kNone, so that few samples are lost.
+/// - kFiles: the line is the ranks' files as DLIO assigns them, cut into even stretches as for
+///   kNone. DLIO leaves the same files over in every epoch, so where a dropped tail would always be
+///   theirs, the line is one shuffle of all files. With `dlio_order`, each rank has whole files.
 /// - kSamples: the line is a permutation, and step s of rank r starts at (s * ranks + r) * batch.
 ///   With `even_steps` each rank has a stretch of it instead.
 /// - kBlocks: the line is the blocks in a random order, and each rank has a stretch of it. That is
 ///   the order of reading; the rows are mixed afterwards.
 class Order {
  public:
-  /// Starts at epoch 1. Throws kUsage if the options make no sense.
-  Order(const DatasetInfo& dataset, const LoaderOptions& options);
+  /// What an epoch that was begun elsewhere keeps, in place of what the options would give.
+  struct Kept {
+    std::optional<BlockSizes> block_sizes;
+    /// As LoaderState::inherited.
+    bool inherited = false;
+  };
+
+  /// Starts at epoch 1. Throws kUsage if the options make no sense, or leave an epoch no steps.
+  Order(const DatasetInfo& dataset, const LoaderOptions& wanted) : Order(dataset, wanted, Kept()) {}
+  Order(const DatasetInfo& dataset, const LoaderOptions& wanted, const Kept& kept);
+
+  const DatasetInfo& dataset() const { return dataset_; }
+  /// WithDefaults, and with `dlio_order` only where that changes the order.
+  const LoaderOptions& options() const { return options_; }
+  bool inherited() const { return inherited_; }
+  Turns turns() const { return {options_.stride, options_.turn_steps}; }
 
   void SetEpoch(uint64_t epoch);
   uint64_t epoch() const { return epoch_; }
@@ -52,6 +70,8 @@ class Order {
   uint64_t uncapped_steps() const { return share_.steps; }
   /// Of the rank that has the most.
   uint64_t most_steps() const { return most_steps_; }
+  /// Samples that this rank is given in an epoch.
+  uint64_t given_samples() const { return SamplesIn(share_); }
   /// Samples that no rank is given in an epoch.
   uint64_t dropped_samples() const { return dropped_; }
   Access access() const;
@@ -84,12 +104,14 @@ class Order {
 
   RankShare ShareOf(uint64_t rank) const;
   uint64_t Capped(uint64_t steps) const;
+  uint64_t SamplesIn(const RankShare& share) const;
   Places PlacesAt(const RankShare& share, uint64_t step) const;
   void AddSegment(IdRange positions);
   IdRange PositionsFrom(Places places) const;
 
   const DatasetInfo& dataset_;
   LoaderOptions options_;
+  bool inherited_;
   Samples samples_;
   uint64_t rows_ = 0;
   /// Rows in each rank's own files where DLIO's assignment applies, else 0.

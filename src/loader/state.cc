@@ -9,6 +9,10 @@
 namespace pqfeed {
 namespace {
 
+/// Before it, dropping the tail and DLIO's order of files were the defaults, and windows were
+/// sized for other columns.
+constexpr uint32_t kFirstWithOwnDefaults = 3;
+
 std::string_view Describe(Shuffle shuffle) {
   switch (shuffle) {
     case Shuffle::kNone:
@@ -37,6 +41,62 @@ template <typename... Pieces>
   Fail(ErrorKind::kUsage, "cannot resume: the state ", pieces...);
 }
 
+void CheckSameSamples(const LoaderState& saved, const LoaderState& own) {
+  if (saved.dataset != own.dataset) {
+    Refuse("is from another dataset (the files' names, sizes or footers differ)");
+  }
+  if (saved.subset != own.subset) {
+    Refuse("is from another view of the dataset (the samples chosen, or their order, differ)");
+  }
+  if (saved.shuffle != own.shuffle) {
+    Refuse("was saved with ", Describe(saved.shuffle), ", not ", Describe(own.shuffle));
+  }
+  if (own.shuffle != Shuffle::kNone && saved.seed != own.seed) {
+    Refuse("was saved with seed ", saved.seed, ", not ", own.seed);
+  }
+  if (own.shuffle != Shuffle::kNone && saved.seed_change_epoch != own.seed_change_epoch) {
+    Refuse("was saved with the other value of seed_change_epoch");
+  }
+  const bool same_split =
+      own.shuffle == Shuffle::kSamples && !own.even_steps
+          ? saved.batch_size * saved.world_size == own.batch_size * own.world_size
+          : saved.batch_size == own.batch_size && saved.world_size == own.world_size;
+  if (!same_split) {
+    Refuse("was saved with batch size ", saved.batch_size, " and world size ", saved.world_size,
+           ", not ", own.batch_size, " and ", own.world_size,
+           "; they may change only with the global shuffle, and their product never",
+           own.even_steps ? " (with even_steps neither may)" : "");
+  }
+}
+
+void CheckSameSteps(const LoaderState& saved, const LoaderState& own) {
+  if (saved.even_steps != own.even_steps) {
+    Refuse("was saved with the other value of even_steps");
+  }
+  // Under the global shuffle, drop_last decides only whether there is a last, short step.
+  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
+    Refuse("was saved with the other value of drop_last");
+  }
+  if (saved.version >= kFirstWithOwnDefaults && saved.dlio_order != own.dlio_order) {
+    Refuse("was saved with the other value of dlio_order");
+  }
+  if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
+    Refuse("was saved with windows of ", saved.window_rows, " rows and blocks of ",
+           saved.block_rows, ", not ", own.window_rows, " and ", own.block_rows,
+           "; use the same window and the same columns");
+  }
+}
+
+BlockSizes BlockSizesToResume(const Order& own, LoaderOptions options, const LoaderState& saved,
+                              bool inherited) {
+  options.stride = saved.stride;
+  options.turn_steps = std::max<uint64_t>(saved.turn_steps, 1);
+  const BlockSizes stored{saved.window_rows, saved.block_rows};
+  return inherited && ArePossible(stored, own.rows(), options.batch_size)
+             ? stored
+             : ChooseBlockSizes(own.dataset(), own.rows(), options);
+}
+
 }  // namespace
 
 uint64_t Fingerprint(const DatasetInfo& dataset) {
@@ -53,69 +113,80 @@ uint64_t Fingerprint(const DatasetInfo& dataset) {
   return hash;
 }
 
-LoaderState InitialState(const DatasetInfo& dataset, const LoaderOptions& options,
-                         const BlockSizes& blocks) {
-  const bool needs_new_fields =
-      options.subset || options.even_steps || options.shuffle == Shuffle::kBlocks;
-  return {.version = needs_new_fields ? LoaderState::kNewestVersion : LoaderState::kVersion,
-          .dataset = Fingerprint(dataset),
+LoaderState InitialState(const Order& order) {
+  const LoaderOptions& options = order.options();
+  const BlockSizes& blocks = order.block_sizes();
+  return {.dataset = Fingerprint(order.dataset()),
           .shuffle = options.shuffle,
           .seed = options.seed,
           .seed_change_epoch = options.seed_change_epoch,
-          .drop_last = options.drop_last && !options.even_steps,
+          .drop_last = options.drop_last == true,
           .batch_size = options.batch_size,
           .world_size = options.world_size,
           .subset = options.subset ? HashOfSubset(*options.subset) : 0,
           .even_steps = options.even_steps,
           .window_rows = blocks.window_rows,
-          .block_rows = blocks.block_rows};
+          .block_rows = blocks.block_rows,
+          .dlio_order = options.dlio_order,
+          .stride = blocks.parts.processes,
+          .turn_steps = blocks.parts.steps,
+          .inherited = order.inherited()};
 }
 
-void CheckSameOrder(const LoaderState& saved, const LoaderState& own) {
-  if (saved.version < LoaderState::kVersion || saved.version > LoaderState::kNewestVersion) {
-    Refuse("has version ", saved.version, ", and this pqfeed reads versions ",
-           LoaderState::kVersion, " to ", LoaderState::kNewestVersion);
+bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
+  LoaderState moved = a;
+  moved.epoch = b.epoch;
+  moved.step = b.step;
+  moved.finished = b.finished;
+  moved.ended_early = b.ended_early;
+  moved.pages = b.pages;
+  return moved == b;
+}
+
+Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
+                    const LoaderState& saved) {
+  if (saved.version < 1 || saved.version > LoaderState::kVersion) {
+    Refuse("has version ", saved.version, ", and this pqfeed reads versions 1 to ",
+           LoaderState::kVersion);
   }
-  if (saved.dataset != own.dataset) {
-    Refuse("is from another dataset (the files' names, sizes or footers differ)");
+  Order own(dataset, options);
+  const LoaderState own_state = InitialState(own);
+  CheckSameSamples(saved, own_state);
+  const bool inherited = saved.version < kFirstWithOwnDefaults || saved.inherited;
+  LoaderOptions kept = options;
+  if (inherited) {
+    kept.dlio_order = saved.version < kFirstWithOwnDefaults || saved.dlio_order;
+    if (!options.drop_last && saved.drop_last && saved.world_size == options.world_size) {
+      kept.drop_last = true;
+    }
   }
-  if (saved.subset != own.subset) {
-    Refuse("is from another view of the dataset (the samples chosen, or their order, differ)");
+  Order::Kept extras{.inherited = inherited};
+  if (options.shuffle == Shuffle::kBlocks) {
+    extras.block_sizes = BlockSizesToResume(own, WithDefaults(kept), saved, inherited);
   }
-  if (saved.shuffle != own.shuffle) {
-    Refuse("was saved with ", Describe(saved.shuffle), ", not ", Describe(own.shuffle));
+  Order resumed(dataset, kept, extras);
+  LoaderState state = InitialState(resumed);
+  CheckSameSteps(saved, state);
+  state.inherited = false;
+  // An epoch that has not begun need not keep to the processes that saved its state.
+  if (state == own_state || (saved.step == 0 && !inherited)) {
+    return own;
   }
-  if (own.shuffle != Shuffle::kNone && saved.seed != own.seed) {
-    Refuse("was saved with seed ", saved.seed, ", not ", own.seed);
+  if (const Turns parts = resumed.block_sizes().parts;
+      parts.processes > 1 && parts != resumed.turns() && !saved.finished &&
+      saved.step < resumed.steps()) {
+    Refuse("was saved while ", parts.processes, " workers shared the block shuffle in turns of ",
+           parts.steps, ", not ", options.stride, " in turns of ", options.turn_steps,
+           "; finish the epoch with as many workers and the same batch size");
   }
-  if (own.shuffle != Shuffle::kNone && saved.seed_change_epoch != own.seed_change_epoch) {
-    Refuse("was saved with the other value of seed_change_epoch");
-  }
-  if (saved.even_steps != own.even_steps) {
-    Refuse("was saved with the other value of even_steps");
-  }
-  const bool same_split =
-      own.shuffle == Shuffle::kSamples && !own.even_steps
-          ? saved.batch_size * saved.world_size == own.batch_size * own.world_size
-          : saved.batch_size == own.batch_size && saved.world_size == own.world_size;
-  if (!same_split) {
-    Refuse("was saved with batch size ", saved.batch_size, " and world size ", saved.world_size,
-           ", not ", own.batch_size, " and ", own.world_size,
-           "; they may change only with the global shuffle, and their product never",
-           own.even_steps ? " (with even_steps neither may)" : "");
-  }
-  // After the world size, which sets the default. Under the global shuffle, drop_last decides only
-  // whether there is a last, short step.
-  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
-    Refuse("was saved with the other value of drop_last");
-  }
-  if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
-    Refuse("was saved with windows of ", saved.window_rows, " rows and blocks of ",
-           saved.block_rows, ", not ", own.window_rows, " and ", own.block_rows,
-           "; use the same window and the same columns");
-  }
-  if (saved.version != own.version) {
-    Refuse("has version ", saved.version, ", and states of this order have version ", own.version);
+  return resumed;
+}
+
+void CheckSamePages(const LoaderState& saved, Reader& reader) {
+  if (saved.pages != 0 && saved.dataset == Fingerprint(reader.dataset()) &&
+      saved.pages != reader.HashOfPages(/*required=*/true)) {
+    Refuse("is from another dataset (the files have the same names, sizes and footers, but other ",
+           "values, or rows in another order)");
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "loader/block_sizes.h"
+#include "loader/order.h"
 #include "pqfeed/loader.h"
 
 namespace pqfeed {
@@ -10,11 +10,19 @@ namespace pqfeed {
 /// The value of LoaderState::dataset.
 uint64_t Fingerprint(const DatasetInfo& dataset);
 
-/// The state at the start of the first epoch.
-LoaderState InitialState(const DatasetInfo& dataset, const LoaderOptions& options,
-                         const BlockSizes& blocks);
+/// The state at the start of the first epoch, without LoaderState::pages.
+LoaderState InitialState(const Order& order);
 
-/// Throws kUsage, naming the difference, unless `saved` is a place in the same order as `own`.
-void CheckSameOrder(const LoaderState& saved, const LoaderState& own);
+/// Whether two states differ in nothing but their position and LoaderState::pages.
+bool HaveSameOrder(const LoaderState& a, const LoaderState& b);
+
+/// The order in which a loader with these options finishes the epoch of `saved`. That is its own,
+/// unless the state is from a release with other defaults, or from a process that had the rank's
+/// block shuffle to itself. Throws kUsage, naming the difference, if the state does not fit.
+Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
+                    const LoaderState& saved);
+
+/// Throws kUsage if the state has a hash of pages, and the reader's is another.
+void CheckSamePages(const LoaderState& saved, Reader& reader);
 
 }  // namespace pqfeed

@@ -1,5 +1,5 @@
 """What release 0.1.0 promised: its interfaces, the files that it stored, and its orders.
 
-These tests pass against that release's own build, and change only to cover more of it.
-`record.py` made stored/ with that build.
+These tests change only to cover more of it, or for a break that CHANGELOG.md lists.
+`record.py` made stored/ with that build, and `saved_states.py` adds each release's loader states.
 """

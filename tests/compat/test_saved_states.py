@@ -33,3 +33,17 @@ def test_the_rows_that_were_left_follow(version, kind):
         for state, left in inside_the_loop:
             assert resumed(case, state, EPOCH) == left, (case["options"], state)
         assert resumed(case, after_it, EPOCH + 1) == resumed(case, None, EPOCH + 1) != []
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_inherited_epoch_can_be_saved_again_and_the_next_is_todays(version):
+    for case in recorded(version, "Loader"):
+        state, left = case["saved"][0]
+        loader, _ = make(case)
+        loader.load_state_dict(state)
+        batches = iter(loader)
+        assert rows([next(batches)]) == left[:1]
+        again = json.loads(json.dumps(loader.state_dict()))
+        assert again["version"] == 3
+        assert resumed(case, again, EPOCH) == rows(batches) == left[1:]
+        assert rows(loader) == resumed(case, None, EPOCH + 1)

@@ -121,6 +121,7 @@ TEST(BlockShuffle, KeepsTheLoadersGuaranteesForAnyShape) {
       options.subset = std::make_shared<Ids>(ids);
     }
     options.rank = random() % options.world_size;
+    options.dlio_order = true;  // which allows an epoch without steps
     const Batches whole = MixedEpoch(reader, options, 2);
 
     // The mixing keeps the sizes of the order's steps, and its samples.
@@ -138,7 +139,6 @@ TEST(BlockShuffle, KeepsTheLoadersGuaranteesForAnyShape) {
 
     options.workers = 1 + random() % 6;
     options.prefetch = random() % 12;
-    options.stride = 1 + random() % 2 * (random() % 9);
     reader->memory_limit = random() % 2 == 0 ? 0 : reader->memory_limit;
     const size_t first = random() % (whole.size() + 1);
     size_t end = whole.size();
@@ -147,10 +147,52 @@ TEST(BlockShuffle, KeepsTheLoadersGuaranteesForAnyShape) {
       end = std::min<size_t>(end, options.max_steps);
     }
     Batches expected;
-    for (size_t step = first; step < end; step += options.stride) {
+    for (size_t step = first; step < end; ++step) {
       expected.push_back(whole[step]);
     }
     EXPECT_EQ(MixedEpoch(reader, options, 2, first), expected);
+  }
+}
+
+TEST(BlockShuffle, ProcessesThatShareARankReadEachSampleOnceBetweenThem) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 60 && !HasFailure(); ++trial) {
+    SCOPED_TRACE(trial);
+    const auto reader = OneNumberReader(Ids(1 + random() % 6, 1 + random() % 40));
+    std::atomic<uint64_t> fetched = 0;
+    reader->on_fetch = [&](uint64_t) { ++fetched; };
+    LoaderOptions options = BlocksOf(1 + random() % 5, 1 + random() % 60);
+    const Batches alone = MixedEpoch(reader, options);
+    const LoaderState midway = Loader(reader, options).StateAt(1, 1 + random() % alone.size());
+    const Turns turns{options.stride = 2 + random() % 3, options.turn_steps = 1 + random() % 3};
+    // Each process's batches, put back in the order of their steps.
+    const auto together = [&](uint64_t first, const std::function<void(Loader&, uint64_t)>& start) {
+      Batches all(alone.size());
+      for (uint64_t process = 0; process < turns.processes; ++process) {
+        Loader loader(reader, options);
+        uint64_t step = turns.Later(first, process);
+        start(loader, step);
+        for (const Ids& batch : CheckedBatches(loader, *reader)) {
+          all.at(std::exchange(step, turns.After(step, 1))) = batch;
+        }
+      }
+      return Batches(all.begin() + first, all.end());
+    };
+    const auto at_step = [](Loader& loader, uint64_t step) { loader.StartEpoch(1, step); };
+    fetched = 0;
+    const Batches shared = together(0, at_step);
+    EXPECT_EQ(SortedIds(shared), IdsBelow(reader->info.rows));
+    EXPECT_EQ(fetched, reader->info.rows);
+    EXPECT_EQ(shared.back().size(), alone.back().size());
+    EXPECT_EQ(together(midway.step, at_step), Batches(shared.begin() + midway.step, shared.end()));
+
+    // An epoch that one process began keeps its order.
+    const Batches rest = together(midway.step, [&](Loader& loader, uint64_t step) {
+      LoaderState own = midway;
+      own.step = step;
+      loader.Resume(own);
+    });
+    EXPECT_EQ(rest, Batches(alone.begin() + midway.step, alone.end()));
   }
 }
 

@@ -57,7 +57,8 @@ class LoaderTest : public testing::Test {
 TEST_F(LoaderTest, WorkersAndPrefetchNeverChangeTheOrder) {
   for (const size_t workers : {1, 5}) {
     for (const size_t prefetch : {0, 1, 4}) {
-      Loader loader(reader, {.batch_size = 4, .workers = workers, .prefetch = prefetch});
+      Loader loader(reader,
+                    {.batch_size = 4, .drop_last = true, .workers = workers, .prefetch = prefetch});
       loader.StartEpoch(1);
       EXPECT_EQ(Drain(loader), Range(0, 100));
       EXPECT_EQ(loader.Next(), nullptr);
@@ -72,6 +73,7 @@ TEST_F(LoaderTest, StartsSlicesInOrderAndCountsThem) {
   size_t samples = 0;
   size_t batches = 0;
   Loader loader(reader, {.batch_size = 10,
+                         .drop_last = true,
                          .workers = 1,
                          .on_samples = [&](size_t count, uint64_t) { samples += count; },
                          .on_batch = [&](uint64_t) { ++batches; }});
@@ -157,7 +159,7 @@ TEST_F(LoaderTest, ThrowsAtTheBatchThatFailedUntilResumed) {
   EXPECT_EQ(FailureOf([&] { loader.Next(); }), "sample 13");
   broken = false;
   loader.Resume(loader.state());
-  EXPECT_EQ(Drain(loader), Range(10, 100));
+  EXPECT_EQ(Drain(loader), Range(10, 101));
 }
 
 TEST_F(LoaderTest, CancelRestartAndDestructionReachStalledReads) {
@@ -168,7 +170,7 @@ TEST_F(LoaderTest, CancelRestartAndDestructionReachStalledReads) {
   std::jthread other([&] { loader.Cancel(); });
   EXPECT_EQ(FailureOf([&] { loader.Next(); }), "interrupted");
   loader.StartEpoch(1, 5);
-  EXPECT_EQ(Drain(loader), Range(50, 100));
+  EXPECT_EQ(Drain(loader), Range(50, 101));
   loader.StartEpoch(2);
   EXPECT_FALSE(loader.WaitFor(5ms));
 }
@@ -220,8 +222,8 @@ TEST_F(LoaderTest, RefusesStateOfAnotherOrder) {
               }).starts_with("cannot resume: the state is from another dataset"));
   EXPECT_EQ(refusal([](auto& state) { state.seed = 7; }),
             "cannot resume: the state was saved with seed 7, not 123");
-  EXPECT_EQ(refusal([](auto& state) { state.version = 3; }),
-            "cannot resume: the state has version 3, and this pqfeed reads versions 1 to 2");
+  EXPECT_EQ(refusal([](auto& state) { state.version = 4; }),
+            "cannot resume: the state has version 4, and this pqfeed reads versions 1 to 3");
 }
 
 TEST_F(LoaderTest, AStateSavedBetweenEpochsStartsTheNextOnEveryRank) {
@@ -262,11 +264,12 @@ TEST_F(LoaderTest, TakesASubsetAndRefusesTheStateOfAnother) {
     EXPECT_EQ(reader->last_access, access);
   }
   const LoaderState state = over({1, 2})->state();
-  EXPECT_EQ(state.version, 2);
+  EXPECT_EQ(state.version, LoaderState::kVersion);
   EXPECT_NO_THROW(over({1, 2})->Resume(state));
   EXPECT_THROW(over({2, 1})->Resume(state), Error);
   EXPECT_THROW(Loader(reader, {.batch_size = 2, .drop_last = false}).Resume(state), Error);
-  EXPECT_EQ(over({})->steps(), 0);
+  EXPECT_EQ(FailureOf([&] { over({}); }),
+            "an epoch would have no steps: the dataset has no samples");
   EXPECT_EQ(FailureOf([&] { over({101}); }),
             "the subset names sample 101, and the dataset has 101 samples");
 }
@@ -345,7 +348,7 @@ TEST_F(LoaderTest, AnnouncesExactlyWhatItReads) {
     }
     return log.stretches;
   };
-  EXPECT_EQ(announced({.batch_size = 10}, 0), (Stretches{{0, 100}}));
+  EXPECT_EQ(announced({.batch_size = 10}, 0), (Stretches{{0, 101}}));
   EXPECT_EQ(announced({.batch_size = 10, .max_steps = 5}, 2), (Stretches{{20, 50}}));
   EXPECT_EQ(announced({.batch_size = 10, .stride = 4}, 1),
             (Stretches{{10, 20}, {50, 60}, {90, 100}}));

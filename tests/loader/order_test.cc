@@ -53,16 +53,44 @@ TEST(Order, AssignsFilesAsDlioDoesInAnyEpoch) {
   EXPECT_EQ(AllIds(second), (Ids{1, 12, 5, 2, 9, 14, 10, 7}));
 }
 
-TEST(Order, LeavesOutTheFilesThatDlioDoesNotAssign) {
-  const DatasetInfo dataset = DatasetOfFiles(Ids(5, 4));
-  const Order order(dataset, {.batch_size = 2, .shuffle = Shuffle::kFiles, .world_size = 2});
-  EXPECT_EQ(order.steps(), 4);
-  EXPECT_EQ(order.dropped_samples(), 4);
+TEST(Order, LeavesOutTheFilesThatDlioDoesNotAssignOnlyWhenAskedTo) {
+  const auto read = [](bool dlio_order) {
+    std::set<uint64_t> ids;
+    for (uint64_t run = 0; run < 4 * 20; ++run) {
+      const Ids own = EpochIds(Ids(7, 5),
+                               {.batch_size = 2,
+                                .shuffle = Shuffle::kFiles,
+                                .rank = run % 4,
+                                .world_size = 4,
+                                .drop_last = true,
+                                .dlio_order = dlio_order},
+                               1 + run / 4);
+      ids.insert(own.begin(), own.end());
+    }
+    return ids.size();
+  };
+  EXPECT_EQ(read(true), 4 * 4);
+  EXPECT_EQ(read(false), 7 * 5);
+}
+
+TEST(Order, DropsByDefaultOnlyWhatDiffersFromEpochToEpoch) {
+  const DatasetInfo dataset = DatasetOfFiles(Ids(7, 29));
+  const auto dropped = [&](Shuffle shuffle, size_t ranks) {
+    return Order(dataset, {.batch_size = 8, .shuffle = shuffle, .world_size = ranks})
+        .dropped_samples();
+  };
+  using enum Shuffle;
+  EXPECT_EQ((Ids{dropped(kNone, 1), dropped(kFiles, 1), dropped(kSamples, 1), dropped(kBlocks, 1)}),
+            Ids(4, 0));
+  EXPECT_EQ((Ids{dropped(kNone, 2), dropped(kFiles, 2), dropped(kSamples, 2), dropped(kBlocks, 2)}),
+            (Ids{0, 0, 11, 11}));
 }
 
 TEST(Order, RoundsStretchesUpUnlessTheLastRankWouldRunShort) {
-  EXPECT_EQ(EpochIds({11}, {.batch_size = 2, .rank = 1, .world_size = 2}), (Ids{6, 7, 8, 9}));
-  EXPECT_EQ(EpochIds({10}, {.batch_size = 3, .rank = 2, .world_size = 3}), (Ids{6, 7, 8}));
+  EXPECT_EQ(EpochIds({11}, {.batch_size = 2, .rank = 1, .world_size = 2, .drop_last = true}),
+            (Ids{6, 7, 8, 9}));
+  EXPECT_EQ(EpochIds({10}, {.batch_size = 3, .rank = 2, .world_size = 3, .drop_last = true}),
+            (Ids{6, 7, 8}));
 }
 
 TEST(Order, InterleavesRanksInOnePermutation) {
@@ -96,7 +124,7 @@ void CheckEpoch(const DatasetInfo& dataset, LoaderOptions options, uint64_t epoc
     given.insert(given.end(), ids.begin(), ids.end());
     steps.insert(order.steps());
     dropped.insert(order.dropped_samples());
-    ASSERT_TRUE(!options.drop_last || ids.size() == order.steps() * options.batch_size);
+    ASSERT_TRUE(!*options.drop_last || ids.size() == order.steps() * options.batch_size);
     for (uint64_t step = 0; step < order.steps(); ++step) {
       const uint64_t size = order.PlacesAt(step).size();
       ASSERT_LE(size, options.batch_size);
@@ -110,14 +138,14 @@ void CheckEpoch(const DatasetInfo& dataset, LoaderOptions options, uint64_t epoc
       !options.subset ||
       std::ranges::includes(std::set(options.subset->begin(), options.subset->end()), distinct));
   ASSERT_EQ(dropped, std::set{rows - distinct.size()});
-  ASSERT_TRUE(!(options.drop_last || options.even_steps) || steps.size() == 1);
+  ASSERT_TRUE(!(*options.drop_last || options.even_steps) || steps.size() == 1);
   if (options.wrap_around) {
     ASSERT_EQ(steps, std::set{options.max_steps});
     ASSERT_EQ(distinct.size(), std::min(given.size(), rows));
     return;
   }
   ASSERT_EQ(distinct.size(), given.size());
-  ASSERT_TRUE(options.drop_last || options.max_steps > 0 || given.size() == rows);
+  ASSERT_TRUE(*options.drop_last || options.max_steps > 0 || given.size() == rows);
 }
 
 TEST(Order, GivesEqualStepsAndNoSampleTwiceForAnyShape) {
@@ -134,7 +162,7 @@ TEST(Order, GivesEqualStepsAndNoSampleTwiceForAnyShape) {
                           .drop_last = random() % 3 != 0,
                           .max_steps = random() % 3 == 0 ? random() % 12 : 0};
     options.wrap_around = options.max_steps > 0 && random() % 2 == 0;
-    options.even_steps = !options.drop_last && !options.wrap_around && random() % 2 == 0;
+    options.even_steps = !*options.drop_last && !options.wrap_around && random() % 2 == 0;
     options.window_bytes = 1 + random() % 200;
     if (random() % 3 == 0) {
       Ids ids(DatasetOfFiles(file_rows).rows);
@@ -142,6 +170,13 @@ TEST(Order, GivesEqualStepsAndNoSampleTwiceForAnyShape) {
       std::ranges::shuffle(ids, random);
       ids.resize(1 + random() % ids.size());
       options.subset = std::make_shared<Ids>(ids);
+    }
+    options.dlio_order = random() % 2 == 0;
+    const uint64_t rows = options.subset ? options.subset->size() : DatasetOfFiles(file_rows).rows;
+    if (*options.drop_last && !options.wrap_around && !options.dlio_order &&
+        rows < options.batch_size * options.world_size) {
+      EXPECT_THROW(Order(DatasetOfFiles(file_rows), options), Error);
+      continue;
     }
     ASSERT_NO_FATAL_FAILURE(CheckEpoch(DatasetOfFiles(file_rows), options, 1 + random() % 3))
         << "trial " << trial;

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import pqfeed
+
 
 @pytest.fixture(scope="session")
 def numbered(tmp_path_factory):
@@ -46,11 +48,11 @@ def varied(tmp_path_factory):
 def script(tmp_path):
     """Runs Python code in a new interpreter, which must end cleanly, and returns its output."""
 
-    def run(code, *arguments):
+    def run(code, *arguments, env=None):
         path = tmp_path / "script.py"
         path.write_text(textwrap.dedent(code))
         command = [sys.executable, "-W", "ignore::DeprecationWarning", path, *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=env)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout.strip()
 
@@ -61,3 +63,12 @@ def script(tmp_path):
 def torch():
     """Imported late, so that a test process that runs none of these is spared the seconds."""
     return pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def make(request):
+    """Each of the two loaders."""
+    if request.param == "numpy":
+        return pqfeed.Loader
+    request.getfixturevalue("torch")
+    return pqfeed.torch.IterableDataset

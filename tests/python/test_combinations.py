@@ -62,7 +62,7 @@ def random_dataset(folder, rng):
     for row in rows if stack else ():
         row["dense"] = [-1 if value is None else value for value in (row.pop("b"), row.pop("a"))]
     dataset = pqfeed.Dataset(folder, stack=stack)
-    view = rng.choice([None, "split", "repeats"]) if rows else None
+    view = rng.choice([None, "split", "repeats"]) if len(rows) > 1 else None
     if view == "split":
         dataset = dataset.random_split([0.3, 0.7], seed=rng.randrange(9))[rng.randrange(2)]
     elif view == "repeats":
@@ -76,9 +76,10 @@ def test_every_row_comes_once_and_resuming_changes_nothing(tmp_path, shuffle, se
     rng = random.Random(f"{shuffle} {seed}")
     dataset, rows = random_dataset(tmp_path, rng)
     ranks = rng.randint(1, 3)
-    tail = rng.choice([{"drop_last": True}, {"drop_last": False}, {"even_steps": True}])
+    tail = rng.choice([{"drop_last": True}, {"drop_last": False}, {"even_steps": True}, {}])
     options = {"shuffle": shuffle, "window": rng.choice([1, 4000, 2**20]), "world_size": ranks}
     options |= {"batch_size": rng.choice([2, 5, 32]), **tail}
+    drops = tail.get("drop_last", not tail and ranks > 1 and shuffle in ("blocks", True))
     epoch = rng.randrange(3)
 
     def loader(rank, **more):
@@ -87,18 +88,23 @@ def test_every_row_comes_once_and_resuming_changes_nothing(tmp_path, shuffle, se
         made.set_epoch(epoch)
         return made
 
+    if len(rows) < (options["batch_size"] * ranks if drops else 1):
+        with pytest.raises(pqfeed.UsageError, match="no steps"):
+            loader(0)
+        return
     shares = [list(map(pqfeed.to_rows, loader(rank))) for rank in range(ranks)]
     seen = [row for share in shares for batch in share for row in batch]
     unseen = list(rows)
     for row in seen:
         unseen.remove(row)
     assert len(unseen) == loader(0).dropped_samples
-    assert not unseen or tail == {"drop_last": True}
+    assert not unseen or drops
     assert len(set(map(len, shares))) == 1 or tail == {"drop_last": False}
 
     step = rng.randrange(max(min(map(len, shares)), 1))
     source = loader(rng.randrange(ranks))
-    list(itertools.islice(source, step))
+    batches = iter(source)
+    list(itertools.islice(batches, step))
     state = json.loads(json.dumps(source.state_dict()))
     for rank, share in enumerate(shares):
         resumed = loader(rank, transform=pqfeed.to_rows)

@@ -72,10 +72,10 @@ def test_a_ragged_tensor_has_rows_and_moves(torch, varied):
     assert [row.tolist() for row in nested.rows()] == varied[1]["nested"].to_pylist()
     with pytest.raises(IndexError):
         tokens.row(4)
-    types = [part.dtype for part in tokens.to(torch.float16)]
+    types = [part.dtype for part in vars(tokens.to(torch.float16)).values()]
     assert types == [torch.float16, torch.int64, torch.bool]
     moved = nested.to("meta", non_blocking=True)
-    parts = [moved.offsets, *moved.values[:2], *batch["maybe"].to(device="meta")]
+    parts = [moved.offsets, moved.values.values, *vars(batch["maybe"].to(device="meta")).values()]
     assert {part.device.type for part in parts} == {"meta"}
 
 

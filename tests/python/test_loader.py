@@ -84,13 +84,6 @@ def test_each_loop_is_the_next_epoch_of_dlios_file_order(dataset):
     assert [batch["id"][0] // 25 for batch in loader] == expected[1]
 
 
-def test_data_that_would_never_be_read_is_warned_of(dataset):
-    with pytest.warns(UserWarning, match="last 1 of 4 are never read"):
-        pqfeed.Loader(dataset, 5, shuffle="files", rank=0, world_size=3)
-    with pytest.warns(UserWarning, match="no full batch"):
-        assert list(pqfeed.Loader(dataset, 101, drop_last=True)) == []
-
-
 def test_held_batches_stay_valid_and_leave_the_budget(tmp_path):
     data = write_dataset(tmp_path, [48], width=2**16, use_dictionary=False)
     for copy in range(1, 16):
@@ -133,9 +126,10 @@ def test_resuming_is_exact_at_every_step(dataset, shuffle):
         resumed = fresh(state)
         assert resumed.state_dict() == state
         resumed.set_epoch(2)
-        first = ids(itertools.islice(resumed, 1))
+        batches = iter(resumed)
+        first = ids(itertools.islice(batches, 1))
         again = fresh(resumed.state_dict())
-        assert first + (ids(again) if first else []) == epoch[10 * step :]
+        assert first + (ids(again) if step < 9 else []) == epoch[10 * step :]
         assert ids(again) == following
     assert ids(fresh(loader.state_dict())) == following
 
@@ -205,10 +199,27 @@ def test_state_follows_a_moved_dataset_and_no_other(tmp_path):
         loader("first").load_state_dict(state)
 
 
+@pytest.mark.parametrize("files", [1, 300])
+def test_state_is_refused_for_rows_in_another_order(tmp_path, files):
+    def write(last_rows):
+        for index in range(files):
+            table = pa.table({"id": last_rows if index == files - 1 else np.arange(3000)})
+            pq.write_table(table, tmp_path / f"{index:03}.parquet", **plain)
+        return pqfeed.Loader(tmp_path, 8)
+
+    plain = {"compression": "none", "use_dictionary": False}
+    state = write(np.arange(3000)).state_dict()
+    reordered = write(np.random.default_rng(0).permutation(3000))
+    assert reordered.state_dict()["dataset"] == state["dataset"]
+    with pytest.raises(pqfeed.UsageError, match="rows in another order"):
+        reordered.load_state_dict(state)
+    write(np.arange(3000)).load_state_dict(state)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 4}, "version 4"),
         ({"seed": 1}, "seed 1"),
         ({"shuffle": "files"}, "file shuffle"),
         ({"batch_size": 5}, "batch size 5"),

@@ -1,7 +1,25 @@
 """Forks, signals and the interpreter's end, each in a process of its own."""
 
+import dataclasses
+import pickle
+import threading
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import write_dataset
+from support.mock_s3 import MockS3
+from support.s3 import s3_environment
+
+import pqfeed
+
+
+def mock_of(folder):
+    return MockS3({f"data/{file.name}": file.read_bytes() for file in folder.iterdir()})
+
+
+def options_for(server):
+    return pqfeed.S3Options(f"http://127.0.0.1:{server.port}", "us-east-1", "key", "secret")
 
 
 def test_a_child_forked_while_the_parent_prefetches_reads_for_itself(script, numbered):
@@ -113,3 +131,128 @@ def test_two_iterators_of_a_loader_do_not_starve_each_other(script, tmp_path):
         print(dataset.stats()["samples"], dataset.stats()["io"]["opens"])
     """
     assert script(code, data) == "80 81"
+
+
+@pytest.mark.parametrize("transform", ["None", "dict"])
+def test_an_interrupt_at_any_instruction_skips_no_batch(script, numbered, transform):
+    # A trace function raises where a signal's handler could: before each instruction in turn.
+    code = f"""
+        import itertools, sys, pqfeed
+        loader = pqfeed.Loader(sys.argv[1], 25, threads=1, transform={transform})
+        def interrupt(frame, event, _):
+            global countdown
+            frame.f_trace_opcodes = True
+            # The end of a `with` block is the one place where Python does not look for signals.
+            if frame.f_code.co_name != "fetch" and event in ("opcode", "return"):
+                countdown -= 1
+                if countdown == 0:
+                    raise KeyboardInterrupt
+            return interrupt if "pqfeed" in frame.f_code.co_filename else None
+        interrupts = 0
+        for place in itertools.count(1):
+            batches, countdown = iter(loader), place
+            first = [next(batches)["id"][0]]
+            sys.settrace(interrupt)
+            try:
+                batch = next(batches)
+            except KeyboardInterrupt:
+                sys.settrace(None)
+                interrupts, batch = interrupts + 1, next(batches)
+            sys.settrace(None)
+            assert first + [each["id"][0] for each in (batch, *batches)] == [0, 25, 50, 75], place
+            if countdown > 0:
+                break
+        print(interrupts > 50)
+    """
+    assert script(code, numbered) == "True"
+
+
+@pytest.mark.parametrize("transform", ["None", "dict"])
+def test_a_storm_of_signals_skips_no_batch(script, numbered, transform):
+    code = f"""
+        import signal, sys, pqfeed
+        loader = pqfeed.Loader(sys.argv[1], 1, threads=1, transform={transform})
+        def interrupt(_, frame):
+            if "pqfeed" in frame.f_code.co_filename and frame.f_code.co_name != "__del__":
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        sys.unraisablehook = id  # Python drops an interrupt that lands in a finalizer
+        interrupts = 0
+        while interrupts < 300:
+            batches, seen = iter(loader), []
+            signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+            while True:
+                try:
+                    for batch in batches:
+                        seen.append(batch["id"][0])
+                    break
+                except KeyboardInterrupt:
+                    interrupts += 1
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            assert seen == list(range(100)), seen
+        print("whole")
+    """
+    assert script(code, numbered) == "whole"
+
+
+@pytest.mark.parametrize("transform", ["len", "lambda batch: dataset[99]"])
+def test_a_program_ends_while_a_transform_waits_for_failed_storage(script, numbered, transform):
+    code = f"""
+        import sys, time, urllib.request, pqfeed
+        dataset = pqfeed.Dataset("s3://bucket/data", s3=pqfeed.S3Options(timeout=600))
+        batches = iter(pqfeed.Loader(dataset, 25, transform={transform}))
+        urllib.request.urlopen(sys.argv[1] + "/bucket/await_a_stall?list-type=2").read()
+        print("ending")
+    """
+    stalled, footers = threading.Event(), set()
+
+    def stall_the_last_file(request):
+        if "await_a_stall" in request.path:
+            assert stalled.wait(60)
+        elif request.path.endswith("3.parquet") and request.path in footers:
+            stalled.set()
+            return "stall"
+        footers.add(request.path)
+
+    with mock_of(numbered) as server:
+        server.fault = stall_the_last_file
+        address = f"http://127.0.0.1:{server.port}"
+        assert script(code, address, env=s3_environment(server.port)) == "ending"
+    assert stalled.is_set()
+
+
+def test_a_loader_reads_s3_without_the_gil(tmp_path):
+    # Naming the memory that a batch of text needs takes a look at rows. The server is a thread of
+    # this process, and could not answer if the GIL were held.
+    (tmp_path / "data").mkdir()
+    pq.write_table(pa.table({"text": ["a" * 1000] * 100_000}), tmp_path / "data/a.parquet")
+    with mock_of(tmp_path / "data") as server:
+        options = dataclasses.replace(options_for(server), timeout=5, retries=0)
+        dataset = pqfeed.Dataset("s3://bucket/data", memory="8MiB", s3=options)
+        before = dataset.stats()["io"]["bytes"]
+        with pytest.raises(pqfeed.BudgetError):
+            pqfeed.Loader(dataset, 100_000)
+        assert dataset.stats()["io"]["bytes"] > before
+
+
+def test_a_copy_does_not_list_s3_again(numbered):
+    with mock_of(numbered) as server:
+        dataset = pqfeed.Dataset("s3://bucket/data", s3=options_for(server))
+        server.objects["data/00.parquet"] = server.objects["data/0.parquet"]
+        server.counts.clear()
+        assert pickle.loads(pickle.dumps(dataset))[:]["id"].tolist() == list(range(100))
+        assert set(server.counts) == {"GET"}
+
+
+def test_a_state_can_be_saved_while_storage_fails(numbered):
+    with mock_of(numbered) as server:
+        options = dataclasses.replace(options_for(server), retries=0)
+        loader = pqfeed.Loader("s3://bucket/data", 25, s3=options)
+        server.fault = lambda request: 500
+        with pytest.raises(pqfeed.StorageError):
+            next(iter(loader))
+        state = loader.state_dict()
+        server.fault = lambda request: None
+        loader.load_state_dict(state)
+        assert len(list(loader)) == 4
+        assert int(state["pages"], 16) == 0 != int(loader.state_dict()["pages"], 16)

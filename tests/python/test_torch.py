@@ -1,5 +1,8 @@
+import copy
 import itertools
 import multiprocessing
+import pickle
+import shutil
 from unittest.mock import Mock
 
 import pytest
@@ -70,7 +73,7 @@ def test_workers_never_change_the_order(torch, numbered, workers):
 
 
 def test_every_form_passes_through_a_worker(torch, varied):
-    dataset = pqfeed.torch.IterableDataset(varied[0], 4, bfloat16=True)
+    dataset = pqfeed.torch.IterableDataset(varied[0], 4, bfloat16=["bits"])
     (batch,) = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=1)
     assert batch["words"] == varied[1]["words"].to_pylist()
     assert batch["tokens"].valid.tolist() == [True, True, False, True]
@@ -103,8 +106,7 @@ def test_resuming_without_workers_and_then_with(torch, numbered):
     resumed.set_epoch(resumed.epoch)
     loader = torch.utils.data.DataLoader(resumed, batch_size=None, num_workers=2)
     assert head + ids(loader) == expected(numbered, 4)
-    with pytest.raises(pqfeed.UsageError, match="StatefulDataLoader"):
-        resumed.state_dict()
+    assert (resumed.epoch, resumed.state_dict()["finished"]) == (5, True)
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -137,6 +139,7 @@ def test_ranks_come_from_torch_distributed(torch, script, numbered, tmp_path, mo
         loader = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2)
         shares = [None, None]
         torch.distributed.all_gather_object(shares, [batch["id"].tolist() for batch in loader])
+        dataset.set_epoch(0)
         as_for_spawn = pickle.dumps(dataset)
         torch.distributed.destroy_process_group()
         assert [batch["id"].tolist() for batch in pickle.loads(as_for_spawn)] == shares[rank]
@@ -159,13 +162,13 @@ def test_a_loaded_state_serves_one_loop_of_workers(torch, numbered, persistent):
     )
     for _ in range(2):  # the second time, persistent workers are running already
         dataset.load_state_dict(source.state_dict())
-        assert [ids(loader), ids(loader)] == [whole[3:], whole]
-    assert ids(dataset) == whole
+        assert [ids(loader), ids(loader)] == [whole[3:], expected(numbered, 1, max_steps=5)]
+    assert ids(dataset) == expected(numbered, 2, max_steps=5)
 
 
 def test_ranks_that_inherit_a_dataset_keep_their_own_places(torch, numbered):
     dataset = shuffled(numbered, max_steps=4)
-    ids(itertools.islice(dataset, 1))
+    ids(itertools.islice(dataset, 2))
     dataset.load_state_dict(dataset.state_dict())
     loader = torch.utils.data.DataLoader(
         dataset, batch_size=None, num_workers=1, persistent_workers=True
@@ -178,8 +181,8 @@ def test_ranks_that_inherit_a_dataset_keep_their_own_places(torch, numbered):
     process = multiprocessing.get_context("fork").Process(target=other_rank)
     process.start()
     process.join()
-    whole = expected(numbered, 0, max_steps=4)
-    assert (process.exitcode, ids(loader), ids(loader)) == (0, whole[1:], whole)
+    first, second = (expected(numbered, epoch, max_steps=4) for epoch in range(2))
+    assert (process.exitcode, ids(loader), ids(loader)) == (0, first[2:], second)
 
 
 def test_an_interrupt_while_tensors_are_made_skips_no_batch(torch, numbered, monkeypatch):
@@ -206,3 +209,70 @@ def test_map_style_transforms_are_not_lost(torch, numbered):
 
     assert load(Negated(numbered)) == [[-9, -2]]
     assert load(pqfeed.torch.MapDataset(numbered), collate_fn=negate) == [[-9, -2]]
+
+
+def test_nothing_is_added_to_pytorchs_collate_table(script, varied):
+    code = """
+        import sys, torch
+        from torch.utils.data._utils.collate import default_collate_fn_map
+        before = dict(default_collate_fn_map)
+        import pqfeed.torch
+        (batch,) = torch.utils.data.DataLoader(pqfeed.torch.MapDataset(sys.argv[1]), 4)
+        print(default_collate_fn_map == before, batch["tokens"].tolist())
+    """
+    assert script(code, varied[0]) == "True [[1, 2, 3], [], None, [4]]"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_single_samples_are_collated_into_a_batchs_forms(torch, varied, workers):
+    path, table = varied
+    samples = pqfeed.torch.IterableDataset(path)
+    assert (len(samples), [sample["text"] for sample in samples]) == (4, table["text"].to_pylist())
+    batches = list(torch.utils.data.DataLoader(samples, 3, num_workers=workers))
+    assert [row for batch in batches for row in pqfeed.to_rows(batch)] == table.to_pylist()
+    (whole,) = pqfeed.torch.IterableDataset(path, 4)
+    assert all(isinstance(whole[name], type(rows)) for name, rows in batches[0].items())
+    negated = pqfeed.torch.IterableDataset(path, transform=lambda batch: (-batch["half"],))
+    assert [half.item() for (half,) in negated] == [-0.5, 1, -2, -3]
+
+
+def test_a_copy_of_a_sample_is_a_sample(torch, numbered):
+    samples = pqfeed.torch.MapDataset(numbered).__getitems__([3, 1])
+    assert (copy.copy(samples[0])["id"], list(samples[0])) == (3, ["id", "x"])
+    for _ in range(2):
+        assert torch.utils.data.default_collate(list(samples))["id"].tolist() == [3, 1]
+        assert list(samples[0]) == ["id", "x"]
+
+
+def test_batches_are_not_stacked_again(torch, numbered):
+    with pytest.raises(pqfeed.UsageError, match="batch_size=None"):
+        list(torch.utils.data.DataLoader(shuffled(numbered)))
+    unwrapped = torch.utils.data.DataLoader(shuffled(numbered), collate_fn=lambda one: one[0])
+    assert ids(unwrapped) == expected(numbered, 0)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_use_the_parents_listing(torch, numbered, tmp_path, method):
+    data = shutil.copytree(numbered, tmp_path / "data")
+    dataset = shuffled(data)
+    shutil.copy(data / "0.parquet", data / "00.parquet")
+    loader = torch.utils.data.DataLoader(
+        dataset, None, num_workers=1, multiprocessing_context=method
+    )
+    assert ids(loader) == expected(numbered, 0)
+    (data / "3.parquet").unlink()
+    with pytest.raises(pqfeed.ChangedError, match=r"3\.parquet was removed"):
+        pickle.loads(pickle.dumps(dataset.dataset))[0]
+
+
+@pytest.mark.parametrize("window", ["2KiB", "1GiB"])
+def test_workers_read_each_row_of_the_block_shuffle_once(torch, numbered, window):
+    def with_count(batch):
+        return batch["id"], torch.utils.data.get_worker_info().id, dataset.stats()["samples"]
+
+    dataset = pqfeed.torch.IterableDataset(
+        numbered, 4, shuffle="blocks", window=window, transform=with_count
+    )
+    batches = list(torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2))
+    assert sorted(row for rows, _, _ in batches for row in rows.tolist()) == list(range(100))
+    assert {worker: read for _, worker, read in batches} == {0: 52, 1: 48}

@@ -1,6 +1,5 @@
-"""transform= and device=."""
+"""transform=."""
 
-import dataclasses
 import itertools
 import operator
 import pickle
@@ -145,40 +144,3 @@ def test_a_transformed_sample_is_a_row_of_the_result(torch, varied, numbered):
     assert [part.tolist() for part in batch] == [[-1, -2], [1, 2]]
     with pytest.raises(pqfeed.UsageError, match="a dict or a tuple"):
         pqfeed.torch.MapDataset(numbered, transform=len)[0]
-
-
-def test_a_dataclass_goes_to_the_device(torch, numbered):
-    inputs = dataclasses.make_dataclass("Inputs", ["id", "x"], frozen=True)
-    options = {"transform": lambda batch: inputs(**batch), "device": "meta"}
-    (batch,) = pqfeed.torch.IterableDataset(numbered, 100, **options)
-    assert batch.id.is_meta and batch.x.is_meta
-
-
-def test_every_tensor_goes_to_the_device_after_the_transform(torch, varied):
-    def transform(batch):
-        return batch, [batch["tokens"].pad()[0]]
-
-    dataset = pqfeed.torch.IterableDataset(varied[0], 4, transform=transform, device="meta")
-    ((batch, [padded]),) = dataset
-    tensors = [padded, batch["flag"], *batch["maybe"], *batch["tokens"], batch["nested"].values[0]]
-    assert {tensor.device.type for tensor in tensors} == {"meta"}
-    assert batch["words"] == varied[1]["words"].to_pylist()
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_workers_cannot_use_a_device(torch, numbered):
-    dataset = pqfeed.torch.IterableDataset(numbered, 4, device="meta")
-    with pytest.raises(pqfeed.UsageError, match="num_workers=0"):
-        list(torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=1))
-
-
-def test_batches_arrive_on_a_gpu(torch, numbered, varied):
-    if not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    sums = [b["x"].sum(1) for b in pqfeed.torch.IterableDataset(numbered, 2, device="cuda")]
-    assert sums[0].is_cuda
-    assert torch.cat(sums).tolist() == pqfeed.Dataset(numbered)[:]["x"].sum(1).tolist()
-    (batch,) = pqfeed.torch.IterableDataset(varied[0], 4, device="cuda")
-    assert pqfeed.to_rows(batch) == varied[1].to_pylist()
-    assert batch["tokens"].pad()[0].tolist() == [[1, 2, 3], [0, 0, 0], [0, 0, 0], [4, 0, 0]]
-    assert all(part.is_pinned() for part in batch["tokens"].to("cpu").pin_memory())

@@ -19,29 +19,6 @@ def ids(batches):
     return [int(sample) for batch in batches for sample in batch["id"]]
 
 
-@pytest.fixture(params=["numpy", "torch"])
-def make(request):
-    if request.param == "numpy":
-        return pqfeed.Loader
-    request.getfixturevalue("torch")
-    return pqfeed.torch.IterableDataset
-
-
-@pytest.mark.parametrize("variable", ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE"])
-def test_ranks_that_would_all_get_every_row_are_warned(make, numbered, monkeypatch, variable):
-    monkeypatch.setenv(variable, "2")
-    with pytest.warns(UserWarning, match="2 ranks gets all the rows.*rank=") as caught:
-        assert len(ids(make(numbered, 10))) == 100
-    assert caught[0].filename == __file__
-    assert len(ids(make(numbered, 10, rank=1, world_size=2))) == 50
-    assert len(ids(make(numbered, 10, rank=0, world_size=1))) == 100
-
-
-def test_a_world_size_without_a_rank_is_warned_of(numbered):
-    with pytest.warns(UserWarning, match="without rank="):
-        assert ids(pqfeed.Loader(numbered, 10, world_size=2)) == list(range(50))
-
-
 @pytest.mark.parametrize("shuffle", [False, "files", "blocks", True])
 def test_even_steps_give_every_row_once(make, numbered, shuffle):
     dataset = pqfeed.Dataset(numbered).select(range(33))
@@ -49,15 +26,6 @@ def test_even_steps_give_every_row_once(make, numbered, shuffle):
     ranks = [list(make(dataset, 8, rank=rank, **options)) for rank in range(2)]
     assert len(ranks[0]) == len(ranks[1]) == 3
     assert sorted(ids(itertools.chain(*ranks))) == list(range(33))
-
-
-def test_an_unshuffled_pass_that_drops_rows_is_warned_of(numbered):
-    dataset = pqfeed.Dataset(numbered).select(range(33))
-    with pytest.warns(UserWarning, match="13 of 33 samples.*even_steps=True"):
-        pqfeed.Loader(dataset, 10, rank=0, world_size=2)
-    assert len(pqfeed.Loader(dataset, 10, rank=0, world_size=2, drop_last=True)) == 1
-    with pytest.raises(pqfeed.UsageError, match="drop_last"):
-        pqfeed.Loader(dataset, drop_last=True, even_steps=True)
 
 
 def test_a_peek_leaves_the_place_with_the_loop_around_it(make, numbered):
@@ -72,19 +40,6 @@ def test_a_peek_leaves_the_place_with_the_loop_around_it(make, numbered):
     assert loader.state_dict()["finished"]
 
 
-@pytest.mark.parametrize("looks", [0, 1])
-def test_a_peek_that_uses_up_a_loaded_state_is_warned_of(make, numbered, looks):
-    source, loader = make(numbered, 10), make(numbered, 10)
-    ids(itertools.islice(source, 4))
-    loader.load_state_dict(source.state_dict())
-    ids(itertools.islice(loader, looks))
-    loader.set_epoch(0)
-    with pytest.warns(UserWarning, match="starts again.*step 4"):
-        assert len(ids(loader)) == 100
-    loader.load_state_dict(source.state_dict())
-    assert len([next(iter(loader)) for _ in loader]) == 6
-
-
 def test_the_block_shuffle_drops_other_rows_in_each_epoch(tmp_path):
     pq.write_table(pa.table({"id": range(100)}), tmp_path / "one_group.parquet")
     loader = pqfeed.Loader(tmp_path, 8, shuffle="blocks", drop_last=True)
@@ -93,9 +48,9 @@ def test_the_block_shuffle_drops_other_rows_in_each_epoch(tmp_path):
     assert set().union(*epochs) == set(range(100))
 
 
-def test_a_split_that_comes_out_empty_is_warned_of(numbered):
+def test_a_split_that_comes_out_empty_is_refused(numbered):
     dataset = pqfeed.Dataset(numbered)
-    with pytest.warns(UserWarning, match="0.001 of 100 samples is empty"):
+    with pytest.raises(pqfeed.UsageError, match=r"0.001 of 100 samples is empty"):
         dataset.random_split([0.999, 0.001])
     assert [len(part) for part in dataset.random_split([1.0, 0])] == [100, 0]
 
@@ -110,8 +65,10 @@ def test_the_place_is_that_of_the_loop_that_last_delivered(make, numbered):
     next(first)
     assert loader.state_dict()["step"] == 9
     loader.set_epoch(3)
-    next(first)
     assert (loader.epoch, loader.state_dict()["step"]) == (3, 0)
+    next(first)
+    assert (loader.epoch, loader.state_dict()["step"]) == (0, 10)
+    assert next(loader.epoch for _ in loader) == 3
 
 
 def test_the_epoch_between_loops_is_the_next(numbered):
@@ -141,17 +98,6 @@ def test_a_state_from_between_epochs_resumes_with_the_next(make, numbered):
     assert ids(loader) == []
 
 
-def test_a_state_from_between_epochs_serves_workers(torch, numbered):
-    source, dataset = (pqfeed.torch.IterableDataset(numbered, 10, shuffle=True) for _ in "ab")
-    ids(source)
-    dataset.load_state_dict(source.state_dict())
-    source.set_epoch(1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        loader = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2)
-        assert ids(loader) == ids(loader) == ids(source)
-
-
 def test_a_short_ranks_last_state_repeats_no_batch_on_another(make, numbered):
     def rank(number):
         dataset = pqfeed.Dataset(numbered).select(range(33))
@@ -169,8 +115,9 @@ def test_a_short_ranks_last_state_repeats_no_batch_on_another(make, numbered):
 
 def test_a_state_can_be_saved_after_closing(numbered):
     with pqfeed.Dataset(numbered) as dataset, pqfeed.Loader(dataset, 10) as loader:
-        next(iter(loader))
-    assert loader.state_dict()["step"] == 1
+        ids(itertools.islice(loader, 2))
+    assert loader.state_dict()["step"] == 2
+    assert loader.state_dict()["pages"] == pqfeed.Loader(numbered).state_dict()["pages"]
 
 
 def test_loaders_open_paths_with_a_datasets_options(make, numbered, tmp_path, monkeypatch):
@@ -183,28 +130,6 @@ def test_loaders_open_paths_with_a_datasets_options(make, numbered, tmp_path, mo
         make(pqfeed.Dataset(numbered), columns=["id"])
     with pytest.raises(TypeError, match="shufle"):
         make(numbered, shufle=True)
-
-
-def test_a_boolean_is_not_an_index(torch, numbered):
-    for index in (True, torch.tensor(True)):
-        with pytest.warns(UserWarning, match="boolean is not an index"):
-            assert pqfeed.Dataset(numbered)[index]["id"] == 1
-
-
-@pytest.mark.parametrize("tokens", [[[1, 2], [3]], [[1, 2], [3, 4]]])
-def test_bfloat16_for_every_column_names_them(torch, tmp_path, tokens):
-    kind = pa.list_(pa.uint16())
-    table = pa.table({"bits": pa.array([[0x3F80]] * 2, kind), "tokens": pa.array(tokens, kind)})
-    pq.write_table(table, tmp_path / "a.parquet")
-    for convert in (
-        lambda **options: pqfeed.torch.IterableDataset(tmp_path, **options),
-        lambda **options: pqfeed.torch.MapDataset(tmp_path, **options),
-        lambda **options: pqfeed.torch.to_tensors(pqfeed.Dataset(tmp_path)[:], **options),
-    ):
-        with pytest.warns(UserWarning, match=r"\['bits', 'tokens'\]"):
-            convert(bfloat16=True)
-        convert(bfloat16=["bits"])
-    pqfeed.torch.MapDataset(tmp_path, columns=["bits"], bfloat16=True)
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -250,7 +175,7 @@ def test_pytorchs_types_serve_as_casts(torch, numbered):
     assert pqfeed.Dataset(numbered, cast={"id": torch.float16})[:2]["id"].dtype == np.float16
 
 
-def test_samples_that_pytorch_could_collate_keep_its_form(torch, varied):
+def test_only_samples_that_were_handled_are_left_to_pytorch(torch, varied):
     class Filled(pqfeed.torch.MapDataset):
         def __getitem__(self, index):
             sample = super().__getitem__(index)
@@ -262,7 +187,8 @@ def test_samples_that_pytorch_could_collate_keep_its_form(torch, varied):
     batches = load(Filled(varied[0], columns=["maybe"]), batch_sampler=[[0, 2], [0, 1]])
     assert [batch["maybe"].numpy().tolist() for batch in batches] == [[1, 3], [1, -1]]
     lists = torch.utils.data.ConcatDataset([pqfeed.torch.MapDataset(varied[0], columns=["tokens"])])
-    assert next(iter(load(lists)))["tokens"].shape == (1, 3)
+    assert next(iter(load(lists)))["tokens"].tolist() == [[1, 2, 3]]
+    assert isinstance(next(iter(load(lists)))["tokens"], pqfeed.torch.RaggedTensor)
 
 
 def test_arrays_have_numpys_own_scalar_types(torch, tmp_path):
@@ -270,7 +196,7 @@ def test_arrays_have_numpys_own_scalar_types(torch, tmp_path):
     table = pa.table({kind.__name__: np.array([np.iinfo(kind).max], kind) for kind in types})
     pq.write_table(table, tmp_path / "a.parquet")
     assert [rows.dtype.type for rows in pqfeed.Dataset(tmp_path)[:].values()] == types
-    (batch,) = pqfeed.torch.IterableDataset(tmp_path)
+    (batch,) = pqfeed.torch.IterableDataset(tmp_path, 1)
     for tensors in (batch, pqfeed.torch.MapDataset(tmp_path)[0]):
         assert (tensors["uint64"].dtype, tensors["uint64"].item()) == (torch.uint64, 2**64 - 1)
 

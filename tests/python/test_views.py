@@ -39,10 +39,10 @@ def test_masks(dataset, varied):
     assert nullable.select(nullable[:]["maybe"] < 2).ids.tolist() == [0]
     assert nullable.select(pa.array([True, None, False, True])).ids.tolist() == [0, 3]
     assert nullable.select(slice(None, None, -2)).ids.tolist() == [3, 1]
-    with pytest.warns(UserWarning, match="ids are null"):
+    with pytest.raises(pqfeed.UsageError, match="ids are null"):
         nullable.take(nullable[:]["maybe"])
     empty = dataset.select(np.zeros(100, bool))
-    assert (len(empty), list(pqfeed.Loader(empty, 4, shuffle=True))) == (0, [])
+    assert (len(empty), len(empty[:]["id"])) == (0, 0)
 
 
 @pytest.mark.parametrize(

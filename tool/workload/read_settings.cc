@@ -99,6 +99,8 @@ LoaderOptions MakeLoaderOptions(const Workload& workload) {
   options.window_bytes = workload.shuffle_window;
   options.seed = workload.seed;
   options.seed_change_epoch = workload.seed_change_epoch;
+  options.drop_last = true;
+  options.dlio_order = true;
   options.workers = std::max<uint64_t>(workload.read_threads, 1);  // DLIO's 0 is its main thread
   options.prefetch = workload.prefetch_size;
   options.max_steps = workload.total_training_steps;

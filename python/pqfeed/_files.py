@@ -1,0 +1,116 @@
+"""A dataset's files: listed once, and opened by each process that reads them."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from ._casts import Conversions
+from ._errors import ChangedError, Error, UsageError
+from ._job import group_share, in_worker, unannounced_ranks_on_host, worker_place
+from ._native import ProcessLocal, core
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class Files:
+    """What a dataset and its views share."""
+
+    def __init__(
+        self,
+        path: Path | Iterable[Path],
+        selection: Mapping[str, Any],
+        conversions: Conversions,
+        options: Mapping[str, Any],
+        s3: Mapping[str, Any],
+    ) -> None:
+        self.options = options
+        self._paths = _paths(path)
+        self._selection = selection
+        self._conversions = conversions
+        self._s3 = s3
+        self._opened: ProcessLocal[tuple[core.Reader, int]] = ProcessLocal()
+        self._group = group_share()
+        self._ranks_on_host = unannounced_ranks_on_host()
+        self._hash_of_pages = 0
+        self.listing: list[tuple[str, int, int, int, str]] = []
+        reader = self._open()
+        self.listing = reader.files()
+        self.fingerprint = reader.fingerprint()
+        self._opened.set((reader, self.budget_divisor()))
+
+    def reader(self) -> core.Reader:
+        """This process's. It is replaced once ranks turn out to share the default budget."""
+        opened, divisor = self._opened.get(), self.budget_divisor()
+        if opened is None or opened[1] < divisor:
+            opened = self._reopen(), divisor
+            self._opened.set(opened)
+        return opened[0]
+
+    def budget_divisor(self) -> int:
+        """How many processes share the budget that the core would give to each."""
+        if self.options["memory"]:
+            return 1
+        if (group := group_share()) not in (None, self._group) and not in_worker():
+            self._group, self._ranks_on_host = group, unannounced_ranks_on_host()
+        return self._ranks_on_host * worker_place()[1]
+
+    def hash_of_pages(self, reader: core.Reader | None) -> int:
+        """0 while the files cannot be read, which must not keep a checkpoint from being saved."""
+        if not self._hash_of_pages:
+            opened = self._opened.get()
+            try:
+                reader = reader or (self._reopen() if opened is None else opened[0])
+            except Error:
+                return 0
+            self._hash_of_pages = reader.hash_of_pages()
+        return self._hash_of_pages
+
+    def close(self) -> None:
+        self._opened.set(None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.budget_divisor()  # a spawned worker is no member of the process group
+        return vars(self)
+
+    def _reopen(self) -> core.Reader:
+        reader = self._open()
+        if reader.fingerprint() != self.fingerprint:
+            raise ChangedError(f"{self._paths[0]}: the files changed after they were listed")
+        return reader
+
+    def _open(self) -> core.Reader:
+        memory = self.options["memory"] or core.default_memory() // self.budget_divisor()
+        listing = [
+            (os.fsencode(path), size, os.fsencode(tag)) for path, *_, size, tag in self.listing
+        ]
+        return core.Reader(
+            [os.fsencode(path) for path in self._paths],
+            dataset=core.DatasetOptions(
+                **self._selection, **self._conversions.native(), listing=listing
+            ),
+            s3=core.S3Options(**self._s3),
+            **{**self.options, "memory": memory},
+        )
+
+
+def _paths(path: Path | Iterable[Path]) -> list[str]:
+    given = [path] if isinstance(path, str | bytes | os.PathLike) else path
+    paths = [os.fsdecode(item) for item in given]
+    if not paths:
+        raise UsageError("the list of paths is empty")
+    if any("\0" in item for item in paths):
+        raise UsageError("a path holds a null character")
+    return [_anchored(item) for item in paths]
+
+
+def _anchored(path: str) -> str:
+    """Files are opened again later, perhaps after the program has changed its folder."""
+    if path.startswith("~") and not os.path.exists(path.partition("/")[0]):
+        path = os.path.expanduser(path)
+    if not path or "://" in path or os.path.isabs(path):
+        return path
+    is_pattern = glob.escape(path) != path and not os.path.exists(path)
+    return os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path)

@@ -1,0 +1,147 @@
+"""Finds out what is reading a loader.
+
+PyTorch, Accelerate, transformers and Lightning tell a dataset nothing of what they do with its
+batches, so this looks for them among its callers. It imports none of them, and changes nothing.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ._errors import UsageError
+
+_ACCELERATE = "accelerate.data_loader"
+_DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
+_FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
+
+
+class Start(NamedTuple):
+    """Where a trainer is, with epochs from 0."""
+
+    epoch: int
+    batches: int | None
+    """How many of the epoch it has had. None if it skips those itself."""
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """What was found. The defaults describe a plain loop."""
+
+    loader: Any = None
+    """The DataLoader."""
+    is_direct: bool = True
+    """No dataset of the user's own lies between the DataLoader and the loader."""
+    batch_steps: int = 1
+    """How many of the loader's steps make one of the DataLoader's batches."""
+    deals: bool = False
+    """Accelerate gives each rank its share of what the loader delivers."""
+    is_idle: bool = False
+    """It reads only on another rank."""
+    prefetcher: Any = None
+    """Accelerate's DataLoader, which is one of its own steps ahead of its user."""
+    step_batches: int = 1
+    """How many of the DataLoader's batches make one such step."""
+    start: Start | None = None
+
+
+def find_consumer(source: object) -> Consumer:
+    consumer, start = Consumer(), None
+    for frame, module in _callers(*_DATA_LOADERS, _ACCELERATE, *_FIT_LOOPS, "transformers.trainer"):
+        owner = frame.f_locals.get("self")
+        if module in _FIT_LOOPS:
+            if frame.f_code.co_name == "setup_data":
+                start = _lightning_start(
+                    owner, source if consumer.loader is None else consumer.loader
+                )
+        elif module == "transformers.trainer":
+            epoch = frame.f_locals.get("epoch")
+            if isinstance(epoch, int) and owner.train_dataset is source:  # type: ignore[union-attr]
+                start = Start(epoch, None)
+        elif _is(owner, _ACCELERATE, "DataLoaderDispatcher"):
+            consumer = _under_dispatcher(_under_loader(owner, source))
+        elif _is(owner, _ACCELERATE, "IterableDatasetShard"):
+            consumer = replace(consumer, deals=True)
+        elif _is(owner, _ACCELERATE, "DataLoaderAdapter") or (
+            consumer.loader is None and _is(owner, _DATA_LOADERS[0], "DataLoader")
+        ):
+            consumer = _under_loader(owner, source)
+    return replace(consumer, start=start) if start and consumer.is_direct else consumer
+
+
+def accelerate_counts_epochs() -> bool:
+    """Whether the caller is Accelerate beginning a loop. Its count restarts with the program."""
+    return any(frame.f_code.co_name == "__iter__" for frame, _ in _callers(_ACCELERATE))
+
+
+def starting_iterator() -> Any:
+    """The iterator of a DataLoader that is starting its workers, if that is the caller."""
+    for frame, _ in _callers(*_DATA_LOADERS):
+        if frame.f_code.co_name == "__init__":
+            return frame.f_locals["self"]
+    return None
+
+
+def current_fetcher() -> Any:
+    """In a worker, the object that serves the DataLoader's present loop, if it is a caller."""
+    frames = _callers("torch.utils.data._utils.fetch")
+    return next((frame.f_locals["self"] for frame, _ in frames), None)
+
+
+def _callers(*modules: str) -> Iterator[tuple[FrameType, str]]:
+    """The frames that run code of these modules, the nearest first."""
+    frame = sys._getframe().f_back if _DATA_LOADERS[0] in sys.modules else None
+    while frame is not None:
+        if (module := frame.f_globals.get("__name__")) in modules:
+            yield frame, module
+        frame = frame.f_back
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """Accelerate's classes pose as others to isinstance."""
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+
+
+def _under_loader(loader: Any, source: object) -> Consumer:
+    dataset, batch_steps = loader.dataset, loader.batch_size or 1
+    deals = _is(dataset, _ACCELERATE, "IterableDatasetShard")
+    if deals:
+        dataset, batch_steps = dataset.dataset, batch_steps * dataset.num_processes
+    # A stateful one takes the state before it reads ahead.
+    prefetches = hasattr(loader, "end_of_dataloader") and not loader.use_stateful_dataloader
+    prefetcher = loader if prefetches and hasattr(loader, "iteration") else None
+    return Consumer(loader, dataset is source, batch_steps, deals, prefetcher=prefetcher)
+
+
+def _under_dispatcher(consumer: Consumer) -> Consumer:
+    """The main process reads for all, a batch for each."""
+    state, dispatcher = sys.modules["accelerate.state"].PartialState(), consumer.loader
+    if state.num_processes == 1:
+        return consumer
+    if dispatcher.use_stateful_dataloader:
+        raise UsageError(
+            "with use_stateful_dataloader, Accelerate saves a place that skips batches when one "
+            "process reads for all. Leave it off, and call "
+            "accelerator.register_for_checkpointing(dataset)"
+        )
+    one_for_all = dispatcher.split_batches or getattr(dispatcher, "submesh_tp", None)
+    return replace(
+        consumer,
+        deals=True,
+        is_idle=state.process_index != 0,
+        step_batches=1 if one_for_all else state.num_processes,
+    )
+
+
+def _lightning_start(fit_loop: Any, loader: Any) -> Start | None:
+    """Lightning keeps its own count in a checkpoint, and goes on from there."""
+    combined = fit_loop._combined_loader
+    epochs, batches = fit_loop.epoch_progress.current.started, fit_loop.epoch_loop.batch_progress
+    if epochs == 0 or combined is None or [id(one) for one in combined.flattened] != [id(loader)]:
+        return None
+    if fit_loop.restarting and not batches.is_last_batch:
+        return Start(epochs - 1, batches.current.processed)
+    return Start(epochs, 0)

@@ -1,0 +1,233 @@
+"""Begins a loader's loops where its `core.Progress` says, and keeps that up to date."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ._errors import UsageError
+from ._frameworks import Consumer, current_fetcher
+from ._job import worker_place
+from ._native import ProcessLocal, core
+from ._pass import Delivery, Pass
+from ._settings import Settings
+from ._state import NextLoop, from_stored, to_stored
+from ._stream import Stream
+from ._watch import Watch
+from ._workers import Board, batches_taken, joint_state, turn_among
+
+
+class Loops:
+    """For the process that uses the batches."""
+
+    def __init__(self, progress: core.Progress) -> None:
+        self._progress = progress
+        # Each brings the progress up to date with a watched loop, and is false once that is over.
+        self._updates: ProcessLocal[list[Callable[[], bool]]] = ProcessLocal()
+        self._led: ProcessLocal[dict[Board, Watch]] = ProcessLocal()
+        self._is_exact = True
+
+    def progress(self) -> core.Progress:
+        if updates := self._updates.get():
+            updates[:] = [update for update in updates if update()]
+        return self._progress
+
+    def set_epoch(self, epoch: int) -> None:
+        self.progress().set_epoch(epoch + 1)
+        self._is_exact = True
+
+    def save(self, stream: Stream) -> dict[str, Any]:
+        progress = self.progress()
+        if not self._is_exact:
+            raise UsageError(
+                "only the DataLoader's workers know how far they are, since their batches come out "
+                "of order or through another dataset: use num_workers=0, or the state_dict() of "
+                "torchdata's StatefulDataLoader"
+            )
+        state = progress.position or stream.start.at(progress.next_epoch, 0).state
+        return to_stored(state) | {"worker": 0, "workers": 1}
+
+    def load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
+        if state.get("workers", 1) != 1:
+            raise UsageError(
+                f"cannot resume: the state is that of worker {state.get('worker')} of "
+                f"{state['workers']}; load it through a StatefulDataLoader with as many workers"
+            )
+        self.progress()
+        self._load(state, stream, is_deferred)
+
+    def for_a_copy(self) -> NextLoop:
+        """A copy that is made in the midst of a loop goes on from there."""
+        progress = self.progress()
+        if progress.is_under_way and self._is_exact and (position := progress.position):
+            return NextLoop(position.epoch - 1, False, to_stored(position))
+        return NextLoop.of(progress)
+
+    def iterate(self, stream: Stream, consumer: Consumer, delivery: Delivery) -> Pass:
+        self._follow_trainer(stream, consumer)
+        self._is_exact = True
+        if consumer.prefetcher is None or not consumer.is_direct:
+            look = consumer.batch_steps
+            batches = Pass(
+                lambda: (stream, core.Loop(self._progress, self._start(stream), look)), delivery
+            )
+        else:
+            start, steps = self._start(stream), consumer.batch_steps
+            ahead = core.Loop(core.Progress(start.epoch), start, 0)
+            batches = Pass(lambda: (stream, ahead), delivery)
+            watch = Watch(
+                start,
+                self._progress,
+                consumer,
+                lambda: -(-(ahead.cursor.step - start.step) // steps),
+            )
+            watch.end_with(batches)
+            self._updates.get_or_make(list).append(watch.update)
+        if not consumer.is_idle:
+            batches.begin()
+        return batches
+
+    def lead(self, board: Board, stream: Stream, consumer: Consumer, iterator: Any) -> None:
+        """Tells a DataLoader's workers where to begin, and follows their loop."""
+        led = self._led.get_or_make(dict)
+        if board in led:
+            led[board].end()
+        self._follow_trainer(stream, consumer)
+        watch = Watch(self._start(stream), self._progress, consumer, batches_taken(iterator))
+        watch.end_with(iterator)
+        board.announce(NextLoop.of(self._progress))
+        led[board] = watch
+        is_exact = consumer.is_direct and getattr(consumer.loader, "in_order", True)
+        was_used = has_loaded = False
+
+        def update() -> bool:
+            nonlocal was_used, has_loaded
+            if board.is_used and not was_used:
+                was_used, self._is_exact = True, is_exact
+            if not has_loaded and (states := board.posted()):
+                has_loaded = True
+                self._load(joint_state(states), stream, is_deferred=True)
+                watch.restart(self._start(stream), self._progress)
+            goes_on = watch.update() if was_used else not watch.has_ended
+            if not goes_on and led.get(board) is watch:
+                del led[board]
+            return goes_on
+
+        self._updates.get_or_make(list).append(update)
+
+    def _load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
+        """A DataLoader holds a state back until its loop, so a `set_epoch` is really the later."""
+        progress, place = self._progress, stream.cursor(from_stored(state))
+        epoch, was_chosen = progress.next_epoch, progress.is_chosen
+        progress.load(place.state, place.epoch_is_over)
+        if is_deferred and was_chosen and epoch >= place.epoch:
+            progress.set_epoch(epoch)
+        self._is_exact = True
+
+    def _start(self, stream: Stream) -> core.Cursor:
+        saved = self._progress.to_resume
+        if saved is None or (saved.step == 0 and not saved.inherited):
+            return stream.start.at(self._progress.next_epoch, 0)
+        return stream.cursor(saved)
+
+    def _follow_trainer(self, stream: Stream, consumer: Consumer) -> None:
+        """A trainer that resumes knows where it is, even if no state was kept for the loader."""
+        progress, start = self.progress(), consumer.start
+        if start is None:
+            return
+        loaded = progress.loaded
+        if start.batches:
+            if loaded is None or loaded.step == 0:
+                epoch = progress.next_epoch if progress.is_chosen else start.epoch + 1
+                place = stream.start.at(epoch, start.batches * consumer.batch_steps)
+                progress.load(place.state, place.epoch_is_over)
+        elif not progress.is_chosen and loaded is None:
+            progress.set_epoch(start.epoch + 1)
+        elif not progress.is_chosen and start.batches == 0 and loaded is not None:
+            progress.set_epoch(max(start.epoch + 1, loaded.epoch + (loaded.step > 0)))
+
+
+class WorkerLoops(Loops):
+    """For a DataLoader's worker, which takes its turns at the steps of each loop."""
+
+    def __init__(
+        self, progress: core.Progress, board: Board | None, stream_of: Callable[[Settings], Stream]
+    ) -> None:
+        super().__init__(progress)
+        self._board = board
+        self._stream_of = stream_of
+        self._loops_seen = 0
+        self._fetcher: Any = None
+        self._own_state: Mapping[str, Any] | None = None
+        self._current: tuple[Stream, core.Loop] | None = None
+
+    def progress(self) -> core.Progress:
+        if self._board is None:
+            return self._progress
+        # A slow worker may begin a loop that has been given up after the next was announced.
+        loops, fetcher = self._board.loops, current_fetcher() or self._fetcher
+        if loops != self._loops_seen or self._fetcher not in (None, fetcher):
+            self._progress, self._loops_seen = self._board.start_of(loops).progress(), loops
+            self._own_state = self._current = None
+        self._fetcher = fetcher
+        return self._progress
+
+    def save(self, stream: Stream) -> dict[str, Any]:
+        self.progress()
+        if self._own_state is not None:
+            return dict(self._own_state)
+        stream, loop = self._current or self._begin(stream)
+        worker, workers = worker_place()
+        steps = stream.settings.turn_steps
+        return to_stored(loop.cursor.state) | {
+            "worker": worker,
+            "workers": workers,
+            "worker_steps": steps,
+        }
+
+    def load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
+        self.progress()
+        self._current = None
+        if (state.get("worker", 0), state.get("workers", 1)) != worker_place():
+            return super().load(state, stream, is_deferred)
+        stream.cursor(from_stored(state))
+        self._own_state = dict(state)
+        if self._board is not None:
+            self._board.mark_used()
+            self._board.post(worker_place()[0], state)
+
+    def iterate(self, stream: Stream, consumer: Consumer, delivery: Delivery) -> Pass:
+        self.progress()
+        if self._board is not None:
+            self._board.mark_used()
+        batches = Pass(lambda: self._begin(stream), delivery)
+        # A StatefulDataLoader asks for the first batch only once every worker has its state.
+        if self._own_state is None and not consumer.is_idle:
+            batches.begin()
+        return batches
+
+    def _begin(self, stream: Stream) -> tuple[Stream, core.Loop]:
+        own, worker = self._own_state, worker_place()[0]
+        if own is None:
+            start = self._start(stream).turns_later(worker)
+        else:
+            states = self._board and self._board.posted()
+            self._load(joint_state(states) if states else own, stream, is_deferred=True)
+            if not states and not own["finished"]:  # the others may have steps left
+                self._progress.set_epoch(own["epoch"] + 1)
+            if (
+                self._progress.to_resume is not None
+                and self._progress.next_epoch == own["epoch"] + 1
+            ):
+                settings = replace(stream.settings, turn_steps=own.get("worker_steps", 1))
+                stream = self._stream_of(settings)
+                start = self._start(stream)
+                start = start if start.epoch_is_over else start.at(start.epoch, own["step"])
+            else:
+                start = self._start(stream).turns_later(
+                    turn_among(states, worker) if states else worker
+                )
+        self._current = stream, core.Loop(self._progress, start, 0)
+        self._own_state = None
+        return self._current

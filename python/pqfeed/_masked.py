@@ -1,0 +1,125 @@
+"""Columns of numbers that may hold nulls."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import UsageError
+
+if TYPE_CHECKING:
+    from ._core import _Mask
+
+_NEW_MASKED_ARRAY = vars(np.ma.MaskedArray([0], mask=np.array([False]), copy=False))
+
+# NumPy's functions that take what lies under a mask for a value.
+_IGNORE_MASKS = frozenset(
+    [
+        *("append", "block", "column_stack", "concatenate", "dstack", "hstack", "stack", "vstack"),
+        *("broadcast_arrays", "broadcast_to", "copy", "copyto", "insert", "pad"),
+        *("choose", "select", "sliding_window_view", "where"),
+        *("packbits", "save", "savetxt", "savez", "savez_compressed"),
+        *("array_equal", "count_nonzero", "digitize", "isin", "lexsort", "searchsorted"),
+        *("bincount", "histogram", "histogram2d", "histogramdd"),
+        *("corrcoef", "cov", "interp", "median", "percentile", "quantile"),
+        *("convolve", "correlate", "cross", "dot", "einsum", "inner", "kron", "norm", "outer"),
+        *("tensordot", "vdot"),
+    ]
+)
+
+
+class _Unmasked(np.ndarray[Any, Any]):
+    """An array whose class can be changed."""
+
+
+class Masked(np.ma.MaskedArray[Any, Any]):
+    """A masked array that refuses the conversions which would turn its nulls into numbers."""
+
+    def __dlpack__(self, *arguments: Any, **options: Any) -> Any:
+        _refuse_nulls(self, "DLPack")
+        return self.data.__dlpack__(*arguments, **options)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        _refuse_nulls(self, "a buffer")
+        return memoryview(self.data)
+
+    def __array__(self, *arguments: Any, **options: Any) -> Any:
+        _refuse_nulls(self, "a plain array")
+        return self.data.__array__(*arguments, **options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        # NumPy's own code for masked arrays deals with the mask apart.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if function.__name__ in _IGNORE_MASKS and not caller.startswith("numpy.ma"):
+            for array in _arrays_among([*arguments, *options.values()]):
+                _refuse_nulls(array, f"numpy.{function.__name__}")
+        return super().__array_function__(function, types, arguments, options)
+
+    def item(self, *index: Any) -> Any:
+        return None if np.ma.getmaskarray(self).item(*index) else self.data.item(*index)
+
+    def __reduce__(self) -> Any:
+        mask = np.ma.getmaskarray(self)
+        if self.ndim == 0:
+            return np.ma.MaskedArray, (self.data, mask)
+        return masked, (self.data, ~null_rows(self), None if null_values(self) is None else ~mask)
+
+
+def masked(values: NDArray[Any], valid: _Mask, value_valid: _Mask) -> NDArray[Any]:
+    """`values` with its null rows and its null values masked."""
+    mask = None if valid is None else ~valid
+    if mask is not None and values.ndim > 1:  # a view, since a real mask costs a byte a value
+        mask = np.broadcast_to(mask.reshape((-1,) + (1,) * (values.ndim - 1)), values.shape)
+    if value_valid is not None:
+        mask = ~value_valid.reshape(values.shape) | (False if mask is None else mask)
+    if mask is None:
+        return values
+    # MaskedArray's constructor, and its view too, take several times as long as all the rest.
+    rows: Any = values.view(_Unmasked)
+    rows.__class__ = Masked
+    rows.__dict__ = {**_NEW_MASKED_ARRAY, "_optinfo": {}, "_basedict": {}, "_mask": mask}
+    if values.ndim > 1:  # the mask alone cannot tell a null row from a row of nulls
+        rows._null_rows = np.zeros(len(values), np.bool_) if valid is None else ~valid
+        rows._optinfo["by_value"] = value_valid is not None
+    return rows  # type: ignore[no-any-return]
+
+
+def null_rows(rows: NDArray[Any]) -> NDArray[np.bool_]:
+    """True for each null row of a masked column."""
+    if hasattr(rows, "_null_rows"):
+        return rows._null_rows  # type: ignore[no-any-return]
+    mask = np.ma.getmaskarray(rows)
+    if not mask.size:
+        return np.zeros(len(rows), np.bool_)
+    return np.asarray(mask.all(axis=tuple(range(1, rows.ndim))))
+
+
+def null_values(rows: NDArray[Any]) -> _Mask:
+    """The mask of a tensor column that is masked value by value; else None."""
+    if rows.ndim < 2 or not isinstance(rows, np.ma.MaskedArray):
+        return None
+    mask = np.ma.getmaskarray(rows)
+    if rows._optinfo.get("by_value"):  # type: ignore[attr-defined]
+        return mask
+    return mask if any(mask.strides[1:]) and mask[~null_rows(rows)].any() else None
+
+
+def _arrays_among(values: Iterable[Any]) -> Iterable[Any]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _arrays_among(value)
+        elif isinstance(value, Masked):
+            yield value
+
+
+def _refuse_nulls(rows: NDArray[Any], target: str) -> None:
+    if np.ma.is_masked(rows):
+        raise UsageError(
+            f"this column holds nulls, which {target} would take for numbers. Use "
+            "pqfeed.torch.to_tensors or numpy.ma, which keep the mask; or replace the nulls, "
+            "with .filled(number) or the dataset's fill="
+        )

@@ -1,0 +1,52 @@
+"""Refuses the ways of handing an IterableDataset to a DataLoader that would go wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torch.utils.data import default_collate, default_convert
+
+from ._column import Column
+from ._errors import UsageError
+from ._frameworks import Consumer
+from ._stream import Stream
+
+
+def check_not_stacked(consumer: Consumer) -> None:
+    """A collator of the user's own may well expect batches."""
+    loader = consumer.loader
+    collate = getattr(loader.collate_fn, "data_collator", loader.collate_fn)
+    is_stock = getattr(collate, "__module__", "").startswith("transformers.")
+    if loader.batch_size is not None and (collate is default_collate or is_stock):
+        raise UsageError(
+            "the dataset makes batches, and the DataLoader would stack them again. Give the "
+            "DataLoader batch_size=None, or leave out the dataset's batch_size for single samples"
+        )
+
+
+def check_even_batches(consumer: Consumer, stream: Stream, rows: int) -> None:
+    """Ranks may differ by a sample, which must not make them differ by a batch."""
+    loader, settings, most = consumer.loader, stream.settings, stream.start.most_steps
+    if loader.batch_size is None or settings.drop_last is not None:
+        return
+    size, fewest = loader.batch_size, min(rows // settings.world_size, most)
+    if fewest < most and (most if loader.drop_last else fewest) % size == 0:
+        raise UsageError(
+            f"{rows} samples in batches of {size} give some of the {settings.world_size} ranks a "
+            "batch more than others, who would wait for ever. Give the dataset batch_size= and "
+            "the DataLoader batch_size=None, or the dataset drop_last=True"
+        )
+
+
+def check_can_be_dispatched(consumer: Consumer, columns: Sequence[Column]) -> None:
+    """Accelerate would fail on the main process alone, and leave the others waiting."""
+    if not consumer.deals or consumer.loader.collate_fn not in (default_collate, default_convert):
+        return
+    sends = hasattr(consumer.loader, "slice_fn")
+    irregular = [column.name for column in columns if column.nullable or not column.is_fixed]
+    if sends and irregular:
+        raise UsageError(
+            f"Accelerate sends only plain tensors to the other ranks, and the columns {irregular} "
+            "have nulls or vary in length. Do not prepare the DataLoader, so that each rank reads "
+            "its own share; or use columns=, fill= or a transform"
+        )

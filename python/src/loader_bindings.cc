@@ -1,0 +1,167 @@
+#include "loader_bindings.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+
+#include "convert.h"
+#include "handles.h"
+#include "loader/progress.h"
+#include "loader/state.h"
+
+namespace pqfeed::python {
+namespace {
+
+void MakeLoaderOptions(LoaderOptions* self, size_t batch_size, Shuffle shuffle, uint64_t seed,
+                       size_t rank, size_t world_size, std::optional<bool> drop_last,
+                       size_t threads, size_t prefetch, uint64_t max_steps, uint64_t stride,
+                       uint64_t turn_steps, uint64_t window, bool even_steps,
+                       const std::optional<Ids>& subset) {
+  std::shared_ptr<const std::vector<uint64_t>> ids;
+  if (subset) {
+    ids = std::make_shared<std::vector<uint64_t>>(subset->data(), subset->data() + subset->size());
+  }
+  new (self) LoaderOptions{.batch_size = batch_size,
+                           .shuffle = shuffle,
+                           .seed = seed,
+                           .rank = rank,
+                           .world_size = world_size,
+                           .drop_last = drop_last,
+                           .workers = threads,
+                           .prefetch = prefetch,
+                           .max_steps = max_steps,
+                           .stride = stride,
+                           .window_bytes = window,
+                           .subset = std::move(ids),
+                           .even_steps = even_steps,
+                           .turn_steps = turn_steps};
+}
+
+void BindState(nb::module_& module) {
+  nb::enum_<Shuffle>(module, "Shuffle")
+      .value("none", Shuffle::kNone)
+      .value("files", Shuffle::kFiles)
+      .value("samples", Shuffle::kSamples)
+      .value("blocks", Shuffle::kBlocks);
+  nb::class_<LoaderState>(module, "LoaderState")
+      .def(nb::init<>())
+      .def_rw("version", &LoaderState::version)
+      .def_rw("dataset", &LoaderState::dataset)
+      .def_rw("shuffle", &LoaderState::shuffle)
+      .def_rw("seed", &LoaderState::seed)
+      .def_rw("drop_last", &LoaderState::drop_last)
+      .def_rw("batch_size", &LoaderState::batch_size)
+      .def_rw("world_size", &LoaderState::world_size)
+      .def_rw("epoch", &LoaderState::epoch)
+      .def_rw("step", &LoaderState::step)
+      .def_rw("finished", &LoaderState::finished)
+      .def_rw("ended_early", &LoaderState::ended_early)
+      .def_rw("subset", &LoaderState::subset)
+      .def_rw("even_steps", &LoaderState::even_steps)
+      .def_rw("window_rows", &LoaderState::window_rows)
+      .def_rw("block_rows", &LoaderState::block_rows)
+      .def_rw("pages", &LoaderState::pages)
+      .def_rw("dlio_order", &LoaderState::dlio_order)
+      .def_rw("stride", &LoaderState::stride)
+      .def_rw("turn_steps", &LoaderState::turn_steps)
+      .def_rw("inherited", &LoaderState::inherited);
+}
+
+void MakeCursor(Cursor* self, const ReaderHandle& handle, const LoaderOptions& options,
+                const std::optional<LoaderState>& saved) {
+  Reader& reader = *handle.reader();
+  if (saved && saved->pages != 0) {
+    Interruptibly([&] { CheckSamePages(*saved, reader); });
+  }
+  new (self) Cursor(saved ? Cursor(reader.dataset(), options, *saved)
+                          : Cursor(Order(reader.dataset(), options)));
+}
+
+void BindPosition(nb::module_& module) {
+  nb::class_<Cursor>(module, "Cursor")
+      .def("__init__", &MakeCursor, nb::arg("reader"), nb::arg("options"), nb::arg("saved").none())
+      .def("at", &Cursor::At, nb::arg("epoch"), nb::arg("step"))
+      .def("without_empty_steps", &Cursor::WithoutEmptySteps)
+      .def("next",
+           [](Cursor self) {
+             self.Advance();
+             return self;
+           })
+      .def("turns_later",
+           [](const Cursor& self, uint64_t turns) {
+             return self.At(self.epoch(), self.turns().Later(self.step(), turns));
+           })
+      .def_prop_ro("state", &Cursor::state)
+      .def_prop_ro("epoch", &Cursor::epoch)
+      .def_prop_ro("step", &Cursor::step)
+      .def_prop_ro("at_end", &Cursor::at_end)
+      .def_prop_ro("epoch_is_over", &Cursor::epoch_is_over)
+      .def_prop_ro("steps", &Cursor::steps)
+      .def_prop_ro("most_steps", &Cursor::most_steps)
+      .def_prop_ro("dropped_samples", &Cursor::dropped_samples);
+  nb::class_<Progress>(module, "Progress")
+      .def(nb::init<uint64_t>(), nb::arg("epoch"))
+      .def("set_epoch", &Progress::SetEpoch)
+      .def("load", &Progress::Load, nb::arg("saved"), nb::arg("epoch_is_over"))
+      .def_prop_ro("next_epoch", &Progress::next_epoch)
+      .def_prop_ro("is_chosen", &Progress::is_chosen)
+      .def_prop_ro("to_resume", &Progress::to_resume)
+      .def_prop_ro("loaded", &Progress::loaded, nb::rv_policy::copy)
+      .def_prop_ro("epoch", &Progress::epoch)
+      .def_prop_ro("is_under_way", &Progress::is_under_way)
+      .def_prop_ro("position", &Progress::position);
+  nb::class_<Loop>(module, "Loop")
+      .def(nb::init<std::shared_ptr<Progress>, const Cursor&, uint64_t>(), nb::arg("progress"),
+           nb::arg("start"), nb::arg("look_steps"))
+      .def_prop_ro("cursor", &Loop::cursor, nb::rv_policy::copy)
+      .def_prop_ro("is_outdated", &Loop::is_outdated)
+      .def("set_delivered", &Loop::SetDelivered)
+      .def("finish", &Loop::Finish);
+}
+
+/// The base of a Python class that has `_lock()`, `_take()` and `_loop`.
+struct Iterator {};
+
+/// Python raises KeyboardInterrupt between any two of its own instructions, so moving the position
+/// and returning the batch can be made one act only here.
+nb::object NextBatch(nb::handle self) {
+  const nb::object lock = self.attr("_lock")();
+  const nb::object release = lock.attr("release");
+  lock.attr("acquire")();
+  nb::object batch;
+  try {
+    batch = self.attr("_take")();
+    auto& loop = nb::cast<Loop&>(self.attr("_loop"));
+    // Or a signal that has just come would be raised in the caller, before it has kept the batch.
+    if (PyErr_CheckSignals() != 0) {
+      throw nb::python_error();
+    }
+    loop.Advance();
+  } catch (...) {
+    release();
+    throw;
+  }
+  release();
+  return batch;
+}
+
+}  // namespace
+
+void BindLoader(nb::module_& module) {
+  BindState(module);
+  nb::class_<LoaderOptions>(module, "LoaderOptions")
+      .def("__init__", &MakeLoaderOptions, nb::arg("batch_size"), nb::arg("shuffle"),
+           nb::arg("seed"), nb::arg("rank"), nb::arg("world_size"), nb::arg("drop_last").none(),
+           nb::arg("threads"), nb::arg("prefetch"), nb::arg("max_steps"), nb::arg("stride"),
+           nb::arg("turn_steps"), nb::arg("window"), nb::arg("even_steps"),
+           nb::arg("subset").none());
+  BindPosition(module);
+  nb::class_<LoaderHandle>(module, "Loader")
+      .def(nb::init<const ReaderHandle&, const LoaderOptions&>(), nb::arg("reader"),
+           nb::arg("options"))
+      .def("seek", &LoaderHandle::Seek, nb::arg("place"))
+      .def("poll", &LoaderHandle::Poll, nb::arg("place"))
+      .def("warnings", [](const LoaderHandle& self) { return ToTexts(self.warnings()); });
+  nb::class_<Iterator>(module, "Iterator").def(nb::init<>()).def("__next__", &NextBatch);
+}
+
+}  // namespace pqfeed::python
