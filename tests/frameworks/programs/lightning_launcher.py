@@ -1,0 +1,98 @@
+"""A Lightning job, which starts its second rank itself."""
+
+import lightning
+import torch
+from common import dataset, example, observed, report
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+
+class Recorder(lightning.LightningModule):
+    def __init__(self, sets_epoch_of=None):
+        super().__init__()
+        self.linear, self.seen, self.validated = torch.nn.Linear(4, 1), [], []
+        self.sets_epoch_of = sets_epoch_of
+
+    def on_train_epoch_start(self):
+        if self.sets_epoch_of is not None:
+            self.sets_epoch_of.set_epoch(self.current_epoch)
+
+    def training_step(self, batch):
+        self.seen.append(batch["id"].tolist())
+        return self.linear(batch["x"]).square().mean()
+
+    def validation_step(self, batch):
+        self.validated.append(batch["id"].tolist())
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
+def fit(model, *loaders, resume=None, saving=None, **options):
+    trainer = lightning.Trainer(
+        accelerator="cpu",
+        devices=2,
+        strategy="ddp",
+        max_epochs=3,
+        logger=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        enable_checkpointing=saving is not None,
+        callbacks=saving,
+        num_sanity_val_steps=0,
+        **options,
+    )
+    trainer.fit(model, *loaders, ckpt_path=resume)
+    return model
+
+
+def budget(source):
+    return source.dataset.stats()["memory"]["limit_bytes"]
+
+
+# Made before the launch, when rank 0 knows of no other.
+train, valid = dataset(8, shuffle="blocks"), dataset(8)
+budget_before = budget(train)
+model = fit(Recorder(), DataLoader(train, None), DataLoader(valid, None))
+observed["defaults"] = {"seen": model.seen, "validated": model.validated}
+observed["budget"] = [budget_before, budget(train)]
+observed["samples read"] = train.stats()["samples"]
+
+LOADERS = {
+    "DataLoader": lambda source: DataLoader(source, None),
+    "workers": lambda source: DataLoader(source, None, num_workers=2),
+    "persistent": lambda source: DataLoader(source, None, num_workers=2, persistent_workers=True),
+    "single samples": lambda source: DataLoader(source, 8),
+    "dataset": lambda source: source,
+    "set_epoch": lambda source: StatefulDataLoader(source, None),
+    "StatefulDataLoader": lambda source: StatefulDataLoader(source, None),
+    "stateful workers": lambda source: StatefulDataLoader(source, None, num_workers=2),
+    "limited": lambda source: source,
+    "validating": lambda source: DataLoader(source, None),
+}
+for name, make in LOADERS.items():
+
+    def run(name=name, make=make, **options):
+        source = dataset(None if name == "single samples" else 8, rows=80, shuffle="blocks")
+        model = Recorder(source if name == "set_epoch" else None)
+        loaders = [make(source), DataLoader(valid, None) if name == "validating" else None]
+        limit = 4 if name == "limited" else None
+        return fit(model, *loaders, limit_train_batches=limit, **options).seen
+
+    saving = [
+        ModelCheckpoint(name, "{step}", every_n_train_steps=1, save_top_k=-1),
+        ModelCheckpoint(name, "{epoch}", save_top_k=-1),
+    ]
+    whole = run(saving=saving)
+    steps = len(whole) // 3
+    places = {"step=2": 2, f"step={steps + 1}": steps + 1, f"step={2 * steps}": 2 * steps}
+    resumed = {
+        place: [done, run(resume=f"{name}/{place}.ckpt")]
+        for place, done in (places | {"epoch=0": steps}).items()
+    }
+    observed[name] = {"whole": whole, "resumed": resumed}
+
+observed["example"] = example("train_lightning.py", "--devices=2")
+report(torch.distributed.get_rank())
+torch.distributed.barrier()

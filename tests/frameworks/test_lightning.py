@@ -1,0 +1,45 @@
+import pytest
+from frameworks.checks import epochs_of, figures, rows_of
+
+pytestmark = pytest.mark.xdist_group("lightning")
+LOADERS = [
+    *("DataLoader", "workers", "persistent", "single samples", "validating"),
+    *("dataset", "limited", "set_epoch", "StatefulDataLoader", "stateful workers"),
+]
+
+
+@pytest.fixture(scope="module")
+def observed(launch):
+    return launch("lightning_launcher", {})
+
+
+def test_each_epoch_has_a_new_order_and_drops_other_rows(observed):
+    epochs = [rows_of(*epoch) for epoch in epochs_of([r["seen"] for r in observed["defaults"]], 3)]
+    assert [(len(rows), len(set(rows))) for rows in epochs] == [(192, 192)] * 3
+    assert set().union(*epochs) == set(range(203))
+    assert observed["samples read"] == [3 * 96] * 2
+
+
+def test_validation_sees_every_row_once(observed):
+    epochs = epochs_of([rank["validated"] for rank in observed["defaults"]], 3)
+    assert [rows_of(*epoch) for epoch in epochs] == [list(range(203))] * 3
+
+
+def test_the_ranks_share_the_budget(observed):
+    alone = observed["budget"][0][0]
+    assert [after for _, after in observed["budget"]] == [alone // 2] * 2
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_resuming_is_exact(observed, name):
+    epochs = epochs_of([rank["whole"] for rank in observed[name]], 3)
+    assert epochs[0] != epochs[1] != epochs[2] != epochs[0]
+    assert {len(set(rows_of(*epoch))) for epoch in epochs} == {64 if name == "limited" else 80}
+    for rank in observed[name]:
+        for place, (done, batches) in rank["resumed"].items():
+            assert batches == rank["whole"][done:], place
+
+
+def test_the_example_learns(observed):
+    accuracies = figures(observed["example"][0])
+    assert len(accuracies) == 3 and accuracies[-1] > 0.9
