@@ -190,7 +190,8 @@ class BaseLoader(ABC):
         crews = self._crews.get_or_make(weakref.WeakKeyDictionary)
         if iterator not in crews:
             loader = find_consumer(self).loader
-            if not isinstance(loader.dataset, sys.modules["torch.utils.data"].IterableDataset):
+            iterable = sys.modules["torch.utils.data"].IterableDataset
+            if not loader.num_workers or not isinstance(loader.dataset, iterable):
                 return None
             crew = crews[iterator] = Crew(Board(loader.num_workers))
             try:

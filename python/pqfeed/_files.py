@@ -5,14 +5,20 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ._casts import Conversions
 from ._errors import ChangedError, Error, UsageError
-from ._job import group_share, in_worker, unannounced_ranks_on_host, worker_place
+from ._job import group_share, in_worker, process_group, unannounced_ranks_on_host, worker_place
 from ._native import ProcessLocal, core
 
 Path: TypeAlias = str | os.PathLike[str]
+
+
+class _Opened(NamedTuple):
+    reader: core.Reader
+    budget_divisor: int
+    knew_group: bool
 
 
 class Files:
@@ -31,7 +37,7 @@ class Files:
         self._selection = selection
         self._conversions = conversions
         self._s3 = s3
-        self._opened: ProcessLocal[tuple[core.Reader, int]] = ProcessLocal()
+        self._opened: ProcessLocal[_Opened] = ProcessLocal()
         self._group = group_share()
         self._ranks_on_host = unannounced_ranks_on_host()
         self._hash_of_pages = 0
@@ -39,15 +45,18 @@ class Files:
         reader = self._open()
         self.listing = reader.files()
         self.fingerprint = reader.fingerprint()
-        self._opened.set((reader, self.budget_divisor()))
+        self._opened.set(_Opened(reader, self.budget_divisor(), self._group is not None))
 
     def reader(self) -> core.Reader:
         """This process's. It is replaced once ranks turn out to share the default budget."""
-        opened, divisor = self._opened.get(), self.budget_divisor()
-        if opened is None or opened[1] < divisor:
-            opened = self._reopen(), divisor
-            self._opened.set(opened)
-        return opened[0]
+        opened = self._opened.get()
+        if opened is not None and (opened.knew_group or process_group() is None):
+            return opened.reader
+        divisor = self.budget_divisor()
+        if opened is None or opened.budget_divisor < divisor:
+            opened = _Opened(self._reopen(), divisor, False)
+        self._opened.set(opened._replace(knew_group=process_group() is not None))
+        return opened.reader
 
     def budget_divisor(self) -> int:
         """How many processes share the budget that the core would give to each."""
@@ -62,7 +71,7 @@ class Files:
         if not self._hash_of_pages:
             opened = self._opened.get()
             try:
-                reader = reader or (self._reopen() if opened is None else opened[0])
+                reader = reader or (self._reopen() if opened is None else opened.reader)
             except Error:
                 return 0
             self._hash_of_pages = reader.hash_of_pages()

@@ -25,6 +25,8 @@ class Start(NamedTuple):
     epoch: int
     batches: int | None
     """How many of the epoch it has had. None if it skips those itself."""
+    is_spent: bool = False
+    """It takes this loop for the end of the epoch before, and would leave it after one batch."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Consumer:
     step_batches: int = 1
     """How many of the DataLoader's batches make one such step."""
     start: Start | None = None
+
+    @property
+    def wants_nothing(self) -> bool:
+        return self.start is not None and self.start.is_spent
 
 
 def find_consumer(source: object) -> Consumer:
@@ -140,8 +146,15 @@ def _lightning_start(fit_loop: Any, loader: Any) -> Start | None:
     """Lightning keeps its own count in a checkpoint, and goes on from there."""
     combined = fit_loop._combined_loader
     epochs, batches = fit_loop.epoch_progress.current.started, fit_loop.epoch_loop.batch_progress
-    if epochs == 0 or combined is None or [id(one) for one in combined.flattened] != [id(loader)]:
+    if epochs == 0 or combined is None or combined.limits is None:
         return None
+    if [id(one) for one in combined.flattened] != [id(loader)]:
+        return None
+    # Lightning counts an epoch twice if it was stopped in it, so its batches are the surer guide.
+    done, per_epoch = batches.current.processed, combined.limits[0]
+    before = batches.total.processed - done
+    epoch = before // per_epoch if per_epoch and before % per_epoch == 0 else epochs - 1
     if fit_loop.restarting and not batches.is_last_batch:
-        return Start(epochs - 1, batches.current.processed)
-    return Start(epochs, 0)
+        return Start(int(epoch), done)
+    is_spent = fit_loop.restarting and batches.current.completed == done
+    return Start(int(epoch) + 1, 0, is_spent)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import sys
 from typing import Any, NamedTuple, NoReturn
@@ -45,7 +44,8 @@ def launcher_share() -> Share:
     rank, size = _number("RANK"), _number("WORLD_SIZE")
     scheduled_rank, scheduled_size = _scheduled()
     # A process that a rank started has inherited that rank's variables.
-    is_child = multiprocessing.parent_process() is not None and not in_worker()
+    processes = sys.modules.get("multiprocessing")
+    is_child = processes is not None and processes.parent_process() and not in_worker()
     if rank is not None and size is not None:
         nested = is_child or "LOCAL_RANK" in os.environ
         if scheduled_size > 1 and (scheduled_rank, scheduled_size) != (rank, size) and not nested:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -64,9 +64,11 @@ class Loops:
             return NextLoop(position.epoch - 1, False, to_stored(position))
         return NextLoop.of(progress)
 
-    def iterate(self, stream: Stream, consumer: Consumer, delivery: Delivery) -> Pass:
+    def iterate(self, stream: Stream, consumer: Consumer, delivery: Delivery) -> Iterator[Any]:
         self._follow_trainer(stream, consumer)
         self._is_exact = True
+        if consumer.wants_nothing:
+            return iter(())
         if consumer.prefetcher is None or not consumer.is_direct:
             look = consumer.batch_steps
             batches = Pass(
@@ -96,9 +98,10 @@ class Loops:
         self._follow_trainer(stream, consumer)
         watch = Watch(self._start(stream), self._progress, consumer, batches_taken(iterator))
         watch.end_with(iterator)
-        board.announce(NextLoop.of(self._progress))
+        board.announce(NextLoop.of(self._progress), is_empty=consumer.wants_nothing)
         led[board] = watch
         is_exact = consumer.is_direct and getattr(consumer.loader, "in_order", True)
+        counts = not consumer.wants_nothing
         was_used = has_loaded = False
 
         def update() -> bool:
@@ -109,7 +112,7 @@ class Loops:
                 has_loaded = True
                 self._load(joint_state(states), stream, is_deferred=True)
                 watch.restart(self._start(stream), self._progress)
-            goes_on = watch.update() if was_used else not watch.has_ended
+            goes_on = watch.update() if was_used and counts else not watch.has_ended
             if not goes_on and led.get(board) is watch:
                 del led[board]
             return goes_on
@@ -119,10 +122,14 @@ class Loops:
     def _load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
         """A DataLoader holds a state back until its loop, so a `set_epoch` is really the later."""
         progress, place = self._progress, stream.cursor(from_stored(state))
-        epoch, was_chosen = progress.next_epoch, progress.is_chosen
-        progress.load(place.state, place.epoch_is_over)
-        if is_deferred and was_chosen and epoch >= place.epoch:
-            progress.set_epoch(epoch)
+        epoch, is_later = progress.next_epoch, is_deferred and progress.is_chosen
+        if is_later and progress.to_resume is not None:  # a trainer's place in mid-epoch
+            if place.step > 0 and not place.epoch_is_over:
+                progress.load(place.state, False)
+        else:
+            progress.load(place.state, place.epoch_is_over)
+            if is_later and epoch >= place.epoch:
+                progress.set_epoch(epoch)
         self._is_exact = True
 
     def _start(self, stream: Stream) -> core.Cursor:
@@ -136,16 +143,17 @@ class Loops:
         progress, start = self.progress(), consumer.start
         if start is None:
             return
-        loaded = progress.loaded
+        loaded, resumed = progress.loaded, progress.to_resume
         if start.batches:
-            if loaded is None or loaded.step == 0:
+            if resumed is None or resumed.step == 0:
                 epoch = progress.next_epoch if progress.is_chosen else start.epoch + 1
                 place = stream.start.at(epoch, start.batches * consumer.batch_steps)
                 progress.load(place.state, place.epoch_is_over)
+                progress.set_epoch(epoch)
         elif not progress.is_chosen and loaded is None:
             progress.set_epoch(start.epoch + 1)
         elif not progress.is_chosen and start.batches == 0 and loaded is not None:
-            progress.set_epoch(max(start.epoch + 1, loaded.epoch + (loaded.step > 0)))
+            progress.set_epoch(loaded.epoch + (loaded.step > 0))
 
 
 class WorkerLoops(Loops):
@@ -197,10 +205,12 @@ class WorkerLoops(Loops):
             self._board.mark_used()
             self._board.post(worker_place()[0], state)
 
-    def iterate(self, stream: Stream, consumer: Consumer, delivery: Delivery) -> Pass:
+    def iterate(self, stream: Stream, consumer: Consumer, delivery: Delivery) -> Iterator[Any]:
         self.progress()
         if self._board is not None:
             self._board.mark_used()
+            if self._board.is_empty(self._loops_seen):
+                return iter(())
         batches = Pass(lambda: self._begin(stream), delivery)
         # A StatefulDataLoader asks for the first batch only once every worker has its state.
         if self._own_state is None and not consumer.is_idle:

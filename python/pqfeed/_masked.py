@@ -20,14 +20,16 @@ _NEW_MASKED_ARRAY = vars(np.ma.MaskedArray([0], mask=np.array([False]), copy=Fal
 _IGNORE_MASKS = frozenset(
     [
         *("append", "block", "column_stack", "concatenate", "dstack", "hstack", "stack", "vstack"),
+        *("compress", "delete", "diag", "diagflat", "ediff1d", "setdiff1d"),
+        *("argpartition", "partition", "cumulative_prod", "cumulative_sum", "nanquantile", "ptp"),
         *("broadcast_arrays", "broadcast_to", "copy", "copyto", "insert", "pad"),
         *("choose", "select", "sliding_window_view", "where"),
         *("packbits", "save", "savetxt", "savez", "savez_compressed"),
         *("array_equal", "count_nonzero", "digitize", "isin", "lexsort", "searchsorted"),
-        *("bincount", "histogram", "histogram2d", "histogramdd"),
+        *("bincount", "histogram", "histogram_bin_edges", "histogram2d", "histogramdd"),
         *("corrcoef", "cov", "interp", "median", "percentile", "quantile"),
         *("convolve", "correlate", "cross", "dot", "einsum", "inner", "kron", "norm", "outer"),
-        *("tensordot", "vdot"),
+        *("lstsq", "pinv", "polyval", "qr", "svd", "tensordot", "vdot"),
     ]
 )
 
@@ -58,6 +60,11 @@ class Masked(np.ma.MaskedArray[Any, Any]):
             for array in _arrays_among([*arguments, *options.values()]):
                 _refuse_nulls(array, f"numpy.{function.__name__}")
         return super().__array_function__(function, types, arguments, options)
+
+    def tobytes(self, fill_value: Any = None, order: Any = "C") -> bytes:  # type: ignore[override]
+        if fill_value is None:
+            _refuse_nulls(self, "tobytes")
+        return bytes(self.filled(fill_value).tobytes(order))
 
     def item(self, *index: Any) -> Any:
         return None if np.ma.getmaskarray(self).item(*index) else self.data.item(*index)

@@ -45,14 +45,17 @@ class Board:
     def mark_used(self) -> None:
         self._numbers(_HEADER)[1] = 1
 
-    def announce(self, start: NextLoop) -> None:
+    def announce(self, start: NextLoop, is_empty: bool) -> None:
         for worker in range(self.workers):
             self._numbers(_POSTS + worker)[0] = 0
-        self._write(_LOOPS + (self.loops + 1) % 2, start)
+        self._write(_LOOPS + (self.loops + 1) % 2, [start, is_empty])
         self._numbers(_HEADER)[0] += 1
 
     def start_of(self, loop: int) -> NextLoop:
-        return NextLoop(*self._read(_LOOPS + loop % 2))
+        return NextLoop(*self._read(_LOOPS + loop % 2)[0])
+
+    def is_empty(self, loop: int) -> bool:
+        return bool(self._read(_LOOPS + loop % 2)[1])
 
     def post(self, worker: int, state: Mapping[str, Any]) -> None:
         self._write(_POSTS + worker, dict(state))

@@ -201,10 +201,13 @@ nb::object ColumnArrays(const Batch& batch, size_t index, Loan& loan) {
       column.is_fixed() ? batch.rows() : view.values.size() / ByteWidth(column.dtype))};
   shape.insert(shape.end(), column.shape.begin(), column.shape.end());
   nb::object values = View(view.values.data(), column.dtype, shape, owner);
+  if (column.is_fixed() && column.shape.empty() && !column.nullable && view.valid.empty()) {
+    return values;
+  }
   const Masks masks(batch, column, view, owner);
   const nb::object valid = masks.OfRows();
   const nb::list item_valid = masks.OfItems();
-  if (valid.is_none() && view.offsets.empty() && item_valid.size() == 0) {
+  if (valid.is_none() && view.offsets.empty() && item_valid.empty()) {
     return values;
   }
   nb::list offsets;

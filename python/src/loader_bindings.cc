@@ -3,6 +3,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 
+#include <array>
+
 #include "convert.h"
 #include "handles.h"
 #include "loader/progress.h"
@@ -124,23 +126,25 @@ struct Iterator {};
 /// Python raises KeyboardInterrupt between any two of its own instructions, so moving the position
 /// and returning the batch can be made one act only here.
 nb::object NextBatch(nb::handle self) {
-  const nb::object lock = self.attr("_lock")();
-  const nb::object release = lock.attr("release");
-  lock.attr("acquire")();
+  const auto name = [](const char* text) { return nb::handle(PyUnicode_InternFromString(text)); };
+  static const auto [get_lock, acquire, release, take, own_loop] =
+      std::array{name("_lock"), name("acquire"), name("release"), name("_take"), name("_loop")};
+  const nb::object lock = self.attr(get_lock)();
+  lock.attr(acquire)();
   nb::object batch;
   try {
-    batch = self.attr("_take")();
-    auto& loop = nb::cast<Loop&>(self.attr("_loop"));
+    batch = self.attr(take)();
+    auto& loop = nb::cast<Loop&>(self.attr(own_loop));
     // Or a signal that has just come would be raised in the caller, before it has kept the batch.
     if (PyErr_CheckSignals() != 0) {
       throw nb::python_error();
     }
     loop.Advance();
   } catch (...) {
-    release();
+    lock.attr(release)();
     throw;
   }
-  release();
+  lock.attr(release)();
   return batch;
 }
 

@@ -11,7 +11,7 @@ namespace pqfeed {
 namespace {
 
 constexpr uint64_t kFirstPageOffset = 4;
-constexpr size_t kMostPackedBytes = 1 + 11 * 10;
+constexpr size_t kMostPackedBytes = 1 + 10 * 10;
 
 /// A packed chunk's first byte.
 constexpr uint8_t kCodecBits = 0x0f;
@@ -98,11 +98,13 @@ Chunk CheckChunk(const ChunkMetadata& source, const StoredColumn& column, uint64
   return chunk;
 }
 
-/// Chunk::null_levels plus one, or 0 without a histogram that adds up.
-uint64_t PackNullLevels(const ChunkMetadata& source, uint8_t max_definition) {
+constexpr uint64_t kUnknownLevels = ~uint64_t{0};
+
+/// Unknown without a histogram that adds up.
+uint64_t NullLevelsOf(const ChunkMetadata& source, uint8_t max_definition) {
   const bool known = max_definition < 64 && source.counted_levels == max_definition + 1U &&
                      std::cmp_equal(source.counted_entries, source.entries);
-  return known ? source.levels_seen % (uint64_t{1} << max_definition) + 1 : 0;
+  return known ? source.levels_seen & ((uint64_t{1} << max_definition) - 1) : kUnknownLevels;
 }
 
 }  // namespace
@@ -181,6 +183,11 @@ void FileTable::AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows
     reservation_.Resize(reservation_.bytes() + 128 + refusal.size());
     refusals_.emplace(slot, std::move(refusal));
   }
+  if (const StoredColumn& column = schema_->columns[slot]; column.path.size() > 1) {
+    MakeRoom(null_levels_, schema_->columns.size() - null_levels_.size());
+    null_levels_.resize(schema_->columns.size());
+    null_levels_[slot] |= NullLevelsOf(source, column.leaf.nesting.max_definition);
+  }
   MakeRoom(packed_, kMostPackedBytes);
   if (packed_.size() > UINT32_MAX) {
     Fail(ErrorKind::kUnsupported, "the footer has too many chunks");
@@ -192,8 +199,7 @@ void FileTable::AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows
         static_cast<uint64_t>(std::clamp<int64_t>(source.text_bytes, 0, kMostBelieved)),
         chunk.entries - rows, chunk.dictionary_bytes,
         source.nulls < 0 ? 0 : static_cast<uint64_t>(source.nulls) + 1, chunk.index_offset,
-        uint64_t{chunk.index_bytes}, source.data_pages > UINT32_MAX ? 0 : source.data_pages,
-        PackNullLevels(source, schema_->columns[slot].leaf.nesting.max_definition)}) {
+        uint64_t{chunk.index_bytes}, source.data_pages > UINT32_MAX ? 0 : source.data_pages}) {
     PackNumber(number, packed_);
   }
 }
@@ -221,6 +227,12 @@ bool FileTable::BelievesNullCount(const StoredColumn& column) const {
   return !(statistics_are_signed_ && unsigned_order);
 }
 
+std::optional<uint64_t> FileTable::null_levels(size_t slot) const {
+  const bool known = slot < null_levels_.size() && schema_->columns[slot].path.size() > 1 &&
+                     null_levels_[slot] != kUnknownLevels;
+  return known ? std::optional(null_levels_[slot]) : std::nullopt;
+}
+
 Chunk FileTable::chunk(size_t group, size_t slot) const {
   const uint8_t* at = &packed_[starts_[group * schema_->columns.size() + slot]];
   const uint8_t flags = *at++;
@@ -243,9 +255,6 @@ Chunk FileTable::chunk(size_t group, size_t slot) const {
   chunk.index_offset = UnpackNumber(at);
   chunk.index_bytes = static_cast<uint32_t>(UnpackNumber(at));
   chunk.data_pages = static_cast<uint32_t>(UnpackNumber(at));
-  if (const uint64_t levels = UnpackNumber(at); levels > 0) {
-    chunk.null_levels = levels - 1;
-  }
   chunk.bytes += sizes_fall_short_ ? std::min<uint64_t>(100, file_bytes_ - chunk.end()) : 0;
   return chunk;
 }

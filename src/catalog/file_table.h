@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ class FileTable {
   uint64_t footer_hash() const { return footer_hash_; }
   /// `slot` is an index in the schema's columns.
   Chunk chunk(size_t group, size_t slot) const;
+  /// For a nested column whose chunks all have a histogram of their definition levels, a bit for
+  /// each level below the highest that occurs.
+  std::optional<uint64_t> null_levels(size_t slot) const;
   /// By slot, the columns that this file's chunks make unreadable, as StoredColumn::refusal.
   const std::map<size_t, std::string>& refusals() const { return refusals_; }
   /// Without the schema, but with the catalog's own entries for its row groups.
@@ -56,6 +60,7 @@ class FileTable {
   /// Each chunk is a series of varints in `packed_`, from its entry in `starts_`.
   std::vector<uint32_t> starts_;
   std::vector<uint8_t> packed_;
+  std::vector<uint64_t> null_levels_;
   std::map<size_t, std::string> refusals_;
 
   bool sizes_fall_short_ = false;

@@ -45,9 +45,6 @@ uint64_t LevelsOfNullStruct(const StoredColumn& stored, size_t step) {
 /// where it is more than the rows can explain.
 bool CountsNullValues(const Chunk& chunk, uint64_t rows, const StoredColumn& stored,
                       const Column& column) {
-  if (chunk.null_levels) {
-    return (*chunk.null_levels & LevelsOfNullItems(stored.leaf.nesting, stored.depth() - 1)) != 0;
-  }
   uint64_t valueless_rows = rows;
   if (const uint64_t values = column.row_values(); column.is_fixed() && values > 1) {
     valueless_rows = rows - std::min(rows, (chunk.entries - rows) / (values - 1));
@@ -57,19 +54,48 @@ bool CountsNullValues(const Chunk& chunk, uint64_t rows, const StoredColumn& sto
   return chunk.null_values > 0 || chunk.nulls.value_or(0) > valueless_rows;
 }
 
+/// Adds what one file's footer says to the candidate.
+void CountNulls(const Tables& tables, size_t file, Candidate& candidate) {
+  Column& column = candidate.field.column;
+  FieldSource& source = candidate.source;
+  const FileTable& table = tables.files[file];
+  const uint32_t slot = source.slots[tables.schema_of[file]];
+  const StoredColumn& stored = tables.stored(file, source);
+  const Nesting& nesting = stored.leaf.nesting;
+  uint64_t& possible = source.null_levels[tables.schema_of[file]];
+  if (const std::optional<uint64_t> levels = table.null_levels(slot)) {
+    // Arrow's count of nulls can be too low where its histogram is right.
+    const bool null_rows =
+        (*levels & LevelsIn(0, stored.depth() == 0 ? nesting.max_definition
+                                                   : nesting.item_definition[0] - 1U)) != 0;
+    possible |= *levels;
+    column.nullable |= null_rows;
+    source.has_null_values |= stored.depth() == 0
+                                  ? null_rows
+                                  : (*levels & LevelsOfNullItems(nesting, stored.depth() - 1)) != 0;
+    return;
+  }
+  for (size_t group = 0; group < table.groups().size(); ++group) {
+    const Chunk chunk = table.chunk(group, slot);
+    possible |= chunk.nulls == 0 ? 0 : LevelsIn(0, nesting.max_definition);
+    source.has_null_values |=
+        stored.depth() == 0 ? stored.leaf.null_type || chunk.nulls.value_or(0) > 0
+                            : CountsNullValues(chunk, table.groups()[group].rows, stored, column);
+    if (source.has_null_values) {
+      possible = LevelsIn(0, nesting.max_definition);
+      return;
+    }
+  }
+}
+
 void FindNullsOf(const Tables& tables, Candidate& candidate) {
   Column& column = candidate.field.column;
   FieldSource& source = candidate.source;
   source.null_levels.assign(tables.schemas.size(), 0);
-  for (size_t group = 0; group < tables.groups.size(); ++group) {
-    const RowGroup& place = tables.groups[group];
-    const StoredColumn& stored = tables.stored(place.file, source);
-    const Chunk chunk = tables.chunk(group, source);
-    source.null_levels[tables.schema_of[place.file]] |= chunk.null_levels.value_or(
-        chunk.nulls == 0 ? 0 : LevelsIn(0, stored.leaf.nesting.max_definition));
-    source.has_null_values |= stored.depth() == 0
-                                  ? stored.leaf.null_type || chunk.nulls.value_or(0) > 0
-                                  : CountsNullValues(chunk, place.rows, stored, column);
+  for (size_t file = 0; file < tables.files.size(); ++file) {
+    if (tables.files[file].rows() > 0) {
+      CountNulls(tables, file, candidate);
+    }
   }
   const auto may_occur = [&](const auto& levels_in) {
     return std::ranges::any_of(tables.schemas, [&](const Tables::Schema& schema) {

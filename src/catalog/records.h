@@ -65,8 +65,6 @@ struct Chunk {
   std::optional<uint64_t> nulls;
   /// Null values inside lists, from a writer that counts those alone.
   uint64_t null_values = 0;
-  /// A bit for each definition level below the highest that occurs, where the footer says.
-  std::optional<uint64_t> null_levels;
   uint64_t index_offset = 0;
   /// The offset index, which lies inside the file; 0 without one.
   uint32_t index_bytes = 0;

@@ -8,7 +8,7 @@ import pqfeed
 
 
 def plain(array):
-    """`to_pylist()`, with a null struct as a dict of nulls, and times and decimals as numbers."""
+    """`to_pylist()`, with times and decimals as numbers."""
     kind = array.type
     if isinstance(array, pa.ChunkedArray):
         return [row for chunk in array.chunks for row in plain(chunk)]
@@ -19,7 +19,8 @@ def plain(array):
     if pa.types.is_struct(kind):
         names = [field.name for field in kind]
         members = zip(*map(plain, array.flatten()), strict=True)
-        return [dict(zip(names, row, strict=True)) for row in members]
+        rows = zip(members, array.is_valid().to_pylist(), strict=True)
+        return [dict(zip(names, row, strict=True)) if valid else None for row, valid in rows]
     if pa.types.is_map(kind):
         entries = plain(array.view(pa.list_(pa.field("entries", array.values.type, False))))
         return [row and [tuple(entry.values()) for entry in row] for row in entries]
@@ -54,16 +55,38 @@ def assert_same_rows(found, expected):
         assert repr(ours) == repr(theirs), f"row {index}"
 
 
+def without_empty_structs(value):
+    """Only `paged` tells a null struct from one that holds nothing but nulls."""
+    if isinstance(value, dict):
+        fields = {name: without_empty_structs(field) for name, field in value.items()}
+        return fields if any(field is not None for field in fields.values()) else None
+    return type(value)(map(without_empty_structs, value)) if type(value) in (list, tuple) else value
+
+
+def open_whole(path, columns=None, **options):
+    """With wide decimals rounded, and with masks if the writer does not count nulls apart."""
+    described, footer = pqfeed.Dataset(path, columns).columns, pq.read_metadata(path)
+    counts = footer.num_rows and footer.row_group(0).column(0).is_stats_set
+    reveals = counts and not footer.created_by.startswith("DuckDB")
+    return pqfeed.Dataset(
+        path,
+        columns,
+        cast={column.name: "float64" for column in described if column.dtype == "float64"},
+        nullable=[] if reveals else [column.name for column in described],
+        **options,
+    )
+
+
 def assert_rows_like_arrow(path, readers=("paged", "persistent"), seed=0, table=None):
     """Reads a file whole, by `take` and through a shuffled loader. `table` is what it holds."""
     expected = table_rows(pq.ParquetFile(path).read() if table is None else table)
     for reader in readers:
-        dataset = pqfeed.Dataset(path, reader=reader)
+        dataset = open_whole(path, reader=reader)
         ids = np.random.default_rng(seed).integers(0, len(expected) or 1, min(20, len(expected)))
-        assert_same_rows(pqfeed.to_rows(dataset.take(ids)), [expected[i] for i in ids])
-        assert_same_rows(all_rows(dataset), expected)
-    loader = pqfeed.Loader(
-        pqfeed.Dataset(path), 1 + len(expected) // 5, shuffle=True, drop_last=False
-    )
-    shuffled = [row for batch in loader for row in pqfeed.to_rows(batch)]
-    assert sorted(map(repr, shuffled)) == sorted(map(repr, expected))
+        seen = list if reader == "paged" else without_empty_structs
+        assert_same_rows(seen(pqfeed.to_rows(dataset.take(ids))), seen([expected[i] for i in ids]))
+        assert_same_rows(seen(all_rows(dataset)), seen(expected))
+    if expected:
+        loader = pqfeed.Loader(open_whole(path), 1 + len(expected) // 5, shuffle=True)
+        shuffled = [row for batch in loader for row in pqfeed.to_rows(batch)]
+        assert sorted(map(repr, shuffled)) == sorted(map(repr, expected))

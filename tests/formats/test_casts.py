@@ -25,13 +25,12 @@ def samples(dtype):
     return np.array(values, dtype)
 
 
-def converted(value, dtype):
+def converted(value, dtype, keeps_integers):
     """None if it does not fit."""
     with np.errstate(all="ignore"):
         result = value.astype(dtype)
-    fits = (
-        np.isinf(result) == np.isinf(value) if dtype.kind == "f" else result.item() == value.item()
-    )
+    rounds = dtype.kind == "f" and (value.dtype.kind == "f" or not keeps_integers)
+    fits = np.isinf(result) == np.isinf(value) if rounds else result.item() == value.item()
     return result if fits else None
 
 
@@ -44,7 +43,7 @@ def test_a_cast_gives_numpys_value_or_an_error(tmp_path, stored, reader):
     for dtype in TYPES:
         dataset = pqfeed.Dataset(path, cast={"x": dtype}, reader=reader)
         for row, value in enumerate(values):
-            if (expected := converted(value, dtype)) is None:
+            if (expected := converted(value, dtype, reader == "paged")) is None:
                 with pytest.raises(pqfeed.Error, match=f"column 'x'.* does not fit {dtype}"):
                     dataset.take([row])
             else:

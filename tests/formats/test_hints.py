@@ -129,13 +129,20 @@ def rewrite_footer(path, old, new):
 
 
 @pytest.mark.parametrize("values", [[1.5, None, 2.5] * 7, ["a", None, "b"] * 7])
-def test_nulls_that_the_footer_does_not_count_are_delivered(tmp_path, values):
+def test_nulls_that_the_footer_does_not_count_are_never_taken_for_values(tmp_path, values):
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"x": values}), path)
     field = b"\x16" if isinstance(values[0], float) else b"\x36"
     rewrite_footer(path, field + b"\x0e", field + b"\x00")
     assert pq.ParquetFile(path).metadata.row_group(0).column(0).statistics.null_count == 0
-    dataset = pqfeed.Dataset(path)
+    if isinstance(values[0], float):
+        np.testing.assert_array_equal(
+            pqfeed.Dataset(path)[:3]["x"], [1.5, np.nan, 2.5], strict=True
+        )
+    else:
+        with pytest.raises(pqfeed.UnsupportedError, match=r"sample 1 has a null.*nullable="):
+            pqfeed.Dataset(path)[:3]
+    dataset = pqfeed.Dataset(path, nullable=["x"])
     assert list(in_order(dataset, 2)) == values
     assert rows_of(dataset.take([4, 0, 1])) == [None, values[0], None]
 

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.rows import all_rows, assert_rows_like_arrow, assert_same_rows, table_rows
+from formats.rows import all_rows, assert_rows_like_arrow, assert_same_rows, open_whole, table_rows
 
 import pqfeed
 
@@ -124,7 +124,7 @@ def test_rewrite_keeps_any_choice_of_leaves(cli, tmp_path, seed):
     leaves = [column.name for column in pqfeed.Dataset(tmp_path / "a.parquet").columns]
     chosen = draw.sample(leaves, 1 + len(leaves) // 3)
     cli("rewrite", "a.parquet", "b.parquet", "--columns", ",".join(chosen))
-    before, after = (pqfeed.Dataset(tmp_path / name, chosen) for name in ("a.parquet", "b.parquet"))
+    before, after = (open_whole(tmp_path / name, chosen) for name in ("a.parquet", "b.parquet"))
     assert_same_rows(all_rows(after), all_rows(before))
     assert_rows_like_arrow(tmp_path / "b.parquet", ["paged"])
 
@@ -180,7 +180,7 @@ def test_annotations(tmp_path):
         }
     )
     pq.write_table(table, tmp_path / "a.parquet")
-    dataset = pqfeed.Dataset(tmp_path)
+    dataset = pqfeed.Dataset(tmp_path, cast={"wide": "float64"})
     assert_same_rows(all_rows(dataset), table_rows(table))
     assert [column.temporal for column in dataset.columns[4:7]] == [
         "timestamp[ms, tz=Europe/Paris]",
