@@ -45,7 +45,6 @@ def train(data: str, epochs: int) -> None:
     model = ClickModel(len(dense.names), len(sparse.names))
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     for epoch in range(epochs):
-        batches.set_epoch(epoch)
         for batch in batches:
             optimizer.zero_grad()
             logits = model(batch["dense"], batch["sparse"])

@@ -44,7 +44,6 @@ def train(data: str, epochs: int) -> None:
     )
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     for epoch in range(epochs):
-        batches.set_epoch(epoch)
         for images, labels in batches:
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(images), labels).backward()

@@ -46,7 +46,6 @@ def train(data: str, vocabulary: int, epochs: int) -> None:
     model = LanguageModel(vocabulary)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     for epoch in range(epochs):
-        batches.set_epoch(epoch)
         for inputs, targets in batches:
             optimizer.zero_grad()
             (model(inputs, targets) / (targets != NO_TARGET).sum().clamp(min=1)).backward()

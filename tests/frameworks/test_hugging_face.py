@@ -2,7 +2,12 @@ import pytest
 from frameworks.checks import epochs_of, figures, rows_of
 
 pytestmark = pytest.mark.xdist_group("hugging_face")
-TRAINERS = ["trainer", "trainer with workers", "trainer with own shares"]
+TRAINERS = [
+    "trainer",
+    "trainer with workers",
+    "trainer with own shares",
+    "trainer with own batches",
+]
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +23,7 @@ def test_a_prepared_loader_gives_each_row_once(observed, name, rows):
 
 
 def test_metrics_have_each_row_once_where_accelerate_pads(observed):
+    assert rows_of(*observed["padded"]) == [0, *range(203)]
     assert rows_of(observed["gathered"][0]) == observed["predicted"][0] == list(range(203))
 
 

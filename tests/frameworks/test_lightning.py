@@ -40,6 +40,12 @@ def test_resuming_is_exact(observed, name):
             assert batches == rank["whole"][done:], place
 
 
+@pytest.mark.parametrize("name", ["DataLoader", "persistent", "dataset", "stateful workers"])
+def test_training_in_stages_of_steps_is_exact(observed, name):
+    for rank in observed[name]:
+        assert rank["in stages"] == rank["whole"]
+
+
 def test_the_example_learns(observed):
     accuracies = figures(observed["example"][0])
     assert len(accuracies) == 3 and accuracies[-1] > 0.9

@@ -34,6 +34,7 @@ def under_prepare():
     loader = prepared(dataset(8, rows=202))
     observed["prepare"] = [len(loader), ids(loader)]
     loader = accelerator.prepare(DataLoader(dataset(8), None))
+    observed["padded"] = ids(loader)
     observed["gathered"] = [accelerator.gather_for_metrics(b["id"]).tolist() for b in loader]
     loader = prepared(dataset(rows=192, shuffle="blocks"), 8, {"dispatch_batches": False})
     observed["not dispatched"] = [len(loader), ids(loader)]
@@ -101,6 +102,11 @@ class OwnShareTrainer(transformers.Trainer):
         return DataLoader(self.train_dataset, size, collate_fn=collate)
 
 
+class OwnBatchesTrainer(transformers.Trainer):
+    def get_train_dataloader(self):
+        return DataLoader(self.train_dataset, batch_size=None)
+
+
 def make_trainer(kind, source, folder, **options):
     arguments = transformers.TrainingArguments(
         folder, num_train_epochs=3, save_steps=13, report_to="none", use_cpu=True, **options
@@ -113,11 +119,13 @@ def under_the_trainer():
         "trainer": (transformers.Trainer, {}),
         "trainer with workers": (transformers.Trainer, {"dataloader_num_workers": 2}),
         "trainer with own shares": (OwnShareTrainer, {}),
+        "trainer with own batches": (OwnBatchesTrainer, {}),
     }
     for name, (kind, options) in variants.items():
         runs = []
         for checkpoint in (None, 17, 26):
-            source = dataset(rows=202, shuffle="blocks")
+            batches = {"batch_size": 8, "even_steps": True} if kind is OwnBatchesTrainer else {}
+            source = dataset(rows=202, shuffle="blocks", **batches)
             trainer = make_trainer(kind, source, name, **options)
             trainer.args.save_steps = 1 if checkpoint is None else 1000
             trainer.train(checkpoint and f"{name}/checkpoint-{checkpoint}")

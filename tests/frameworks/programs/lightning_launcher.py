@@ -34,14 +34,13 @@ def fit(model, *loaders, resume=None, saving=None, **options):
         accelerator="cpu",
         devices=2,
         strategy="ddp",
-        max_epochs=3,
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
         enable_checkpointing=saving is not None,
         callbacks=saving,
         num_sanity_val_steps=0,
-        **options,
+        **{"max_epochs": 3} | options,
     )
     trainer.fit(model, *loaders, ckpt_path=resume)
     return model
@@ -92,6 +91,16 @@ for name, make in LOADERS.items():
         for place, done in (places | {"epoch=0": steps}).items()
     }
     observed[name] = {"whole": whole, "resumed": resumed}
+
+# Training that is bounded by steps, stopped in mid-epoch and between epochs, and saved afterwards.
+for name in ("DataLoader", "persistent", "dataset", "stateful workers"):
+    seen, last = [], None
+    for steps in (3, 5, 7, 10, 15):
+        source = dataset(8, rows=80, shuffle="blocks")
+        model = fit(Recorder(), LOADERS[name](source), resume=last, max_steps=steps, max_epochs=-1)
+        model.trainer.save_checkpoint(last := f"{name}/stopped_{steps}.ckpt")
+        seen += model.seen
+    observed[name]["in stages"] = seen
 
 observed["example"] = example("train_lightning.py", "--devices=2")
 report(torch.distributed.get_rank())
