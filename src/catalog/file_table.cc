@@ -98,11 +98,20 @@ Chunk CheckChunk(const ChunkMetadata& source, const StoredColumn& column, uint64
   return chunk;
 }
 
+constexpr uint64_t kUnknownLevels = ~uint64_t{0};
+
+/// Unknown without a histogram that adds up.
+uint64_t NullLevelsOf(const ChunkMetadata& source, uint8_t max_definition) {
+  const bool known = max_definition < 64 && source.counted_levels == max_definition + 1U &&
+                     std::cmp_equal(source.counted_entries, source.entries);
+  return known ? source.levels_seen & ((uint64_t{1} << max_definition) - 1) : kUnknownLevels;
+}
+
 }  // namespace
 
 FileTable::FileTable(Bytes footer, const FileInfo& file, SchemaReader& schemas,
                      const std::shared_ptr<MemoryBudget>& budget)
-    : reservation_(budget), file_bytes_(file.size), footer_hash_(HashFooter(footer)) {
+    : reservation_(budget), file_bytes_(file.size), footer_hash_(HashBytes(footer)) {
   bool in_group = false;
   try {
     schema_ = schemas.Choose(FindSchema(footer));
@@ -174,6 +183,11 @@ void FileTable::AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows
     reservation_.Resize(reservation_.bytes() + 128 + refusal.size());
     refusals_.emplace(slot, std::move(refusal));
   }
+  if (const StoredColumn& column = schema_->columns[slot]; column.path.size() > 1) {
+    MakeRoom(null_levels_, schema_->columns.size() - null_levels_.size());
+    null_levels_.resize(schema_->columns.size());
+    null_levels_[slot] |= NullLevelsOf(source, column.leaf.nesting.max_definition);
+  }
   MakeRoom(packed_, kMostPackedBytes);
   if (packed_.size() > UINT32_MAX) {
     Fail(ErrorKind::kUnsupported, "the footer has too many chunks");
@@ -197,6 +211,7 @@ void FileTable::NoteWriter(const WriterVersion& writer) {
   // Others, Polars among them, may count only the nulls inside a list.
   counts_null_lists_ =
       writer.application.starts_with("parquet-cpp") || writer.application.starts_with("parquet-mr");
+  counts_only_null_values_ = writer.application.starts_with("Polars");
   statistics_are_signed_ =
       writer.IsBefore("parquet-mr", {1, 10, 0}) || writer.IsBefore("parquet-cpp", {1, 3, 0});
 }
@@ -210,6 +225,12 @@ bool FileTable::BelievesNullCount(const StoredColumn& column) const {
   const bool unsigned_order =
       dtype >= DType::kString || (dtype >= DType::kUInt8 && dtype <= DType::kUInt64);
   return !(statistics_are_signed_ && unsigned_order);
+}
+
+std::optional<uint64_t> FileTable::null_levels(size_t slot) const {
+  const bool known = slot < null_levels_.size() && schema_->columns[slot].path.size() > 1 &&
+                     null_levels_[slot] != kUnknownLevels;
+  return known ? std::optional(null_levels_[slot]) : std::nullopt;
 }
 
 Chunk FileTable::chunk(size_t group, size_t slot) const {
@@ -228,6 +249,8 @@ Chunk FileTable::chunk(size_t group, size_t slot) const {
   if (const uint64_t nulls = UnpackNumber(at);
       nulls > 0 && BelievesNullCount(schema_->columns[slot])) {
     chunk.nulls = nulls - 1;
+  } else if (nulls > 0 && counts_only_null_values_) {
+    chunk.null_values = nulls - 1;
   }
   chunk.index_offset = UnpackNumber(at);
   chunk.index_bytes = static_cast<uint32_t>(UnpackNumber(at));
