@@ -75,7 +75,7 @@ struct DatasetOptions {
   /// Columns to describe as having nulls at every level, whatever the footers count.
   std::vector<std::string> nullable;
   /// Where a null struct looks like one whose fields are all null, add a last column that tells
-  /// them apart: see Column::masks_struct. Only the `paged` reader does.
+  /// them apart: see Column::masks_struct.
   bool struct_masks = false;
   /// The DatasetInfo::files of an earlier reader, to take in place of listing the paths again.
   std::vector<DataFile> listing;

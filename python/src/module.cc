@@ -48,7 +48,7 @@ void Open(ReaderHandle* self, const std::vector<nb::bytes>& paths, std::string_v
   std::vector<std::string> names;
   std::ranges::transform(paths, std::back_inserter(names), Copy);
   const ReaderKind kind = ParseReaderKind(reader);
-  dataset.struct_masks = kind == ReaderKind::kPaged;
+  dataset.struct_masks = DeliversSamples(kind);
   new (self) ReaderHandle(names, {.kind = kind,
                                   .dataset = std::move(dataset),
                                   .storage = {.direct_io = direct_io,

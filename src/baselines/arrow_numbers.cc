@@ -13,6 +13,7 @@
 #include "base/fail.h"
 #include "base/streaming_copy.h"
 #include "format/bytes.h"
+#include "format/inexact_number.h"
 
 namespace pqfeed {
 namespace {
@@ -93,12 +94,32 @@ struct NumberTypes {
 using ByDType = NumberTypes<bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
                             uint64_t, arrow::util::Float16, float, double>;
 
-AnyNumber ReadDecimal(const arrow::DecimalType& type, const uint8_t* source, DType delivered) {
-  const std::string digits = type.id() == arrow::Type::DECIMAL128
-                                 ? arrow::Decimal128(source).ToIntegerString()
-                                 : arrow::Decimal256(source).ToIntegerString();
+std::string DoesNotFit(AnyNumber value, DType delivered) {
+  std::ostringstream text;
+  text.precision(20);
+  text << "the value " << value << " does not fit " << Name(delivered);
+  return text.str();
+}
+
+AnyNumber ReadDecimal(const arrow::DecimalType& type, const uint8_t* source, DType delivered,
+                      bool may_round) {
+  const arrow::Decimal256 unscaled = type.id() == arrow::Type::DECIMAL128
+                                         ? arrow::Decimal256(arrow::Decimal128(source))
+                                         : arrow::Decimal256(source);
+  const std::string digits = unscaled.ToIntegerString();
   if (type.scale() != 0 || delivered >= DType::kFloat16) {
-    return std::strtod(Cat(digits, "e", -int64_t{type.scale()}).c_str(), nullptr);
+    const std::string exponent = Cat("e", -int64_t{type.scale()});
+    const auto nearest = [&](int step) {
+      const arrow::Decimal256 number(unscaled + arrow::Decimal256(step));
+      return std::strtod((number.ToIntegerString() + exponent).c_str(), nullptr);
+    };
+    const double value = nearest(0);
+    if (!may_round && (nearest(-1) == value || nearest(1) == value)) {
+      throw InexactNumber(
+          Cat("float64 cannot tell the decimal ", digits, exponent, " from its neighbours"),
+          /*decimal=*/true);
+    }
+    return value;
   }
   const AnyNumber value = std::strtold(digits.c_str(), nullptr);
   if (value < INT64_MIN || value > INT64_MAX) {
@@ -109,9 +130,9 @@ AnyNumber ReadDecimal(const arrow::DecimalType& type, const uint8_t* source, DTy
 
 }  // namespace
 
-void CopyArrowNumbers(const arrow::ArrayData& array, int64_t first, int64_t count,
-                      std::span<const uint8_t> valid, DType delivered, const std::byte* null_value,
-                      std::byte* out) {
+void CopyArrowNumbers(const arrow::ArrayData& array, const ValueType& stored, int64_t first,
+                      int64_t count, std::span<const uint8_t> valid, DType delivered,
+                      const std::byte* null_value, std::byte* out) {
   const arrow::DataType& type = *array.type;
   const std::optional<DType> own = DTypeOfArray(type);
   const size_t width = ByteWidth(delivered);
@@ -137,20 +158,25 @@ void CopyArrowNumbers(const arrow::ArrayData& array, int64_t first, int64_t coun
       Fail(ErrorKind::kUnsupported, "Arrow reads it as ", type.ToString(), ", not as numbers");
     }
     return ReadDecimal(static_cast<const arrow::DecimalType&>(type),
-                       values + index * type.byte_width(), delivered);
+                       values + index * type.byte_width(), delivered, stored.may_round);
   };
   const bool bits = type.id() == arrow::Type::BOOL && delivered == DType::kBool;
   const auto write = ByDType::kWriters.at(static_cast<size_t>(delivered));
+  const auto read_back = ByDType::kReaders.at(static_cast<size_t>(delivered));
+  const bool integers = own && *own < DType::kFloat16;
   for (int64_t i = 0; i < count; ++i, out += width) {
     if (no_values || (!valid.empty() && valid[i] == 0)) {
       std::memcpy(out, null_value, width);
     } else if (bits) {
       *out = static_cast<std::byte>(arrow::bit_util::GetBit(values, first + i));
-    } else if (!copied && !write(read(first + i), out)) {
-      std::ostringstream text;
-      text.precision(20);
-      text << read(first + i);
-      Fail(ErrorKind::kUnsupported, "the value ", text.str(), " does not fit ", Name(delivered));
+    } else if (!copied) {
+      const AnyNumber value = read(first + i);
+      if (!write(value, out)) {
+        Fail(ErrorKind::kUnsupported, DoesNotFit(value, delivered));
+      }
+      if (integers && read_back(out) != value) {
+        throw InexactNumber(DoesNotFit(value, delivered) + " exactly", /*decimal=*/false);
+      }
     }
   }
 }

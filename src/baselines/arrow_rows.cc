@@ -18,9 +18,10 @@ namespace {
 /// Some consecutive slots at one depth of lists. A null struct makes all that is in it null.
 class Slots {
  public:
-  /// `path` starts at that depth.
-  Slots(std::span<const std::shared_ptr<arrow::ArrayData>> path, int64_t begin, int64_t end)
-      : path_(path), begin_(begin), size_(end - begin) {
+  /// `path` starts at that depth. Nothing in its last `never_null` arrays counts as null.
+  Slots(std::span<const std::shared_ptr<arrow::ArrayData>> path, size_t never_null, int64_t begin,
+        int64_t end)
+      : path_(path), never_null_(never_null), begin_(begin), size_(end - begin) {
     for (FindNulls(); array().type->id() == arrow::Type::STRUCT; FindNulls()) {
       begin_ += array().offset;
       path_ = path_.subspan(1);
@@ -40,8 +41,8 @@ class Slots {
   int64_t ItemCount() const { return size_ == 0 ? 0 : Offset(size_) - Offset(0); }
 
   Slots Items(int64_t begin, int64_t end) const {
-    return begin == end ? Slots(path_.subspan(1), 0, 0)
-                        : Slots(path_.subspan(1), Offset(begin), Offset(end));
+    return begin == end ? Slots(path_.subspan(1), never_null_, 0, 0)
+                        : Slots(path_.subspan(1), never_null_, Offset(begin), Offset(end));
   }
 
   Bytes BytesOf(int64_t begin, int64_t end) const {
@@ -51,14 +52,21 @@ class Slots {
                              static_cast<size_t>(size));
   }
 
-  void CopyNumbers(const ColumnWriter& writer, std::byte* out) const {
-    CopyArrowNumbers(array(), begin_, size_, valid_, writer.column().dtype, writer.null_value(),
-                     out);
+  void CopyNumbers(const ValueType& stored, const ColumnWriter& writer, std::byte* out) const {
+    if (writer.column().masks_struct) {
+      std::fill_n(out, size_, std::byte{0});
+      return;
+    }
+    CopyArrowNumbers(array(), stored, begin_, size_, valid_, writer.column().dtype,
+                     writer.null_value(), out);
   }
 
  private:
   void FindNulls() {
     const arrow::ArrayData& data = array();
+    if (path_.size() <= never_null_) {
+      return;
+    }
     if (data.type->id() == arrow::Type::NA) {
       valid_.assign(size_, 0);
     } else if (data.MayHaveNulls() &&
@@ -93,6 +101,7 @@ class Slots {
   }
 
   std::span<const std::shared_ptr<arrow::ArrayData>> path_;
+  size_t never_null_;
   int64_t begin_;
   int64_t size_;
   std::vector<uint8_t> valid_;
@@ -157,7 +166,7 @@ class RowCopier {
   }
 
   void CopyFixedValues(const Slots& values, size_t batch_row) {
-    values.CopyNumbers(out_, out_.Row(batch_row));
+    values.CopyNumbers(leaf_.type, out_, out_.Row(batch_row));
     if (!values.valid().empty()) {
       out_.MarkNullValues(batch_row * out_.column().row_values(), values.valid());
     }
@@ -176,7 +185,7 @@ class RowCopier {
     }
     if (!out_.column().is_bytes()) {
       const auto room = out_.AddValues(slots.size() * ByteWidth(out_.column().dtype));
-      slots.CopyNumbers(out_, room.data());
+      slots.CopyNumbers(leaf_.type, out_, room.data());
       out_.MarkNulls(depth, slots.valid());
       return room.size();
     }
@@ -224,7 +233,11 @@ class RowCopier {
 
 uint64_t CopyArrowRows(const Leaf& leaf, const ArrayPath& path, const RowRun& run,
                        uint64_t first_row, ColumnWriter& out) {
-  const Slots rows(path, static_cast<int64_t>(run.first), static_cast<int64_t>(run.end()));
+  const Column& column = out.column();
+  const size_t inside_struct =
+      column.masks_struct ? path.size() - std::min(path.size(), column.path.size()) : 0;
+  const Slots rows(path, inside_struct, static_cast<int64_t>(run.first),
+                   static_cast<int64_t>(run.end()));
   return RowCopier(leaf, rows, run.batch_row, first_row + run.first, out).Copy();
 }
 

@@ -25,11 +25,11 @@ def samples(dtype):
     return np.array(values, dtype)
 
 
-def converted(value, dtype, keeps_integers):
+def converted(value, dtype):
     """None if it does not fit."""
     with np.errstate(all="ignore"):
         result = value.astype(dtype)
-    rounds = dtype.kind == "f" and (value.dtype.kind == "f" or not keeps_integers)
+    rounds = dtype.kind == "f" and value.dtype.kind == "f"
     fits = np.isinf(result) == np.isinf(value) if rounds else result.item() == value.item()
     return result if fits else None
 
@@ -43,7 +43,7 @@ def test_a_cast_gives_numpys_value_or_an_error(tmp_path, stored, reader):
     for dtype in TYPES:
         dataset = pqfeed.Dataset(path, cast={"x": dtype}, reader=reader)
         for row, value in enumerate(values):
-            if (expected := converted(value, dtype, reader == "paged")) is None:
+            if (expected := converted(value, dtype)) is None:
                 with pytest.raises(pqfeed.Error, match=f"column 'x'.* does not fit {dtype}"):
                     dataset.take([row])
             else:

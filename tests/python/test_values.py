@@ -99,16 +99,17 @@ def test_an_integer_that_would_change_is_an_error(written, dictionary):
         pqfeed.Dataset(path, cast={"n": "float32"}, fill={"n": 2**24 + 1})
 
 
+@pytest.mark.parametrize("reader", ["paged", "persistent"])
 @pytest.mark.parametrize("as_integer", [False, True])
-def test_a_decimal_that_float64_cannot_keep_apart_needs_a_cast(written, as_integer):
+def test_a_decimal_that_float64_cannot_keep_apart_needs_a_cast(written, as_integer, reader):
     values = pa.array(
         [Decimal("1234567890123.45"), Decimal("1234567890123456.78")], pa.decimal128(18, 2)
     )
     path = written({"d": values}, row_group_size=1, store_decimal_as_integer=as_integer)
-    assert pqfeed.Dataset(path)[0]["d"] == 1234567890123.45
+    assert pqfeed.Dataset(path, reader=reader)[0]["d"] == 1234567890123.45
     with pytest.raises(pqfeed.UnsupportedError, match=r"neighbours.*cast the column to float64"):
-        pqfeed.Dataset(path)[1]
-    assert pqfeed.Dataset(path, cast={"d": "float64"})[1]["d"] == 1234567890123456.78
+        pqfeed.Dataset(path, reader=reader)[1]
+    assert pqfeed.Dataset(path, cast={"d": "float64"}, reader=reader)[1]["d"] == 1234567890123456.78
     with pytest.raises(pqfeed.UnsupportedError):
         pqfeed.Dataset(path, cast={"d": "int64"})[1]
 
@@ -249,7 +250,8 @@ def test_null_structs_come_as_pyarrow_gives_them(torch, written, seed):
     options |= {"row_group_size": 40, "data_page_size": 32, "write_batch_size": 8}
     writer = rng.choice(["pyarrow", "pyarrow", "duckdb"])
     path = written(table, writer=writer, **options)
-    dataset = pqfeed.Dataset(path, nullable=["s"] if writer == "duckdb" else [])
+    reader = "persistent" if seed % 2 else "paged"
+    dataset = pqfeed.Dataset(path, nullable=["s"] if writer == "duckdb" else [], reader=reader)
     make = rng.choice([pqfeed.Loader, pqfeed.torch.IterableDataset])
     batches = make(dataset, 16, shuffle=rng.choice([False, True, "blocks"]))
     rows = [row for batch in batches for row in pqfeed.to_rows(pickle.loads(pickle.dumps(batch)))]

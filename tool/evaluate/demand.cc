@@ -80,9 +80,10 @@ uint64_t DeliveredSampleBytes(const std::shared_ptr<Reader>& reader) {
                  .subset = std::make_shared<std::vector<uint64_t>>(ids.begin(), ids.end())});
   for (loader.StartEpoch(1); loader.Next();) {
   }
-  // By the stored bytes, since the rows elsewhere may be larger or smaller.
+  // By the stored bytes, since the rows elsewhere may be larger or smaller. Under a byte a row,
+  // those say nothing of a row's size.
   const ReaderStats stats = reader->stats();
-  const double scale = stats.stored_bytes > 0
+  const double scale = stats.stored_bytes > ids.size()
                            ? Ratio(info.stored_bytes, info.rows) / stats.stored_bytes
                            : 1.0 / ids.size();
   return std::max<uint64_t>(1, std::llround(stats.payload_bytes * scale));

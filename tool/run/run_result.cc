@@ -177,16 +177,19 @@ class Summary {
     const DatasetInfo& dataset = run_.dataset;
     const uint64_t steps = all_.longest_epoch_steps;
     Json& part = result_["part"];
-    if (steps * plan_.workload.batch_size * accelerators_ < 0.9 * dataset.rows &&
-        all_.usage.rows > 0) {
+    const double row_size =
+        Ratio(all_.usage.stored_bytes, all_.usage.rows * Ratio(dataset.stored_bytes, dataset.rows));
+    // By rows or by bytes: the rows that fill no last batch may be the long ones.
+    if (all_.usage.rows > 0 &&
+        steps * plan_.workload.batch_size * accelerators_ * std::min(1.0, row_size) <
+            0.9 * dataset.rows) {
       double bytes = 0;
       double weighted = 0;
       for (const DataFile& file : dataset.files) {
         bytes += file.bytes;
         weighted += file.bytes * Ratio(file.bytes, file.rows);
       }
-      part["row_size"] = Ratio(all_.usage.stored_bytes,
-                               all_.usage.rows * Ratio(dataset.stored_bytes, dataset.rows));
+      part["row_size"] = row_size;
       part["long_row_size"] = plan_.workload.sample_shuffle != Shuffle::kNone
                                   ? 1
                                   : weighted * dataset.rows / bytes / bytes;
