@@ -9,5 +9,11 @@ dependencies:
   - transformers=5
   - lightning=2
   - pillow=12
+  - pyarrow=25.0
   - pytest-xdist=3
   - pytest-timeout=2
+  # conda-forge's builds of the first two are too old to tell of deletion vectors.
+  - pip:
+      - deltalake==1.7.*
+      - pyiceberg[sql-sqlite]==0.12.*
+      - datasets==5.*
