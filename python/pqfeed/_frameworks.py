@@ -24,7 +24,7 @@ class Start(NamedTuple):
 
     epoch: int
     batches: int | None
-    """How many of the epoch it has had. None if it skips those itself."""
+    """How many of the epoch it has had. None if it skips those itself, or is only beginning."""
     is_spent: bool = False
     """It takes this loop for the end of the epoch before, and would leave it after one batch."""
 
@@ -145,11 +145,15 @@ def _under_dispatcher(consumer: Consumer) -> Consumer:
 def _lightning_start(fit_loop: Any, loader: Any) -> Start | None:
     """Lightning keeps its own count in a checkpoint, and goes on from there."""
     combined = fit_loop._combined_loader
-    epochs, batches = fit_loop.epoch_progress.current.started, fit_loop.epoch_loop.batch_progress
-    if epochs == 0 or combined is None or combined.limits is None:
+    if combined is None or combined.limits is None:
         return None
     if [id(one) for one in combined.flattened] != [id(loader)]:
         return None
+    fit_loop = _as_restored(fit_loop)
+    epochs, batches = fit_loop.epoch_progress.current.started, fit_loop.epoch_loop.batch_progress
+    if epochs == 0:
+        # Where no state is kept, the counts must name the epoch whatever was read before the fit.
+        return None if hasattr(loader, "state_dict") else Start(0, None)
     # Lightning counts an epoch twice if it was stopped in it, so its batches are the surer guide.
     done, per_epoch = batches.current.processed, combined.limits[0]
     before = batches.total.processed - done
@@ -158,3 +162,14 @@ def _lightning_start(fit_loop: Any, loader: Any) -> Start | None:
         return Start(int(epoch), done)
     is_spent = fit_loop.restarting and batches.current.completed == done
     return Start(int(epoch) + 1, 0, is_spent)
+
+
+def _as_restored(fit_loop: Any) -> Any:
+    """`estimated_stepping_batches` begins the first loop before Lightning restores its counts."""
+    connector = getattr(fit_loop.trainer, "_checkpoint_connector", None)
+    saved = getattr(connector, "_loaded_checkpoint", {}).get("loops")
+    if saved is None or fit_loop.trainer.state.fn != "fit":
+        return fit_loop
+    restored = type(fit_loop)(fit_loop.trainer)
+    restored.load_state_dict(saved["fit_loop"])
+    return restored

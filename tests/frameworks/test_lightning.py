@@ -5,6 +5,7 @@ pytestmark = pytest.mark.xdist_group("lightning")
 LOADERS = [
     *("DataLoader", "workers", "persistent", "single samples", "validating"),
     *("dataset", "limited", "set_epoch", "StatefulDataLoader", "stateful workers"),
+    *("read before", "estimating", "estimating with workers"),
 ]
 
 

@@ -9,10 +9,10 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 
 class Recorder(lightning.LightningModule):
-    def __init__(self, sets_epoch_of=None):
+    def __init__(self, sets_epoch_of=None, estimates=False):
         super().__init__()
         self.linear, self.seen, self.validated = torch.nn.Linear(4, 1), [], []
-        self.sets_epoch_of = sets_epoch_of
+        self.sets_epoch_of, self.estimates = sets_epoch_of, estimates
 
     def on_train_epoch_start(self):
         if self.sets_epoch_of is not None:
@@ -26,6 +26,7 @@ class Recorder(lightning.LightningModule):
         self.validated.append(batch["id"].tolist())
 
     def configure_optimizers(self):
+        assert not self.estimates or self.trainer.estimated_stepping_batches == 15
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
@@ -69,12 +70,15 @@ LOADERS = {
     "stateful workers": lambda source: StatefulDataLoader(source, None, num_workers=2),
     "limited": lambda source: source,
     "validating": lambda source: DataLoader(source, None),
+    "read before": lambda source: list(source) and DataLoader(source, None),
+    "estimating": lambda source: source,
+    "estimating with workers": lambda source: DataLoader(source, None, num_workers=2),
 }
 for name, make in LOADERS.items():
 
     def run(name=name, make=make, **options):
         source = dataset(None if name == "single samples" else 8, rows=80, shuffle="blocks")
-        model = Recorder(source if name == "set_epoch" else None)
+        model = Recorder(source if name == "set_epoch" else None, name.startswith("estimating"))
         loaders = [make(source), DataLoader(valid, None) if name == "validating" else None]
         limit = 4 if name == "limited" else None
         return fit(model, *loaders, limit_train_batches=limit, **options).seen
