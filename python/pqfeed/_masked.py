@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,8 +38,29 @@ class _Unmasked(np.ndarray[Any, Any]):
     """An array whose class can be changed."""
 
 
+def _false_for_nulls(compare: Callable[[Any, Any], Any]) -> Any:
+    """Indexing with a comparison's result ignores its mask, and would pick the null rows."""
+
+    def method(self: Any, other: Any) -> Any:
+        result = compare(self, other)
+        # numpy.unique and the like count on NumPy's own values under the mask.
+        is_numpy = sys._getframe(1).f_globals.get("__name__", "").startswith("numpy.")
+        if not is_numpy and isinstance(result, np.ma.MaskedArray) and result.ndim:
+            np.copyto(result.data, False, where=result.mask)
+        return result
+
+    return method
+
+
 class Masked(np.ma.MaskedArray[Any, Any]):
     """A masked array that refuses the conversions which would turn its nulls into numbers."""
+
+    __eq__ = _false_for_nulls(np.ma.MaskedArray.__eq__)
+    __ne__ = _false_for_nulls(np.ma.MaskedArray.__ne__)
+    __lt__ = _false_for_nulls(np.ma.MaskedArray.__lt__)
+    __le__ = _false_for_nulls(np.ma.MaskedArray.__le__)
+    __gt__ = _false_for_nulls(np.ma.MaskedArray.__gt__)
+    __ge__ = _false_for_nulls(np.ma.MaskedArray.__ge__)
 
     def __dlpack__(self, *arguments: Any, **options: Any) -> Any:
         _refuse_nulls(self, "DLPack")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree
 
-from ._errors import row_number
+from ._errors import UsageError, row_number
 from ._masked import masked, null_rows
 from ._ragged import Side, check_fits, padded_width, split, with_nulls
 
@@ -20,9 +20,9 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 
 class Strings(list[Any]):
-    """A column of strings or binary: a list that compares each row with one value.
+    """A column of strings or binary: a list that compares row by row.
 
-    `==` and `!=` with a `str` or `bytes` give a tensor, which is False for null rows.
+    `==` and `!=` with a `str`, `bytes` or another column give a tensor, which is False for nulls.
     """
 
     def __eq__(self, other: object) -> Any:
@@ -35,7 +35,15 @@ class Strings(list[Any]):
         rows = super().__getitem__(index)
         return Strings(rows) if isinstance(index, slice) else rows
 
+    def tolist(self) -> list[Any]:
+        return list(self)
+
     def _compare(self, other: object, compare: Callable[[Any, Any], bool]) -> Any:
+        if isinstance(other, Strings):
+            if len(other) != len(self):
+                raise UsageError(f"{len(self)} rows can be compared only with as many")
+            pairs = zip(self, other, strict=True)
+            return torch.tensor([None not in pair and compare(*pair) for pair in pairs]).bool()
         if not isinstance(other, str | bytes):
             return compare(list(self), other)
         kind = str if isinstance(other, str) else bytes

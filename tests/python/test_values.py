@@ -276,3 +276,24 @@ def test_to_arrow_keeps_temporal_types(written):
     assert pa.table(pqfeed.to_arrow(batch)).equals(table)
     halved = {key: rows / 2 for key, rows in batch.items() if key != "days"}
     assert set(pa.table(pqfeed.to_arrow(halved)).schema.types) == {pa.float64()}
+
+
+def test_a_comparison_picks_no_null_row(tmp_path):
+    pq.write_table(pa.table({"n": [1, None, 3, -1]}), tmp_path / "n.parquet")
+    n, rows = pqfeed.Dataset(tmp_path / "n.parquet")[:]["n"], np.arange(4)
+    assert rows[n != 1].tolist() == [2, 3]
+    assert rows[n < 2].tolist() == rows[n <= 1].tolist() == [0, 3]
+    assert rows[n > -1].tolist() == rows[n >= 0].tolist() == [0, 2]
+    assert rows[n == n].tolist() == rows[rows != n].tolist() == [0, 2, 3]
+    assert np.unique(n, return_counts=True)[1].tolist() == [1, 1, 1, 1]
+
+
+def test_two_columns_of_strings_compare_row_by_row(tmp_path, torch):
+    pq.write_table(
+        pa.table({"a": ["de", None, "fr"], "b": ["de", "x", "en"]}), tmp_path / "s.parquet"
+    )
+    a, b = pqfeed.torch.to_tensors(pqfeed.Dataset(tmp_path / "s.parquet")[:]).values()
+    assert ((a == b).tolist(), (a != b).tolist()) == ([1, 0, 0], [0, 0, 1])
+    assert a.tolist() != b.tolist()
+    with pytest.raises(pqfeed.UsageError, match="as many"):
+        _ = a == b[1:]
