@@ -57,6 +57,9 @@ def launcher_share() -> Share:
     if size is not None and size > 1 and size != scheduled_size:
         _refuse(f"WORLD_SIZE is {size}, but RANK is not set")
     if scheduled_size == 1:
+        for variable in ("RANK", "PMIX_RANK", *(name for name, _ in _SCHEDULERS)):
+            if _number(variable):
+                _refuse(f"{variable} is {_number(variable)}, but no variable counts the ranks")
         return EVERYTHING
     if scheduled_rank is None or is_child:
         _refuse(f"MPI or Slurm started {scheduled_size} ranks, but did not number this process")

@@ -59,6 +59,9 @@ def test_the_rank_comes_from_the_launcher(make, numbered, launched, variables):
     [
         "WORLD_SIZE=2 LOCAL_RANK=1",
         "OMPI_COMM_WORLD_SIZE=2",
+        "RANK=1",
+        "PMIX_RANK=1",
+        "SLURM_PROCID=1 SLURM_NTASKS=2",
         "RANK=0 WORLD_SIZE=2 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2",
     ],
 )
