@@ -16,6 +16,19 @@ def cli(tmp_path):
     return Cli(tmp_path)
 
 
+@pytest.fixture
+def use_environment(monkeypatch):
+    """Gives this process exactly these variables, until the test ends."""
+
+    def use(variables):
+        for name in os.environ.keys() - variables.keys():
+            monkeypatch.delenv(name)
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return use
+
+
 @pytest.fixture(scope="session")
 def tiny_dataset(tmp_path_factory):
     """Five files of 24 rows in groups of 8, shared by the tests: do not change it."""

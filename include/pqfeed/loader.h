@@ -114,6 +114,8 @@ struct LoaderState {
   uint64_t turn_steps = 1;
   /// The epoch began under a release with other defaults, and ends in that release's order.
   bool inherited = false;
+  /// DatasetInfo::table_version.
+  std::optional<int64_t> table_version;
 
   bool operator==(const LoaderState&) const = default;
 };

@@ -53,6 +53,8 @@ struct Stack {
 /// How messages spell an option: `DatasetOptions::columns`, `columns=` or `--columns`.
 enum class Interface { kCpp, kPython, kCommandLine };
 
+struct TablePlan;
+
 struct DatasetOptions {
   /// The columns to deliver; all if empty. They come in the first file's order.
   std::vector<std::string> columns;
@@ -60,12 +62,13 @@ struct DatasetOptions {
   std::vector<std::string> ragged;
   /// Deliver binary columns that hold .npy files as tensors.
   bool decode_npy = false;
-  /// Use only the first files in path order; 0 for all.
+  /// Use only the first files; 0 for all.
   size_t max_files = 0;
-  /// Take one split: a folder of this name, or files named like `train-00000-of-00010`.
+  /// Take one split, as a dataset card or the names of folders and files give it.
   std::string split;
-  /// Deliver every `key=value` folder name as a column, and not only those named in `columns`.
-  bool partitions = false;
+  /// Which `key=value` folder names become columns, beside those that `columns` names: every one
+  /// or none. By default, where `columns` is empty, those below the path.
+  std::optional<bool> partitions;
   std::vector<Cast> casts;
   /// They come after the other columns.
   std::vector<Stack> stacks;
@@ -79,6 +82,12 @@ struct DatasetOptions {
   bool struct_masks = false;
   /// The DatasetInfo::files of an earlier reader, to take in place of listing the paths again.
   std::vector<DataFile> listing;
+  /// Take one config of a Hugging Face dataset; the default one if empty.
+  std::string config;
+  /// Set by Reader::OpenAll: a path to a file means all its stored rows, even inside a table.
+  bool is_list = false;
+  /// The Python package makes it, for a Delta or Iceberg table.
+  std::shared_ptr<const TablePlan> table;
 };
 
 struct ReaderOptions {
@@ -141,8 +150,8 @@ class ReadAhead {
 /// After an error the batch's content is undefined, and the reader can still be used.
 class Reader {
  public:
-  /// Lists the files and checks every footer. `path` is a file, a folder (its train/, where it
-  /// has one), a glob or an s3:// address.
+  /// Lists the files and checks every footer. `path` is a file, a folder, a glob or an s3://
+  /// address; docs/datasets.md says which files they stand for.
   static std::shared_ptr<Reader> Open(const std::string& path, const ReaderOptions& options = {});
   /// Several of those, joined in the order given.
   static std::shared_ptr<Reader> OpenAll(const std::vector<std::string>& paths,

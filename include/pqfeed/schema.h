@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -69,7 +70,7 @@ struct Column {
   /// The steps of `path` that name a field of a struct which may be null.
   std::vector<size_t> nullable_structs;
   /// It was added by DatasetOptions::struct_masks, and is null just where the struct at `path` is.
-  /// Its values mean nothing.
+  /// Elsewhere it has an empty list.
   bool masks_struct = false;
 
   bool is_bytes() const { return dtype == DType::kString || dtype == DType::kBinary; }
@@ -89,15 +90,17 @@ struct DataFile {
   std::string path;
   uint64_t bytes = 0;
   uint64_t first_id = 0;
+  /// Without those that a table has deleted.
   uint64_t rows = 0;
   uint64_t row_groups = 0;
-  /// A hash of the footer, whose statistics tell apart files that have one name and size.
+  /// A hash of the footer, whose statistics tell apart files that have one name and size, and of
+  /// which rows are deleted.
   uint64_t footer_hash = 0;
   /// An object's version; empty for a local file.
   std::string etag;
 };
 
-/// What the footers say. Sample ids number the rows of the files, joined in path order.
+/// What the footers say. Sample ids number the rows of the files, one file after another.
 struct DatasetInfo {
   std::vector<Column> columns;
   std::vector<DataFile> files;
@@ -110,7 +113,7 @@ struct DatasetInfo {
   uint64_t sample_bytes = 0;
   /// The codecs in use, in lower case; "none" stands for uncompressed.
   std::vector<std::string> codecs;
-  /// What the user should know about the files that were taken or passed over.
+  /// What the user should know about columns that were passed over.
   std::vector<std::string> warnings;
   /// The id just past each row group that has rows, ascending.
   std::vector<uint64_t> group_ends;
@@ -118,6 +121,10 @@ struct DatasetInfo {
   /// data page and of an average dictionary, each summed over the chosen columns.
   uint64_t page_bytes = 0;
   uint64_t dictionary_bytes = 0;
+  /// What was found at the path and why these files were taken, in words.
+  std::string layout;
+  /// A Delta table's version, or an Iceberg table's snapshot.
+  std::optional<int64_t> table_version;
 
   /// Index in `files` of the file that holds a sample. Throws if there is no such sample.
   size_t FileOf(uint64_t id) const;

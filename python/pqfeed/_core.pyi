@@ -1,4 +1,5 @@
 import enum
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,6 +44,21 @@ class Cast:
 class Stack:
     def __init__(self, name: str, columns: list[str], dtype: DType, fill: float | None) -> None: ...
 
+class TablePlan:
+    def __init__(
+        self,
+        format: str,
+        root: bytes,
+        version: int,
+        columns: Sequence[tuple[Any, ...]],
+        files: list[tuple[bytes, bytes]],
+    ) -> None: ...
+
+class Storage:
+    def __init__(self, path: bytes, s3: S3Options) -> None: ...
+    def read(self, path: bytes) -> bytes: ...
+    def children(self, folder: bytes) -> list[str]: ...
+
 class DatasetOptions:
     def __init__(
         self,
@@ -52,12 +68,15 @@ class DatasetOptions:
         decode_npy: bool,
         max_files: int,
         split: str,
-        partitions: bool,
+        partitions: bool | None,
         casts: list[Cast],
         stacks: list[Stack],
         stacks_only: bool,
         nullable: list[str],
         listing: list[tuple[bytes, int, bytes]],
+        config: str,
+        is_list: bool,
+        table: TablePlan | None,
     ) -> None: ...
 
 class S3Options:
@@ -114,6 +133,7 @@ class LoaderState:
     stride: int
     turn_steps: int
     inherited: bool
+    table_version: int | None
 
 class LoaderOptions:
     def __init__(

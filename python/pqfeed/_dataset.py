@@ -14,8 +14,9 @@ from ._batch import Assembler, Batch, row_of
 from ._casts import Conversions, Stack
 from ._column import Column
 from ._errors import UsageError, names, row_number, warn, whole_number
-from ._files import Files, Path
+from ._files import Files, Source
 from ._native import core
+from ._planners import format_of, s3_options_of
 from ._take import destinations, sample_ids
 from ._views import selected_ids, split_ids
 
@@ -45,17 +46,20 @@ class DataFile(NamedTuple):
 
 
 class Dataset:
-    """The rows of some Parquet files, numbered from 0 across the files in path order.
+    """The rows of some Parquet files, numbered from 0 across the files.
 
     It is thread-safe and can be pickled. Another process opens the same files again for itself,
     with its own budget and counters.
 
     Args:
-        path: A file, a folder (its train/, where it has one), a glob or an s3:// address; or a
-            list of those, joined in the order given.
+        path: A file, a folder, a glob or an s3:// address; a list of those, joined in the order
+            given; or a table of deltalake or pyiceberg.
         columns: The columns to deliver; all by default. A struct's name stands for all its leaves.
-        split: Take one split: a folder of this name, or files like train-00000-of-00010.parquet.
-        partitions: Deliver every key=value folder name as a column, not only those in `columns`.
+        split: Take one split, as a dataset card or the names of folders and files give it.
+        config: Take one config of a Hugging Face dataset, and not its default one.
+        version: Of a Delta table; or an Iceberg table's snapshot id, branch or tag.
+        partitions: Whether key=value folder names are columns, beside those in `columns`. By
+            default those below the path are, unless `columns` is given.
         cast: By column, the type to deliver its numbers in.
         fill: By column, the number to deliver in place of nulls; it then has no mask for them.
         stack: By a new name, scalar columns to deliver as one matrix.
@@ -80,11 +84,13 @@ class Dataset:
 
     def __init__(
         self,
-        path: Path | Iterable[Path],
+        path: Source,
         columns: Iterable[str] | None = None,
         *,
         split: str | None = None,
-        partitions: bool = False,
+        config: str | None = None,
+        version: int | str | None = None,
+        partitions: bool | None = None,
         cast: Mapping[str, DTypeLike] | None = None,
         fill: Mapping[str, float] | None = None,
         stack: Mapping[str, Stack] | None = None,
@@ -105,6 +111,10 @@ class Dataset:
             raise UsageError(f"decode must be 'npy' or None, not {decode!r}")
         if split is not None and not (isinstance(split, str) and split):
             raise UsageError(f"split must be a name such as 'train', not {split!r}")
+        if config is not None and not (isinstance(config, str) and config):
+            raise UsageError(f"config must be a name such as 'en', not {config!r}")
+        if s3 is None and (table_format := format_of(path)):
+            s3 = S3Options(**s3_options_of(path, table_format))
         if not isinstance(s3, S3Options | None):
             raise TypeError(f"s3 must be a pqfeed.S3Options, not a {type(s3).__name__}")
         conversions = Conversions(cast, fill, stack)
@@ -115,7 +125,8 @@ class Dataset:
             "columns": chosen,
             "stacks_only": columns is not None and not chosen,
             "split": split or "",
-            "partitions": bool(partitions),
+            "config": config or "",
+            "partitions": None if partitions is None else bool(partitions),
             "ragged": names("ragged", ragged),
             "nullable": names("nullable", nullable),
             "decode_npy": decode == "npy",
@@ -130,7 +141,9 @@ class Dataset:
             "keep_mapped": byte_count("keep_mapped", keep_mapped, 0),
             "verify_checksums": bool(verify_checksums),
         }
-        self._files = Files(path, selection, conversions, options, asdict(s3 or S3Options()))
+        self._files = Files(
+            path, version, selection, conversions, options, asdict(s3 or S3Options())
+        )
         opened = self._files.reader()
         described = [Column(*facts) for facts in opened.columns()]
         self.columns = tuple(column for column in described if not column.masks_struct)
@@ -149,6 +162,11 @@ class Dataset:
     def ids(self) -> NDArray[np.int64]:
         """Each sample's number in the files, which differs from its index only in a view."""
         return np.arange(self._rows) if self._subset is None else self._subset.astype(np.int64)
+
+    @property
+    def version(self) -> int | None:
+        """The Delta version or the Iceberg snapshot id that is read; None for plain files."""
+        return None if self._files.table is None else self._files.table.version
 
     def select(self, choice: Iterable[SupportsIndex] | NDArray[np.bool_] | slice) -> Dataset:
         """A view of some samples: a dataset that shares this one's files, caches and budget.
@@ -244,7 +262,7 @@ class Dataset:
         return self._files.reader()
 
 
-def as_dataset(dataset: Dataset | Path | Iterable[Path], options: Mapping[str, Any]) -> Dataset:
+def as_dataset(dataset: Dataset | Source, options: Mapping[str, Any]) -> Dataset:
     """What a loader was given, opened with `options` if it is a path."""
     if not isinstance(dataset, Dataset):
         return Dataset(dataset, **options)

@@ -45,6 +45,10 @@ class ForkError(Error, RuntimeError):
     """An iterator was used in a forked child, which has none of its threads."""
 
 
+class TableNeedsPlan(Exception):
+    """From the core, with a table's format and folder. It never reaches the user."""
+
+
 def whole_number(name: str, value: SupportsIndex, least: int = 0, bits: int = 63) -> int:
     """Returns an argument as an int that the extension can take, or says what is wrong with it."""
     try:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ._casts import Conversions
-from ._errors import ChangedError, Error, UsageError
+from ._errors import ChangedError, Error, TableNeedsPlan, UsageError
 from ._job import group_share, in_worker, process_group, unannounced_ranks_on_host, worker_place
 from ._native import ProcessLocal, core
+from ._planners import format_of, plan_table
+from ._tables import TablePlan
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+    from pyiceberg.table import Table
 
 Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = "Path | Iterable[Path] | DeltaTable | Table"
 
 
 class _Opened(NamedTuple):
@@ -26,14 +32,25 @@ class Files:
 
     def __init__(
         self,
-        path: Path | Iterable[Path],
+        source: Source,
+        version: int | str | None,
         selection: Mapping[str, Any],
         conversions: Conversions,
         options: Mapping[str, Any],
         s3: Mapping[str, Any],
     ) -> None:
         self.options = options
-        self._paths = _paths(path)
+        self.table: TablePlan | None = None
+        self._is_list = False
+        if table_format := format_of(source):
+            self.table = plan_table(source, table_format, version, s3)
+        else:
+            self._is_list = not isinstance(source, str | bytes | os.PathLike)
+            self._paths = _paths(source if self._is_list else [source])
+            if not self._is_list and self._paths[0].endswith(".metadata.json"):
+                self.table = plan_table(self._paths[0], "Iceberg", version, s3)
+        if self.table is not None:
+            self._paths = [self.table.root]
         self._selection = selection
         self._conversions = conversions
         self._s3 = s3
@@ -42,7 +59,7 @@ class Files:
         self._ranks_on_host = unannounced_ranks_on_host()
         self._hash_of_pages = 0
         self.listing: list[tuple[str, int, int, int, str]] = []
-        reader = self._open()
+        reader = self._open_first(version)
         self.listing = reader.files()
         self.fingerprint = reader.fingerprint()
         self._opened.set(_Opened(reader, self.budget_divisor(), self._group is not None))
@@ -84,6 +101,21 @@ class Files:
         self.budget_divisor()  # a spawned worker is no member of the process group
         return vars(self)
 
+    def _open_first(self, version: int | str | None) -> core.Reader:
+        """Plans a table that the paths turn out to lead into. Other processes get that plan."""
+        try:
+            reader = self._open()
+        except TableNeedsPlan as need:
+            table_format, root = need.args
+        else:
+            if version is not None and self.table is None:
+                raise UsageError(
+                    f"{self._paths[0]} is not read as a Delta or Iceberg table; leave out version="
+                )
+            return reader
+        self.table = plan_table(root, table_format, version, self._s3)
+        return self._open()
+
     def _reopen(self) -> core.Reader:
         reader = self._open()
         if reader.fingerprint() != self.fingerprint:
@@ -98,15 +130,18 @@ class Files:
         return core.Reader(
             [os.fsencode(path) for path in self._paths],
             dataset=core.DatasetOptions(
-                **self._selection, **self._conversions.native(), listing=listing
+                **self._selection,
+                **self._conversions.native(),
+                listing=listing,
+                is_list=self._is_list,
+                table=None if self.table is None else self.table.native(),
             ),
             s3=core.S3Options(**self._s3),
             **{**self.options, "memory": memory},
         )
 
 
-def _paths(path: Path | Iterable[Path]) -> list[str]:
-    given = [path] if isinstance(path, str | bytes | os.PathLike) else path
+def _paths(given: Any) -> list[str]:
     paths = [os.fsdecode(item) for item in given]
     if not paths:
         raise UsageError("the list of paths is empty")
@@ -121,5 +156,4 @@ def _anchored(path: str) -> str:
         path = os.path.expanduser(path)
     if not path or "://" in path or os.path.isabs(path):
         return path
-    is_pattern = glob.escape(path) != path and not os.path.exists(path)
-    return os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path)
+    return os.path.join(os.getcwd(), path)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from ._base_loader import BaseLoader
 from ._batch import Batch
 from ._dataset import Dataset, as_dataset
 from ._errors import UsageError
-from ._files import Path
+from ._files import Source
 from ._job import worker_place
 from ._pass import Delivery, chained, checked_transform
 from ._settings import Settings, Shuffle, checked_share
@@ -46,7 +46,7 @@ class Loader(BaseLoader):
 
     def __init__(
         self,
-        dataset: Dataset | Path | Iterable[Path],
+        dataset: Dataset | Source,
         batch_size: int = 1,
         *,
         shuffle: Shuffle = False,

@@ -50,6 +50,8 @@ _REQUIRED = list(_FIELDS)[:10]
 def to_stored(state: core.LoaderState) -> dict[str, Any]:
     stored = {key: getattr(state, key) for key in _FIELDS}
     hashes = {key: f"{stored[key]:016x}" for key, read in _FIELDS.items() if read is _hash}
+    if state.table_version is not None:
+        stored["table_version"] = state.table_version
     return stored | hashes | {"shuffle": state.shuffle.name, "epoch": state.epoch - 1}
 
 
@@ -66,6 +68,8 @@ def from_stored(stored: Mapping[str, Any]) -> core.LoaderState:
         for key, read in _FIELDS.items():
             if key in stored or key in _REQUIRED:
                 setattr(state, key, read(stored[key]))
+        if stored.get("table_version") is not None:
+            state.table_version = stored["table_version"]
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"cannot resume: the state is damaged ({error!r})") from None
     return state

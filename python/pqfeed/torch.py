@@ -25,7 +25,7 @@ from ._batch import Batch
 from ._dataset import Dataset, as_dataset
 from ._device import Transfer
 from ._errors import UsageError, whole_number
-from ._files import Path
+from ._files import Source
 from ._frameworks import Consumer
 from ._job import in_worker
 from ._misuse import check_can_be_dispatched, check_even_batches, check_not_stacked
@@ -61,7 +61,7 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
 
     def __init__(
         self,
-        dataset: Dataset | Path | Iterable[Path],
+        dataset: Dataset | Source,
         batch_size: int | None = None,
         *,
         shuffle: Shuffle = False,
@@ -152,7 +152,7 @@ class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __init__(
         self,
-        dataset: Dataset | Path | Iterable[Path],
+        dataset: Dataset | Source,
         *,
         threads: int = 8,
         bfloat16: Iterable[str] = (),

@@ -12,6 +12,7 @@ namespace pqfeed::python {
 
 /// Decodes as Python does file names, so that bytes that are not UTF-8 survive.
 nb::str ToText(std::string_view text);
+inline std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::list ToTexts(const std::vector<std::string>& texts);
 
 /// The stretches between `offsets`, each as a str or as bytes.

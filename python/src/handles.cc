@@ -16,7 +16,10 @@ struct ReaderHandle::Part {
   static std::shared_ptr<Part> Open(const std::vector<std::string>& paths,
                                     const ReaderOptions& options) {
     auto part = std::make_shared<Part>();
-    Interruptibly([&] { part->reader = Reader::OpenAll(paths, options); });
+    Interruptibly([&] {
+      part->reader = options.dataset.is_list ? Reader::OpenAll(paths, options)
+                                             : Reader::Open(paths.at(0), options);
+    });
     part->largest_spare = std::min(part->reader->stats().memory_limit_bytes / 8, 512 * kMiB);
     return part;
   }

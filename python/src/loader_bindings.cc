@@ -65,7 +65,8 @@ void BindState(nb::module_& module) {
       .def_rw("dlio_order", &LoaderState::dlio_order)
       .def_rw("stride", &LoaderState::stride)
       .def_rw("turn_steps", &LoaderState::turn_steps)
-      .def_rw("inherited", &LoaderState::inherited);
+      .def_rw("inherited", &LoaderState::inherited)
+      .def_rw("table_version", &LoaderState::table_version);
 }
 
 void MakeCursor(Cursor* self, const ReaderHandle& handle, const LoaderOptions& options,

@@ -13,11 +13,13 @@
 #include "arrow_export.h"
 #include "base/machine.h"
 #include "base/units.h"
+#include "catalog/table_plan.h"
 #include "convert.h"
 #include "handles.h"
 #include "loader/state.h"
 #include "loader_bindings.h"
 #include "pqfeed/version.h"
+#include "table_bindings.h"
 
 namespace pqfeed::python {
 namespace {
@@ -29,8 +31,6 @@ using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Flags = nb::ndarray<bool, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 /// Its path, size and version.
 using ListedFile = std::tuple<nb::bytes, uint64_t, nb::bytes>;
-
-std::string Copy(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 std::string_view AsText(const Text& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size()};
@@ -46,7 +46,7 @@ void Open(ReaderHandle* self, const std::vector<nb::bytes>& paths, std::string_v
           DatasetOptions dataset, const S3Options& s3, bool direct_io, bool map_cached,
           uint64_t keep_mapped, uint64_t memory, uint64_t cache, bool verify_checksums) {
   std::vector<std::string> names;
-  std::ranges::transform(paths, std::back_inserter(names), Copy);
+  std::ranges::transform(paths, std::back_inserter(names), ToString);
   const ReaderKind kind = ParseReaderKind(reader);
   dataset.struct_masks = DeliversSamples(kind);
   new (self) ReaderHandle(names, {.kind = kind,
@@ -72,22 +72,27 @@ nb::list Take(ReaderHandle& self, const Ids& ids, const std::vector<std::optiona
 }
 
 void MakeDatasetOptions(DatasetOptions* self, Names columns, Names ragged, bool decode_npy,
-                        size_t max_files, std::string split, bool partitions,
+                        size_t max_files, std::string split, std::optional<bool> partitions,
                         std::vector<Cast> casts, std::vector<Stack> stacks, bool stacks_only,
-                        Names nullable, const std::vector<ListedFile>& listing) {
-  new (self) DatasetOptions{.columns = std::move(columns),
-                            .ragged = std::move(ragged),
-                            .decode_npy = decode_npy,
-                            .max_files = max_files,
-                            .split = std::move(split),
-                            .partitions = partitions,
-                            .casts = std::move(casts),
-                            .stacks = std::move(stacks),
-                            .interface = Interface::kPython,
-                            .stacks_only = stacks_only,
-                            .nullable = std::move(nullable)};
+                        Names nullable, const std::vector<ListedFile>& listing, std::string config,
+                        bool is_list, const TablePlan* table) {
+  new (self)
+      DatasetOptions{.columns = std::move(columns),
+                     .ragged = std::move(ragged),
+                     .decode_npy = decode_npy,
+                     .max_files = max_files,
+                     .split = std::move(split),
+                     .partitions = partitions,
+                     .casts = std::move(casts),
+                     .stacks = std::move(stacks),
+                     .interface = Interface::kPython,
+                     .stacks_only = stacks_only,
+                     .nullable = std::move(nullable),
+                     .config = std::move(config),
+                     .is_list = is_list,
+                     .table = table == nullptr ? nullptr : std::make_shared<TablePlan>(*table)};
   for (const auto& [path, bytes, etag] : listing) {
-    self->listing.push_back({.path = Copy(path), .bytes = bytes, .etag = Copy(etag)});
+    self->listing.push_back({.path = ToString(path), .bytes = bytes, .etag = ToString(etag)});
   }
 }
 
@@ -106,9 +111,10 @@ void BindDatasetOptions(nb::module_& module) {
            nb::arg("columns"), nb::arg("dtype"), nb::arg("fill").none());
   nb::class_<DatasetOptions>(module, "DatasetOptions")
       .def("__init__", &MakeDatasetOptions, nb::arg("columns"), nb::arg("ragged"),
-           nb::arg("decode_npy"), nb::arg("max_files"), nb::arg("split"), nb::arg("partitions"),
-           nb::arg("casts"), nb::arg("stacks"), nb::arg("stacks_only"), nb::arg("nullable"),
-           nb::arg("listing"));
+           nb::arg("decode_npy"), nb::arg("max_files"), nb::arg("split"),
+           nb::arg("partitions").none(), nb::arg("casts"), nb::arg("stacks"),
+           nb::arg("stacks_only"), nb::arg("nullable"), nb::arg("listing"), nb::arg("config"),
+           nb::arg("is_list"), nb::arg("table").none());
 }
 
 void BindReader(nb::module_& module) {
@@ -137,6 +143,9 @@ void BindReader(nb::module_& module) {
 void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const TableNeedsPlan& table) {
+    const nb::object type = nb::module_::import_("pqfeed._errors").attr("TableNeedsPlan");
+    PyErr_SetObject(type.ptr(), nb::make_tuple(table.format, ToText(table.root)).ptr());
   } catch (const Error& error) {
     RaiseInPython(error);
   }
@@ -162,7 +171,7 @@ void Bind(nb::module_& module) {
   module.def(
       "find_equal_rows",
       [](const Text& values, const Offsets& offsets, const nb::bytes& wanted, const Flags& equal) {
-        FindEqualRows(AsText(values), {offsets.data(), offsets.size()}, Copy(wanted),
+        FindEqualRows(AsText(values), {offsets.data(), offsets.size()}, ToString(wanted),
                       {equal.data(), equal.size()});
       },
       nb::arg("values"), nb::arg("offsets"), nb::arg("wanted"), nb::arg("equal").noconvert());
@@ -171,6 +180,7 @@ void Bind(nb::module_& module) {
       .def("enter", &Cancellation::Enter)
       .def("cancel", &Cancellation::Cancel)
       .def_prop_ro("cancelled", &Cancellation::cancelled);
+  BindTables(module);
   BindDatasetOptions(module);
   BindReader(module);
   BindLoader(module);

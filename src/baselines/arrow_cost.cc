@@ -35,7 +35,7 @@ uint64_t InnerOffsetBytes(const Chunk& chunk, const Field& field, size_t depth) 
 
 ArrowCost EstimateArrowCost(const Catalog& catalog, size_t group, size_t field) {
   const Leaf& leaf = catalog.leaf(catalog.groups()[group].file, field);
-  if (leaf.is_partition()) {
+  if (leaf.is_constant()) {
     return {};
   }
   const Chunk chunk = catalog.chunk(group, field);

@@ -139,7 +139,7 @@ void CopyArrowNumbers(const arrow::ArrayData& array, const ValueType& stored, in
   const bool no_values = count == 0 || type.id() == arrow::Type::NA;
   const uint8_t* values = no_values ? nullptr : array.buffers[1]->data();
   first += array.offset;
-  const bool copied = own == delivered && !no_values;
+  const bool copied = own == delivered && !no_values && stored.unit_steps == 0;
   if (copied) {
     CopyToBatch(std::as_bytes(std::span(values + first * width, count * width)), out);
     if (valid.empty()) {
@@ -170,7 +170,11 @@ void CopyArrowNumbers(const arrow::ArrayData& array, const ValueType& stored, in
     } else if (bits) {
       *out = static_cast<std::byte>(arrow::bit_util::GetBit(values, first + i));
     } else if (!copied) {
-      const AnyNumber value = read(first + i);
+      AnyNumber value = read(first + i);
+      if (stored.unit_steps != 0) {
+        const AnyNumber factor = std::pow(AnyNumber{1000}, std::abs(stored.unit_steps));
+        value = stored.unit_steps > 0 ? value * factor : value / factor;
+      }
       if (!write(value, out)) {
         Fail(ErrorKind::kUnsupported, DoesNotFit(value, delivered));
       }

@@ -53,10 +53,6 @@ class Slots {
   }
 
   void CopyNumbers(const ValueType& stored, const ColumnWriter& writer, std::byte* out) const {
-    if (writer.column().masks_struct) {
-      std::fill_n(out, size_, std::byte{0});
-      return;
-    }
     CopyArrowNumbers(array(), stored, begin_, size_, valid_, writer.column().dtype,
                      writer.null_value(), out);
   }
@@ -176,12 +172,16 @@ class RowCopier {
     out_.BeginRows(batch_row_, rows_.size());
     Slots slots = rows_;
     const auto depth = static_cast<size_t>(out_.column().ragged_depth);
-    for (size_t level = 0; level < depth; ++level) {
+    const std::optional<Nesting::Outline>& outline = leaf_.nesting.outline;
+    for (size_t level = 0; level < (outline ? outline->depth : depth); ++level) {
       AddLengths(level, slots);
       if (!slots.are_lists()) {
         return 0;  // a file in which the column has the null type
       }
       slots = slots.Items(0, slots.size());
+    }
+    if (outline) {
+      return AddOutline(*outline, slots);
     }
     if (!out_.column().is_bytes()) {
       const auto room = out_.AddValues(slots.size() * ByteWidth(out_.column().dtype));
@@ -201,6 +201,25 @@ class RowCopier {
         next += slots.Length(slot);
       }
     }
+    return room.size();
+  }
+
+  /// Returns the bytes delivered.
+  uint64_t AddOutline(const Nesting::Outline& outline, const Slots& slots) {
+    const size_t level = outline.depth;
+    const size_t count = slots.size();
+    const size_t width = ByteWidth(out_.column().dtype);
+    std::span<std::byte> room;
+    if (std::cmp_less(level, out_.column().offset_levels())) {
+      std::ranges::fill(out_.AddLengths(level, count), 0);
+    } else {
+      room = out_.AddValues(count * width);
+    }
+    for (size_t at = 0; at < room.size(); at += width) {
+      std::memcpy(&room[at], out_.null_value(), width);
+    }
+    const std::vector<uint8_t> none(count);
+    out_.MarkNulls(level, outline.definition ? slots.valid() : none);
     return room.size();
   }
 

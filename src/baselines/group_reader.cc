@@ -51,7 +51,7 @@ class GroupReader final : public ReaderBase {
     /// Once every row has been delivered, the group is no longer being read from.
     std::atomic<uint64_t> rows_delivered = 0;
 
-    uint64_t cost() const { return static_cast<uint64_t>(leaves.pool->bytes_allocated()); }
+    uint64_t cost() const { return leaves.pool ? static_cast<uint64_t>(leaves.pool->bytes_allocated()) : 0; }
     const ArrayPath& PathOf(const Leaf& leaf) const {
       return leaves.paths[std::ranges::lower_bound(ordinals, leaf.ordinal) - ordinals.begin()];
     }
@@ -96,7 +96,7 @@ class GroupReader final : public ReaderBase {
       const std::shared_ptr<Decoded> group = keeps_groups_ ? Cached(run.group) : Decode(run.group);
       for (size_t field = task.fields.begin; field < task.fields.end; ++field) {
         const Leaf& leaf = catalog_->leaf(place.file, field);
-        if (leaf.is_partition()) {
+        if (leaf.is_constant()) {
           continue;
         }
         try {
@@ -107,7 +107,7 @@ class GroupReader final : public ReaderBase {
           catalog_->Rethrow(nullptr, run.group, field);
         }
       }
-      const bool spent = (group->rows_delivered += run.rows) >= place.rows;
+      const bool spent = (group->rows_delivered += run.rows) >= place.live_rows;
       if (spent && cache_.bytes() > options_.cache_bytes) {
         cache_.Erase(run.group);
       }
@@ -127,9 +127,12 @@ class GroupReader final : public ReaderBase {
     auto decoded = std::make_shared<Decoded>();
     std::vector<int>& ordinals = decoded->ordinals;
     for (size_t field = 0; field < catalog_->fields().size(); ++field) {
-      if (const Leaf& leaf = catalog_->leaf(place.file, field); !leaf.is_partition()) {
+      if (const Leaf& leaf = catalog_->leaf(place.file, field); !leaf.is_constant()) {
         ordinals.push_back(leaf.ordinal);
       }
+    }
+    if (ordinals.empty()) {
+      return decoded;
     }
     std::ranges::sort(ordinals);
     ordinals.erase(std::ranges::unique(ordinals).begin(), ordinals.end());

@@ -28,7 +28,7 @@ std::shared_ptr<Reader> OpenReader(const std::shared_ptr<Store>& store,
 }
 
 std::shared_ptr<Reader> Reader::Open(const std::string& path, const ReaderOptions& options) {
-  return OpenAll({path}, options);
+  return OpenReader(OpenStore(path, options.storage), {path}, options);
 }
 
 std::shared_ptr<Reader> Reader::OpenAll(const std::vector<std::string>& paths,
@@ -41,7 +41,9 @@ std::shared_ptr<Reader> Reader::OpenAll(const std::vector<std::string>& paths,
       Fail(ErrorKind::kUsage, paths[0], " and ", path, " are not on the same kind of storage");
     }
   }
-  return OpenReader(OpenStore(paths[0], options.storage), paths, options);
+  ReaderOptions of_list = options;
+  of_list.dataset.is_list = true;
+  return OpenReader(OpenStore(paths[0], options.storage), paths, of_list);
 }
 
 }  // namespace pqfeed

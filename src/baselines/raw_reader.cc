@@ -23,6 +23,11 @@ class RawReader final : public ReaderBase {
         blocks_(*catalog_, costs_.gap_bytes),
         pool_(budget_),
         arenas_(pool_) {
+    for (const RowGroup& group : catalog_->groups()) {
+      if (group.live_rows != group.rows) {
+        Fail(ErrorKind::kUnsupported, dataset().files[group.file].path, " has deleted rows, which the raw reader cannot pass over; use the paged reader");
+      }
+    }
     needs_.per_worker = BufferPool::ChargeFor(
         costs_.cached ? kCopyBytes : std::max(costs_.request_bytes, kSmallestAlignedBuffer));
     budget_->SetReclaimer([this] { return pool_.FreeOne(); });

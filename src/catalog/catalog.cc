@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "catalog/error_place.h"
 #include "catalog/join.h"
-#include "catalog/listing.h"
 #include "catalog/nulls.h"
 #include "catalog/outputs.h"
 #include "catalog/partitions.h"
@@ -26,8 +25,8 @@ constexpr uint64_t kLeastOpeningBytes = 32 * kMiB;
 uint64_t PartitionBytes(const std::vector<Candidate>& candidates) {
   uint64_t bytes = 0;
   for (const Candidate& candidate : candidates) {
-    for (const Leaf& leaf : candidate.source.partition) {
-      bytes += sizeof(Leaf) + (leaf.partition_value ? leaf.partition_value->size() : 0);
+    for (const Leaf& leaf : candidate.source.constants) {
+      bytes += sizeof(Leaf) + (leaf.constant ? leaf.constant->size() : 0);
     }
   }
   return bytes;
@@ -40,16 +39,21 @@ uint64_t DecodedBytes(const Chunk& chunk, const Field& field) {
 
 }  // namespace
 
+Catalog::Catalog(const std::shared_ptr<Store>& store, Listing listing, const DatasetOptions& options)
+    : store_(store),
+      interface_(options.interface),
+      info_{.layout = std::move(listing.layout),
+            .table_version = options.table ? std::optional(options.table->version) : std::nullopt},
+      handles_(store, std::move(listing.files)) {}
+
 Catalog::Catalog(const std::shared_ptr<Store>& store, const std::vector<std::string>& paths,
                  const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
                  OnRefusal on_refusal)
-    : store_(store),
-      interface_(options.interface),
-      handles_(store, ListDataset(*store, paths, options, info_.warnings)) {
+    : Catalog(store, ListDataset(*store, paths, options), options) {
   const uint64_t free = budget->limit() - budget->used();
   const auto opening = std::make_shared<MemoryBudget>(std::max(free, kLeastOpeningBytes));
   try {
-    Open(options, opening, on_refusal);
+    Open(paths, options, opening, on_refusal);
   } catch (const OpeningNeedsMemory& need) {
     // With room to spare for reading, whose needs cannot be known yet.
     Fail(ErrorKind::kMemory, "the memory budget of ", FormatBudget(budget->limit()),
@@ -60,14 +64,14 @@ Catalog::Catalog(const std::shared_ptr<Store>& store, const std::vector<std::str
   reservation_ = Reservation(budget, std::min(memory_bytes_, free));
 }
 
-void Catalog::Open(const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
+void Catalog::Open(const std::vector<std::string>& paths, const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
                    OnRefusal on_refusal) {
   tables_ = ReadTables(handles_, store_->costs(), options, budget);
   if (tables_.schemas[0].stored->leaves == 0) {
     Fail(ErrorKind::kUnsupported, tables_.path(tables_.schemas[0].file), " has no columns");
   }
   std::vector<Candidate> candidates = JoinColumns(tables_, options, info_.warnings);
-  std::vector<Candidate> partitions = FindPartitions(tables_, options, candidates);
+  std::vector<Candidate> partitions = options.table ? std::vector<Candidate>() : FindPartitions(tables_, paths, options, candidates);
   CheckNames(options, partitions);
   DropRefused(candidates, on_refusal);
   FindShapes(tables_, handles_, store_->costs(), options, budget, candidates);
@@ -90,10 +94,16 @@ void Catalog::CheckNames(const DatasetOptions& options,
   for (const Tables::Schema& schema : tables_.schemas) {
     found.insert(schema.stored->names_found.begin(), schema.stored->names_found.end());
   }
+  if (tables_.declared) {
+    found = {tables_.declared->names_found.begin(), tables_.declared->names_found.end()};
+  }
   for (const Candidate& partition : partitions) {
     found.insert(partition.field.column.name);
   }
   const auto check = [&](const std::string& name) {
+    if (!found.contains(name) && tables_.declared) {
+      Fail(ErrorKind::kUsage, options.table->root, " has no column '", name, "'; it has ", tables_.declared->some_names);
+    }
     if (!found.contains(name)) {
       const std::string& path = tables_.path(tables_.schemas[0].file);
       const std::vector<std::string> keys = PartitionKeys(path);
@@ -123,12 +133,16 @@ void Catalog::DropRefused(std::vector<Candidate>& candidates, OnRefusal on_refus
 }
 
 void Catalog::AddUp() {
+  uint64_t stored_rows = 0;
   for (size_t file = 0; file < tables_.files.size(); ++file) {
     const FileTable& table = tables_.files[file];
     const FileInfo& listed = handles_.files()[file];
-    info_.files.push_back({listed.path, listed.size, info_.rows, table.rows(),
-                           table.groups().size(), table.footer_hash(), listed.etag});
-    info_.rows += table.rows();
+    const RowSelection* live = tables_.selections[file].get();
+    const uint64_t rows = live == nullptr ? table.rows() : live->CountBefore(table.rows());
+    info_.files.push_back({listed.path, listed.size, info_.rows, rows,
+                           table.groups().size(), table.footer_hash() + (live == nullptr ? 0 : live->Hash()), listed.etag});
+    info_.rows += rows;
+    stored_rows += table.rows();
   }
   info_.row_groups = tables_.groups.size();
   uint32_t codecs = 0;
@@ -137,9 +151,9 @@ void Catalog::AddUp() {
     ThrowIfCancelled();
     RowGroup& group = tables_.groups[index];
     for (size_t field = 0; field < fields_.size(); ++field) {
-      if (const Leaf& stored = leaf(group.file, field); stored.is_partition()) {
+      if (const Leaf& stored = leaf(group.file, field); stored.is_constant()) {
         decoded_bytes[field] +=
-            group.rows * (stored.partition_value ? stored.partition_value->size() : 0);
+            group.rows * (stored.constant ? stored.constant->size() : 0);
         continue;
       }
       const Chunk source = chunk(index, field);
@@ -152,9 +166,11 @@ void Catalog::AddUp() {
       info_.dictionary_bytes += source.dictionary_bytes;
       decoded_bytes[field] += DecodedBytes(source, fields_[field]);
     }
-    info_.max_group_rows = std::max(info_.max_group_rows, group.rows);
+    info_.max_group_rows = std::max(info_.max_group_rows, group.live_rows);
     info_.stored_bytes += group.stored_bytes;
-    info_.group_ends.push_back(group.first_id + group.rows);
+    if (group.live_rows > 0) {
+      info_.group_ends.push_back(group.first_id + group.live_rows);
+    }
   }
   info_.page_bytes /= std::max<size_t>(tables_.groups.size(), 1);
   info_.dictionary_bytes /= std::max<size_t>(tables_.groups.size(), 1);
@@ -168,7 +184,7 @@ void Catalog::AddUp() {
     const Column& column = fields_[field].column;
     info_.sample_bytes += column.is_fixed()
                               ? column.row_bytes()
-                              : CeilDiv(decoded_bytes[field], std::max<uint64_t>(info_.rows, 1));
+                              : CeilDiv(decoded_bytes[field], std::max<uint64_t>(stored_rows, 1));
   }
 }
 
@@ -193,18 +209,46 @@ size_t Catalog::GroupOf(uint64_t id) const {
                              tables_.groups.data());
 }
 
-Chunk Catalog::chunk(size_t group, size_t field) const {
+uint64_t Catalog::FindLive(const RowGroup& group, uint64_t live) const {
+  const RowSelection* rows = selection(group);
+  if (rows == nullptr || live == group.live_rows) {
+    return rows == nullptr ? live : group.rows;
+  }
+  return rows->Find(group.first_id - info_.files[group.file].first_id + live) - group.first_row;
+}
+
+uint64_t Catalog::CountLive(const RowGroup& group, uint64_t begin, uint64_t end) const {
+  const RowSelection* rows = selection(group);
+  return rows == nullptr ? end - begin
+                         : rows->CountBefore(group.first_row + end) - rows->CountBefore(group.first_row + begin);
+}
+
+bool Catalog::IsStored(size_t field) const {
   const FieldSource& source = sources_[field];
-  return source.slots.empty() ? Chunk{} : tables_.chunk(group, source);
+  return !source.slots.empty() && std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
+    return !leaf(schema.file, field).is_constant();
+  });
+}
+
+bool Catalog::HasConstants(size_t field) const {
+  const FieldSource& source = sources_[field];
+  return source.slots.empty() || std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
+    return leaf(schema.file, field).is_constant();
+  });
+}
+
+Chunk Catalog::chunk(size_t group, size_t field) const {
+  return leaf(tables_.groups[group].file, field).is_constant() ? Chunk{} : tables_.chunk_in_slot(group, sources_[field]);
 }
 
 const Leaf& Catalog::leaf(size_t file, size_t field) const {
   const FieldSource& source = sources_[field];
   if (source.slots.empty()) {
-    return source.partition[file];
+    return source.constants[file];
   }
-  return source.leaves.empty() ? tables_.stored(file, source).leaf
-                               : source.leaves[tables_.schema_of[file]];
+  const Leaf& own = source.leaves.empty() ? tables_.stored(file, source).leaf
+                                          : source.leaves[tables_.schema_of[file]];
+  return own.is_constant() && !source.constants.empty() ? source.constants[file] : own;
 }
 
 std::string Catalog::Place(size_t group) const {

@@ -7,6 +7,7 @@
 
 #include "base/memory_budget.h"
 #include "catalog/handle_pool.h"
+#include "catalog/listing.h"
 #include "catalog/records.h"
 #include "catalog/tables.h"
 #include "io/store.h"
@@ -37,6 +38,18 @@ class Catalog {
   std::span<const RowGroup> groups() const { return tables_.groups; }
   /// Index in groups(). The id must exist.
   size_t GroupOf(uint64_t id) const;
+  /// Null if none of the group's rows is deleted. It numbers the rows within the file.
+  const RowSelection* selection(const RowGroup& group) const {
+    return group.live_rows == group.rows ? nullptr : tables_.selections[group.file].get();
+  }
+  /// The number in its group of the row that has `live` live ones before it; past the last, the
+  /// group's end.
+  uint64_t FindLive(const RowGroup& group, uint64_t live) const;
+  /// Among a group's rows [begin, end).
+  uint64_t CountLive(const RowGroup& group, uint64_t begin, uint64_t end) const;
+  /// False if every file has it as a constant.
+  bool IsStored(size_t field) const;
+  bool HasConstants(size_t field) const;
   Chunk chunk(size_t group, size_t field) const;
   const Leaf& leaf(size_t file, size_t field) const;
   /// DatasetInfo::sample_bytes for a batch from the row group with the largest rows.
@@ -56,7 +69,8 @@ class Catalog {
                             const std::string& detail = "") const;
 
  private:
-  void Open(const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
+  Catalog(const std::shared_ptr<Store>& store, Listing listing, const DatasetOptions& options);
+  void Open(const std::vector<std::string>& paths, const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
             OnRefusal on_refusal);
   void CheckNames(const DatasetOptions& options, const std::vector<Candidate>& partitions) const;
   void DropRefused(std::vector<Candidate>& candidates, OnRefusal on_refusal);

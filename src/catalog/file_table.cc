@@ -52,6 +52,9 @@ std::string RefusalOf(const ChunkMetadata& chunk) {
   if (chunk.codec > static_cast<int64_t>(Codec::kLz4Raw)) {
     return Cat("is compressed with an unknown codec, number ", chunk.codec);
   }
+  if (chunk.unknown_encoding) {
+    return Cat("uses an unknown encoding, number ", *chunk.unknown_encoding);
+  }
   return "";
 }
 

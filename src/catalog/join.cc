@@ -7,39 +7,13 @@
 
 #include "base/cancel.h"
 #include "base/fail.h"
+#include "catalog/joined_types.h"
+#include "catalog/lacking_columns.h"
+#include "catalog/partitions.h"
 #include "catalog/wording.h"
-#include "io/path.h"
 
 namespace pqfeed {
 namespace {
-
-constexpr uint32_t kNoSlot = UINT32_MAX;
-
-bool IsSigned(DType type) { return type >= DType::kInt8 && type <= DType::kInt64; }
-bool IsUnsigned(DType type) { return type >= DType::kUInt8 && type <= DType::kUInt64; }
-bool IsFloat(DType type) { return type >= DType::kFloat16 && type <= DType::kFloat64; }
-
-/// The first of the types from `first` to `last` that has this many bytes.
-std::optional<DType> AtLeast(size_t bytes, DType first, DType last) {
-  for (int type = static_cast<int>(first); type <= static_cast<int>(last); ++type) {
-    if (ByteWidth(static_cast<DType>(type)) >= bytes) {
-      return static_cast<DType>(type);
-    }
-  }
-  return std::nullopt;
-}
-
-/// Timestamps in any zone count from the same instant.
-std::optional<std::string> JoinTemporal(const std::string& a, const std::string& b) {
-  const size_t zone = a.find("tz=");
-  if (a == b) {
-    return a;
-  }
-  if (zone != std::string::npos && b.starts_with(a.substr(0, zone + 3))) {
-    return a.substr(0, zone) + "tz=UTC]";
-  }
-  return std::nullopt;
-}
 
 bool PathStartsWith(const std::vector<PathStep>& path, const std::vector<PathStep>& start) {
   return start.size() <= path.size() && std::equal(start.begin(), start.end(), path.begin());
@@ -152,10 +126,17 @@ class ColumnJoin {
  public:
   ColumnJoin(const Tables& tables, const DatasetOptions& options,
              std::vector<std::string>& warnings)
-      : tables_(tables), options_(options), warnings_(warnings), all_null_(FindAllNull(tables)) {}
+      : tables_(tables), options_(options), warnings_(warnings), all_null_(FindAllNull(tables)), comparison_(tables, options) {}
 
   std::vector<Candidate> Run() {
-    Collect();
+    if (tables_.declared) {
+      for (const StoredColumn& column : tables_.declared->columns) {
+        models_.push_back({&column, tables_.schemas[0].file});
+      }
+    } else {
+      Collect();
+    }
+    std::erase_if(models_, [](const Model& model) { return model.column->only_for_others; });
     OrderLikeFirstFile();
     std::vector<Candidate> candidates(models_.size());
     for (size_t schema = 0; schema < tables_.schemas.size(); ++schema) {
@@ -172,22 +153,23 @@ class ColumnJoin {
         }
       }
     }
-    const auto in_every_file = [](const Candidate& candidate) {
-      return std::ranges::count(candidate.source.slots, kNoSlot) == 0;
-    };
-    shares_a_column_ = std::ranges::any_of(candidates, in_every_file);
     size_t kept = 0;
     for (size_t i = 0; i < candidates.size(); ++i) {
       const StoredColumn& model = *models_[i].column;
-      if (!in_every_file(candidates[i]) && model.pandas_index &&
+      Candidate& candidate = candidates[i];
+      if (model.pandas_index && std::ranges::count(candidate.source.slots, kNoSlot) > 0 &&
           std::ranges::count(options_.columns, model.name) == 0) {
         continue;
       }
-      Describe(models_[i], {}, candidates[i]);
-      if (!candidates[i].refusal.empty() && in_every_file(candidates[i])) {
-        DescribeByFilesWithValues(candidates[i]);
+      const bool clashes = !candidate.refusal.empty();
+      Describe(models_[i], {}, candidate);
+      if (!candidate.refusal.empty() && !clashes && !tables_.declared) {
+        DescribeByFilesWithValues(candidate);
       }
-      std::swap(candidates[kept++], candidates[i]);
+      if (candidate.refusal.empty()) {
+        Complete(model, candidate);
+      }
+      std::swap(candidates[kept++], candidate);
     }
     candidates.resize(kept);
     RefuseByChunks(candidates);
@@ -239,7 +221,6 @@ class ColumnJoin {
       }
       models_ = std::move(models);
     }
-    std::erase_if(models_, [](const Model& model) { return model.column->only_for_others; });
   }
 
   /// A first file without rows still gives the order, if it has just these columns.
@@ -247,7 +228,7 @@ class ColumnJoin {
     const StoredSchema& first = tables_.files[0].schema();
     const ColumnIndex index(first);
     const auto slot_of = [&](const Model& model) { return index.Find(*model.column); };
-    if (tables_.files[0].rows() == 0 && first.columns.size() == models_.size() &&
+    if (!tables_.declared && tables_.files[0].rows() == 0 && first.columns.size() == models_.size() &&
         std::ranges::count(models_, kNoSlot, slot_of) == 0) {
       std::ranges::stable_sort(models_, {}, slot_of);
     }
@@ -275,14 +256,13 @@ class ColumnJoin {
   void DescribeByFilesWithValues(Candidate& candidate) {
     std::vector<bool> all_null(tables_.schemas.size());
     for (size_t i = 0; i < all_null.size(); ++i) {
-      all_null[i] = all_null_[i][candidate.source.slots[i]];
+      all_null[i] = candidate.source.slots[i] == kNoSlot || all_null_[i][candidate.source.slots[i]];
     }
     for (size_t i = 0; i < all_null.size(); ++i) {
       const size_t file = tables_.schemas[i].file;
-      const StoredColumn& stored = tables_.stored(file, candidate.source);
       if (!all_null[i]) {
         candidate.refusal.clear();
-        Describe({&stored, file}, all_null, candidate);
+        Describe({&tables_.in_slot(file, candidate.source), file}, all_null, candidate);
         return;
       }
     }
@@ -298,11 +278,15 @@ class ColumnJoin {
               .temporal = first.temporal,
               .path = first.path,
               .uuid = first.uuid};
+    if (tables_.declared && !first.refusal.empty()) {
+      candidate.refusal = Cat(options_.table->root, ": column '", first.name, "' ", first.refusal, LeaveOut());
+    }
+    const std::string& origin = tables_.declared ? options_.table->root : tables_.path(model.file);
     for (size_t i = 0; i < tables_.schemas.size() && candidate.refusal.empty(); ++i) {
       const Tables::Schema& schema = tables_.schemas[i];
       if (candidate.source.slots[i] == kNoSlot) {
-        candidate.refusal = Missing(model, schema.file);
-        break;
+        candidate.refusal = tables_.declared ? "" : comparison_.Refusal(first.name, model.file, schema.file);
+        continue;
       }
       const StoredColumn& other = schema.stored->columns[candidate.source.slots[i]];
       if (!other.refusal.empty()) {
@@ -314,24 +298,44 @@ class ColumnJoin {
                  !ListsLieAlike(first.path, other.path)) {
         candidate.refusal = Cat(tables_.path(schema.file), ": column '", first.name,
                                 "' nests its lists and structs in another order than in ",
-                                tables_.path(model.file), LeaveOut(), ", or open the files apart");
+origin, LeaveOut(), ", or open the files apart");
       } else if (!Widen(other, column)) {
         candidate.refusal =
             Cat(tables_.path(schema.file), ": column '", first.name, "' is ", other.TypeName(),
-                ", but in ", tables_.path(model.file), " it is ", first.TypeName(),
+                ", but in ", origin, " it is ", first.TypeName(),
                 ", and no one type holds both", LeaveOut(), ", or open the files apart");
       }
     }
-    if (candidate.refusal.empty()) {
-      JoinClassNames(candidate);
-    }
   }
 
-  static bool Widen(const StoredColumn& other, Column& column) {
+  /// Once its type is known.
+  void Complete(const StoredColumn& model, Candidate& candidate) {
+    AddStandIns(tables_, candidate);
+    if (!candidate.refusal.empty()) {
+      candidate.refusal += LeaveOut();
+      return;
+    }
+    if (tables_.declared) {
+      AddTableConstants(tables_, *options_.table, model.leaf.ordinal, candidate);
+    }
+    const std::string& temporal = candidate.field.column.temporal;
+    for (size_t i = 0; i < tables_.schemas.size() && !temporal.empty(); ++i) {
+      const std::string& own = tables_.stored(tables_.schemas[i].file, candidate.source).temporal;
+      if (MeasureTheSame(own, temporal) && UnitSteps(own, temporal) != 0) {
+        tables_.LeavesToChange(candidate.source)[i].type.unit_steps = static_cast<int8_t>(UnitSteps(own, temporal));
+      }
+    }
+    JoinClassNames(candidate);
+  }
+
+  bool Widen(const StoredColumn& other, Column& column) const {
     if (other.leaf.null_type) {
       return PathStartsWith(column.path, other.path);
     }
     const std::optional<DType> dtype = JoinTypes(column.dtype, other.leaf.type.dtype);
+    if (tables_.declared) {  // the table's type holds
+      return dtype && MeasureTheSame(column.temporal, other.temporal) && std::cmp_equal(column.ragged_depth, other.depth());
+    }
     const std::optional<std::string> temporal = JoinTemporal(column.temporal, other.temporal);
     if (!dtype || !temporal || std::cmp_not_equal(column.ragged_depth, other.depth())) {
       return false;
@@ -352,67 +356,14 @@ class ColumnJoin {
         column.class_names = names;
         named_in = schema.file;
       } else if (!names.empty() && names != column.class_names) {
-        warnings_.push_back(Cat(
+        candidate.refusal = Cat(
             "the class names of column '", column.name, "' differ: ", tables_.path(named_in),
             " has ", ListNames(column.class_names, 5), ", but ", tables_.path(schema.file), " has ",
-            ListNames(names, 5), ". The numbers are delivered as stored, so one number may mean ",
-            "different classes; open the files apart to tell them apart"));
-        column.class_names.clear();
+            ListNames(names, 5), ", so one number may mean different classes", LeaveOut(),
+            ", or open the files apart");
         return;
       }
     }
-  }
-
-  /// The folders that part two files' paths, with their like, the largest first. Empty unless
-  /// they could be tables of their own.
-  std::vector<std::string> TableFolders(size_t a, size_t b, std::string& root) const {
-    const std::string& path = tables_.path(a);
-    root = FolderOf({path.begin(), std::ranges::mismatch(path, tables_.path(b)).in1});
-    const auto folder_of = [&](const std::string& file) {
-      const size_t slash = file.starts_with(root) ? file.find('/', root.size()) : file.npos;
-      const bool table = slash != file.npos && file.find('=', root.size()) > slash;
-      return table ? file.substr(0, slash + 1) : "";
-    };
-    if (folder_of(path).empty() && folder_of(tables_.path(b)).empty()) {
-      return {};
-    }
-    std::map<std::string, uint64_t> rows;
-    for (size_t file = 0; file < tables_.files.size(); ++file) {
-      rows[folder_of(tables_.path(file))] += tables_.files[file].rows();
-    }
-    rows.erase("");
-    std::vector<std::string> folders;
-    folders.reserve(rows.size());
-    for (const auto& [folder, count] : rows) {
-      folders.push_back(folder);
-    }
-    std::ranges::stable_sort(folders, std::greater(), [&](const auto& name) { return rows[name]; });
-    return folders;
-  }
-
-  std::string Missing(const Model& model, size_t lacking) {
-    const std::string& name = model.column->name;
-    const std::string fact = lacking > model.file
-                                 ? Cat(tables_.path(lacking), ": column '", name,
-                                       "' is missing, but ", tables_.path(model.file), " has it")
-                                 : Cat(tables_.path(model.file), ": column '", name, "' is not in ",
-                                       tables_.path(lacking));
-    if (!folder_advice_) {
-      std::string root;
-      const std::vector<std::string> folders = TableFolders(model.file, lacking, root);
-      folder_advice_ = folders.empty()
-                           ? ""
-                           : Cat(". The folder ", root.empty() ? "./" : root,
-                                 " holds several tables; open one of them, such as ", folders[0]);
-    }
-    const std::string choose = Cat("choose the columns that all files share with ",
-                                   SpellOption(options_.interface, "columns"));
-    const bool choosing_helps = shares_a_column_ || !options_.columns.empty();
-    if (folder_advice_->empty()) {
-      return Cat(fact, "; ",
-                 choosing_helps ? choose : "the files share no column, so open them apart");
-    }
-    return Cat(fact, *folder_advice_, shares_a_column_ ? ", or " + choose : "");
   }
 
   void RefuseByChunks(std::vector<Candidate>& candidates) const {
@@ -421,7 +372,7 @@ class ColumnJoin {
       for (size_t i = 0; i < candidates.size() && !refusals.empty(); ++i) {
         Candidate& candidate = candidates[i];
         const auto found = refusals.find(candidate.source.slots[tables_.schema_of[file]]);
-        if (found != refusals.end() && candidate.refusal.empty()) {
+        if (found != refusals.end() && candidate.refusal.empty() && !tables_.stored(file, candidate.source).leaf.is_constant()) {
           candidate.refusal = CannotDeliver(file, candidate.field.column.name, found->second);
         }
       }
@@ -433,28 +384,10 @@ class ColumnJoin {
   std::vector<std::string>& warnings_;
   const std::vector<std::vector<bool>> all_null_;
   std::vector<Model> models_;
-  bool shares_a_column_ = false;
-  std::optional<std::string> folder_advice_;
+  TableComparison comparison_;
 };
 
 }  // namespace
-
-std::optional<DType> JoinTypes(DType a, DType b) {
-  if (a > b) {
-    std::swap(a, b);
-  }
-  if (a == b || (IsSigned(a) && IsSigned(b)) || (IsUnsigned(a) && IsUnsigned(b)) ||
-      (IsFloat(a) && IsFloat(b)) || a == DType::kString) {
-    return b;
-  }
-  if (IsSigned(a) && IsUnsigned(b)) {
-    return AtLeast(2 * ByteWidth(b), a, DType::kInt64);
-  }
-  if (a != DType::kBool && IsFloat(b)) {
-    return AtLeast(2 * ByteWidth(a), b, DType::kFloat64).value_or(DType::kFloat64);
-  }
-  return std::nullopt;
-}
 
 std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options,
                                    std::vector<std::string>& warnings) {

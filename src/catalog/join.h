@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,11 +7,8 @@
 
 namespace pqfeed {
 
-/// The narrowest type that holds the values of both. Integers beside floats become floats.
-std::optional<DType> JoinTypes(DType a, DType b);
-
 /// Matches the files' columns by name, in the first file's order, and gives each a type that holds
-/// every file's values. Lists come as ragged. Adds to `warnings`.
+/// every file's values. A table gives the order and the types itself. Lists come as ragged. Adds to `warnings`.
 std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options,
                                    std::vector<std::string>& warnings);
 

@@ -1,163 +1,23 @@
 #include "catalog/listing.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
-#include <cctype>
-#include <functional>
+#include <filesystem>
+#include <map>
 #include <set>
-#include <span>
 
 #include "base/fail.h"
-#include "catalog/listing_warnings.h"
+#include "catalog/card.h"
+#include "catalog/file_names.h"
+#include "catalog/hub_cache.h"
+#include "catalog/logs.h"
+#include "catalog/shards.h"
 #include "catalog/splits.h"
+#include "catalog/table_files.h"
 #include "catalog/wording.h"
 #include "io/path.h"
 
 namespace pqfeed {
 namespace {
-
-constexpr std::string_view kWildcards = "*?[";
-
-/// IsBookkeeping, which also notes the logs of tables.
-auto SkipBookkeeping(Listing& listing) {
-  return [&listing](std::string_view name) {
-    listing.NoteName(name);
-    return IsBookkeeping(name);
-  };
-}
-
-std::vector<std::string> SplitPattern(const std::string& pattern) {
-  std::vector<std::string> parts;
-  for (size_t at = 0; at < pattern.size();) {
-    const size_t end = std::min(pattern.find('/', at), pattern.size());
-    if (end > at) {
-      parts.push_back(pattern.substr(at, end - at));
-    }
-    at = end + 1;
-  }
-  return parts;
-}
-
-/// A wildcard passes over bookkeeping, unless the pattern spells out its first letter.
-bool MatchesName(std::string_view name, const std::string& part) {
-  return (!IsBookkeeping(name) || name[0] == part[0]) &&
-         fnmatch(part.c_str(), std::string(name).c_str(), 0) == 0;
-}
-
-/// Whether the parts match `path` or one of the folders that it starts with.
-bool Matches(std::string_view path, std::span<const std::string> parts) {
-  if (parts.empty() || path.empty()) {
-    return parts.empty();
-  }
-  const size_t slash = path.find('/');
-  const std::string_view rest = slash == path.npos ? "" : path.substr(slash + 1);
-  if (parts[0] == "**") {
-    return Matches(path, parts.subspan(1)) || Matches(rest, parts);
-  }
-  return MatchesName(path.substr(0, slash), parts[0]) && Matches(rest, parts.subspan(1));
-}
-
-/// Expands a pattern one folder level at a time, so that only folders which match are listed.
-class Glob {
- public:
-  /// Adds the files that match, and those below folders that match.
-  Glob(Store& store, const std::string& pattern, Listing& listing)
-      : store_(store), listing_(listing) {
-    const std::string& root = listing.root;
-    if (const auto info = root.empty() ? FileInfo{.is_folder = true} : store.Stat(root)) {
-      Match(*info, SplitPattern(pattern.substr(root.size())));
-    }
-  }
-
- private:
-  void Match(const FileInfo& at, std::span<const std::string> parts) {
-    if (!at.is_folder) {
-      if (parts.empty()) {
-        listing_.files.push_back(at);
-      }
-    } else if (parts.empty() || parts[0] == "**") {
-      const std::string prefix = JoinPath(at.path, "");
-      for (FileInfo& file :
-           store_.List(at.path.empty() ? "." : at.path, SkipBookkeeping(listing_))) {
-        if (at.path.empty()) {
-          file.path.erase(0, 2);
-        }
-        if (Matches(std::string_view(file.path).substr(prefix.size()), parts)) {
-          listing_.files.push_back(std::move(file));
-        }
-      }
-    } else {
-      for (const FileInfo& child : store_.Children(at.path)) {
-        listing_.NoteName(BaseName(child.path));
-        if (MatchesName(BaseName(child.path), parts[0])) {
-          Match(child, parts.subspan(1));
-        }
-      }
-    }
-  }
-
-  Store& store_;
-  Listing& listing_;
-};
-
-void PassOverOtherSuffixes(Listing& listing) {
-  const auto others = std::ranges::stable_partition(listing.files, HasParquetSuffix);
-  std::ranges::move(others, std::back_inserter(listing.passed_over));
-  listing.files.erase(others.begin(), others.end());
-}
-
-Listing ListMatching(Store& store, const std::string& pattern) {
-  Listing listing{
-      .path = pattern,
-      .root = std::string(FolderOf(pattern.substr(0, pattern.find_first_of(kWildcards)))),
-      .picks_shards = BaseName(pattern).find_first_of("?[0123456789") != std::string_view::npos};
-  const Glob glob(store, pattern, listing);
-  if (listing.files.empty()) {
-    Fail(ErrorKind::kNotFound, pattern, ": no file matches");
-  }
-  std::ranges::sort(listing.files, {}, &FileInfo::path);
-  // A pattern is also how to name files that have no suffix, as Hive and Athena write them.
-  if (std::ranges::any_of(listing.files, HasParquetSuffix)) {
-    PassOverOtherSuffixes(listing);
-  }
-  return listing;
-}
-
-Listing ListFolder(Store& store, const std::string& path, const std::string& split) {
-  Listing listing{.path = path, .root = JoinPath(path, "")};
-  std::string folder = path;
-  if (const auto inner = store.Stat(JoinPath(path, split.empty() ? "train" : split));
-      inner && inner->is_folder) {
-    folder = inner->path;
-    listing.only_train = split.empty();
-  }
-  listing.files = store.List(folder, SkipBookkeeping(listing));
-  if (listing.files.empty()) {
-    Fail(ErrorKind::kNotFound, folder, ": the folder holds no Parquet files");
-  }
-  std::ranges::sort(listing.files, {}, &FileInfo::path);
-  PassOverOtherSuffixes(listing);
-  if (listing.files.empty()) {
-    Fail(ErrorKind::kNotFound, folder,
-         ": the folder holds no Parquet files (.parquet, .parq, .pq); if files such as ",
-         listing.passed_over[0].path, " are Parquet, name them with a pattern: '",
-         JoinPath(folder, "*"), "'");
-  }
-  return listing;
-}
-
-Listing ListPath(Store& store, const std::string& path, const std::string& split) {
-  const std::optional<FileInfo> info = store.Stat(path);
-  if (info && !info->is_folder) {
-    return {
-        .path = path, .root = std::string(FolderOf(path)), .files = {*info}, .picks_shards = true};
-  }
-  if (!info && path.find_first_of(kWildcards) == std::string::npos) {
-    Fail(ErrorKind::kNotFound, path, ": no such file or folder");
-  }
-  return info ? ListFolder(store, path, split) : ListMatching(store, path);
-}
 
 /// Passing over a broken link would drop its samples without a word.
 void CheckLinks(Store& store, const std::vector<FileInfo>& files) {
@@ -186,81 +46,258 @@ std::vector<FileInfo> FindAgain(Store& store, const std::vector<DataFile>& listi
   return files;
 }
 
+/// Hard links are files of their own, and so are the links by which the Hub's cache stores equal
+/// files once.
+void RefuseRepeats(const std::vector<FileInfo>& files) {
+  const auto identity = [](const FileInfo* file) {
+    return std::tuple(file->inode, file->device,
+                      file->inode == 0 ? std::string_view(file->path) : "");
+  };
+  std::vector<const FileInfo*> sorted(files.size());
+  std::ranges::transform(files, sorted.begin(), [](const FileInfo& file) { return &file; });
+  std::ranges::stable_sort(sorted, {}, identity);
+  std::map<std::string, const FileInfo*> by_name;
+  const auto refuse = [](const FileInfo* first, const FileInfo* second) {
+    Fail(ErrorKind::kUsage, first->path, " is listed twice",
+         first->path == second->path ? "" : Cat(", also as ", second->path),
+         ", so its rows would come twice; name each file once");
+  };
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    if ((i > 0 && identity(sorted[i - 1]) == identity(sorted[i])) ||
+        (i + 1 < sorted.size() && identity(sorted[i + 1]) == identity(sorted[i]))) {
+      const std::string& path = sorted[i]->path;
+      const auto [at, added] =
+          by_name.emplace(Cat(RealFolder(std::string(FolderOf(path))), BaseName(path)), sorted[i]);
+      if (!added) {
+        refuse(at->second, sorted[i]);
+      }
+    }
+  }
+  for (const auto& [name, file] : by_name) {
+    std::error_code ignored;
+    const auto target = by_name.find(std::filesystem::canonical(name, ignored).string());
+    if (target != by_name.end() && target->second != file) {
+      refuse(target->second, file);
+    }
+  }
+}
+
+class Lister {
+ public:
+  Lister(Store& store, const DatasetOptions& options, bool every_split)
+      : store_(store), options_(options), every_split_(every_split) {}
+
+  void Add(const std::string& path) {
+    if (options_.table) {
+      listing_.layout = AddTableFiles(store_, path, options_, listing_.files);
+      return;
+    }
+    location_ = Locate(store_, path);
+    listing_.layout.clear();
+    std::vector<FileInfo> files =
+        location_.kind == Location::Kind::kFolder ? OfFolder() : OfFileOrGlob(path);
+    CheckLinks(store_, files);
+    std::ranges::move(files, std::back_inserter(listing_.files));
+  }
+
+  Listing Finish(const std::string& first_path) {
+    std::vector<FileInfo>& files = listing_.files;
+    if (files.empty()) {
+      const std::vector<std::string> names(split_names_.begin(), split_names_.end());
+      Fail(ErrorKind::kNotFound, first_path, " has no split '", options_.split, "'; ",
+           names.empty() ? Cat("no folder or file there is named like one, so leave out ",
+                               SpellOption(options_.interface, "split"))
+                         : "it has " + ListNames(names, 10));
+    }
+    RefuseRepeats(files);
+    if (options_.max_files > 0 && options_.max_files < files.size()) {
+      files.resize(options_.max_files);
+      listing_.layout += Cat("; of those, the first ", files.size());
+    }
+    listing_.location = location_;
+    return std::move(listing_);
+  }
+
+ private:
+  /// Throws for a table.
+  std::optional<LoggedFolder> LogAround(const Walk& walk) {
+    std::optional<LoggedFolder> around = FindLogAround(store_, location_, walk);
+    if (around) {
+      RefuseTable(*around, options_.interface);
+    }
+    return around;
+  }
+
+  void DropUncommitted(const Walk& walk, const std::optional<LoggedFolder>& around,
+                       std::vector<FileInfo>& files) {
+    const size_t before = files.size();
+    KeepCommitted(store_, location_, walk, around, options_.interface, files);
+    if (files.size() < before) {
+      if (files.empty()) {
+        Fail(ErrorKind::kNotFound, location_.root, location_.rest,
+             ": Spark's _spark_metadata or _committed_* records list none of the files as current");
+      }
+      listing_.layout += Cat("; ", before - files.size(),
+                             " are left out, which Spark did not commit or has replaced");
+    }
+  }
+
+  std::vector<FileInfo> OfFileOrGlob(const std::string& path) {
+    const bool is_file = location_.kind == Location::Kind::kFile;
+    Walk walk = WalkLocation(store_, location_, "");
+    const auto around = is_file && options_.is_list ? std::nullopt : LogAround(walk);
+    std::vector<FileInfo> files = std::move(walk.files);
+    if (files.empty()) {
+      Fail(ErrorKind::kNotFound, path, ": no file matches");
+    }
+    if (!options_.config.empty()) {
+      Fail(ErrorKind::kUsage, path, " is no folder, so it has no config; leave out ",
+           SpellOption(options_.interface, "config"));
+    }
+    listing_.layout = is_file ? "a file" : "a pattern, which takes the Parquet files that match";
+    // A pattern is also how to name files whose suffix says nothing.
+    std::vector<FileInfo> parquet = is_file ? std::vector<FileInfo>() : files;
+    KeepParquet(store_, parquet);
+    if (!parquet.empty()) {
+      files = std::move(parquet);
+    }
+    if (!options_.split.empty()) {
+      listing_.layout += "; " + KeepSplit(location_.root, options_, files, split_names_);
+    }
+    DropUncommitted(walk, around, files);
+    return files;
+  }
+
+  std::vector<FileInfo> OfFolder() {
+    const std::string root = location_.root;
+    // A folder of the split's name spares us the listing of the other splits.
+    std::string own = options_.split.empty() ? "train" : options_.split;
+    if (const auto inner =
+            every_split_ || !options_.config.empty() ? std::nullopt : store_.Stat(root + own + "/");
+        !inner || !inner->is_folder) {
+      own.clear();
+    }
+    Walk walk = WalkLocation(store_, location_, own);
+    const std::optional<LoggedFolder> around = LogAround(walk);
+    if (const auto revision = FindCachedRevision(store_, root, walk.files)) {
+      listing_.layout = Cat("the revision ", FolderName(*revision), " in the Hub's cache; ");
+      location_ = Locate(store_, *revision);
+      return OfFolder();
+    }
+    const std::optional<Card> card = FindCard(store_, root, walk);
+    if (card && !own.empty()) {
+      walk = WalkLocation(store_, location_, "");
+    }
+    listing_.card = card ? std::optional(card->file) : std::nullopt;
+    std::vector<FileInfo> files = std::move(walk.files);
+    if (card && !every_split_) {
+      listing_.layout +=
+          "a Hugging Face dataset: " + KeepCardFiles(store_, *card, options_, files, split_names_);
+    } else {
+      const std::string folder = KeepConfigFolder(files);
+      KeepParquetOrExplain(files);
+      if (!every_split_) {
+        listing_.layout += "a folder: " + (own.empty() || !options_.split.empty()
+                                               ? KeepSplit(folder, options_, files, split_names_)
+                                               : KeepTrainFolder(files));
+      }
+    }
+    DropUncommitted(walk, around, files);
+    if (!every_split_) {
+      CheckShards(files);
+    }
+    return files;
+  }
+
+  /// Without a card, the Hub keeps each config in a folder of its name. Returns that folder.
+  std::string KeepConfigFolder(std::vector<FileInfo>& files) const {
+    const std::string folder = Cat(location_.root, options_.config, "/");
+    const auto outside = [&](const FileInfo& file) { return !file.path.starts_with(folder); };
+    if (!options_.config.empty() && !std::ranges::all_of(files, outside)) {
+      std::erase_if(files, outside);
+      return folder;
+    }
+    if (!options_.config.empty() && options_.config != "default") {
+      Fail(ErrorKind::kNotFound, location_.root, " has no config '", options_.config,
+           "': it has neither a card with configs nor a folder of that name");
+    }
+    return location_.root;
+  }
+
+  void KeepParquetOrExplain(std::vector<FileInfo>& files) const {
+    const std::string other = files.empty() ? "" : files[0].path;
+    KeepParquet(store_, files);
+    if (files.empty()) {
+      Fail(ErrorKind::kNotFound, location_.info.path, ": the folder holds no Parquet files",
+           other.empty() ? ""
+                         : Cat("; if files such as ", other,
+                               " are Parquet, name them with a pattern: '", location_.root, "*'"));
+    }
+  }
+
+  std::string KeepTrainFolder(std::vector<FileInfo>& files) const {
+    const std::string& root = location_.root;
+    std::set<std::string> others;
+    std::erase_if(files, [&](const FileInfo& file) {
+      const std::string_view path = std::string_view(file.path).substr(root.size());
+      const std::string_view top = path.substr(0, path.find('/'));
+      if (top != "train" && !IsOtherSplit(top, "train")) {
+        others.insert(Cat(top, top.size() < path.size() ? "/" : ""));
+      }
+      return top != "train";
+    });
+    if (!others.empty()) {
+      Fail(ErrorKind::kUsage, root, " has Parquet files in ",
+           ListNames(std::vector(others.begin(), others.end()), 5),
+           ", which are no split, beside train/; choose that with ",
+           SpellOption(options_.interface, "split", "train"), " or the path ", root,
+           "train, or read everything with the pattern '", root, "*'");
+    }
+    if (files.empty()) {
+      Fail(ErrorKind::kNotFound, root, "train: the folder holds no Parquet files");
+    }
+    return "it has a train/, so only that is taken";
+  }
+
+  Store& store_;
+  const DatasetOptions& options_;
+  const bool every_split_;
+  Location location_;
+  Listing listing_;
+  std::set<std::string> split_names_;
+};
+
 }  // namespace
 
-bool IsBookkeeping(std::string_view name) {
-  return name.starts_with('.') || (name.starts_with('_') && name.find('=') == name.npos) ||
-         name == "lost+found";
-}
-
-bool HasParquetSuffix(const FileInfo& file) {
-  std::string name(BaseName(file.path));
-  for (char& letter : name) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return name.ends_with(".parquet") || name.ends_with(".pq") || name.ends_with(".parq");
-}
-
-bool GlobTakes(const std::string& pattern, std::string_view path) {
-  return Matches(path, SplitPattern(pattern));
-}
-
-std::vector<FileInfo> ListDataFiles(Store& store, const std::string& path) {
-  Listing listing = ListPath(store, path, "");
-  CheckLinks(store, listing.files);
-  return std::move(listing.files);
-}
-
-std::vector<FileInfo> ListEverySplit(Store& store, const std::string& folder,
-                                     std::vector<std::string>& warnings) {
-  Listing listing{.path = folder, .root = JoinPath(folder, "")};
-  listing.files = store.List(folder, SkipBookkeeping(listing));
-  std::ranges::sort(listing.files, {}, &FileInfo::path);
-  PassOverOtherSuffixes(listing);
-  CheckLinks(store, listing.files);
-  WarnAboutListing(store, listing, Interface::kCommandLine, warnings);
-  return std::move(listing.files);
-}
-
-std::vector<FileInfo> ListDataset(Store& store, const std::vector<std::string>& paths,
-                                  const DatasetOptions& options,
-                                  std::vector<std::string>& warnings) {
+Listing ListDataset(Store& store, const std::vector<std::string>& paths,
+                    const DatasetOptions& options) {
   if (paths.empty()) {
     Fail(ErrorKind::kUsage, "no files were named");
   }
   if (!options.listing.empty()) {
-    return FindAgain(store, options.listing);
+    return {FindAgain(store, options.listing), "the files of an earlier listing"};
   }
   const std::string& split = options.split;
   if (split.find('/') != std::string::npos || split == "." || split == "..") {
     Fail(ErrorKind::kUsage, SpellOption(options.interface, "split"),
          " takes a name, not a path: ", split);
   }
-  std::vector<FileInfo> files;
-  std::set<std::string> splits;
+  Lister lister(store, options, /*every_split=*/false);
   for (const std::string& path : paths) {
-    Listing listing = ListPath(store, path, split);
-    if (!split.empty()) {
-      splits.merge(FindSplits(listing.root, listing.files));
-      KeepSplit(listing.root, split, listing.files);
-      KeepSplit(listing.root, split, listing.passed_over);
-    }
-    CheckLinks(store, listing.files);
-    if (split.empty()) {
-      WarnAboutSplits(listing, options.interface, warnings);
-    }
-    WarnAboutListing(store, listing, options.interface, warnings);
-    std::ranges::move(listing.files, std::back_inserter(files));
+    lister.Add(path);
   }
-  if (files.empty()) {
-    const std::vector<std::string> names(splits.begin(), splits.end());
-    Fail(ErrorKind::kNotFound, paths[0], " has no split '", split, "'; ",
-         names.empty() ? Cat("no folder or file there is named like one, so leave out ",
-                             SpellOption(options.interface, "split"))
-                       : "it has " + ListNames(names, 10));
+  Listing listing = lister.Finish(paths[0]);
+  if (paths.size() > 1) {
+    listing.layout = Cat("a list of ", paths.size(), " paths");
   }
-  files.resize(options.max_files == 0 ? files.size() : std::min(options.max_files, files.size()));
-  return files;
+  return listing;
+}
+
+Listing ListEverySplit(Store& store, const std::string& path) {
+  const DatasetOptions options{.interface = Interface::kCommandLine};
+  Lister lister(store, options, /*every_split=*/true);
+  lister.Add(path);
+  return lister.Finish(path);
 }
 
 }  // namespace pqfeed

@@ -1,36 +1,32 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "catalog/walk.h"
 #include "io/store.h"
 #include "pqfeed/reader.h"
 
 namespace pqfeed {
 
-/// Hidden files, and what Spark and Hadoop leave beside their output (_SUCCESS, _temporary).
-/// A partition of a column whose name starts with an underscore (_day=3) is data.
-bool IsBookkeeping(std::string_view name);
-/// .parquet, .parq or .pq, in either case.
-bool HasParquetSuffix(const FileInfo& file);
+struct Listing {
+  /// Never empty.
+  std::vector<FileInfo> files;
+  /// As DatasetInfo::layout.
+  std::string layout;
+  /// Of the last path. In the Hub's cache, it is the revision's folder.
+  Location location;
+  /// The dataset card there, if it has configs.
+  std::optional<FileInfo> card;
+};
 
-/// Whether a glob would take a file. Both are relative to the same folder.
-bool GlobTakes(const std::string& pattern, std::string_view path);
+/// The files of several paths, by the options' `config`, `split`, `table` and `max_files`. Throws
+/// where it is not clear which are meant, and kNotFound, saying why, if there are none.
+Listing ListDataset(Store& store, const std::vector<std::string>& paths,
+                    const DatasetOptions& options = {});
 
-/// The Parquet files that `path` stands for, in path order: a file, a glob, or a folder (its
-/// train/, where it has one). Throws kNotFound, saying why, if there are none.
-std::vector<FileInfo> ListDataFiles(Store& store, const std::string& path);
-
-/// Every Parquet file below a folder, in path order, for the command that copies them. Adds to
-/// `warnings` as ListDataset does, except about splits.
-std::vector<FileInfo> ListEverySplit(Store& store, const std::string& folder,
-                                     std::vector<std::string>& warnings);
-
-/// The files of several paths, with the options' `split` and `max_files`. Adds to `warnings` where
-/// those are likely to be more or fewer than the user means.
-std::vector<FileInfo> ListDataset(Store& store, const std::vector<std::string>& paths,
-                                  const DatasetOptions& options,
-                                  std::vector<std::string>& warnings);
+/// The same with every config and split, for the command that copies them.
+Listing ListEverySplit(Store& store, const std::string& path);
 
 }  // namespace pqfeed

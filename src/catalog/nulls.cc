@@ -54,6 +54,24 @@ bool CountsNullValues(const Chunk& chunk, uint64_t rows, const StoredColumn& sto
   return chunk.null_values > 0 || chunk.nulls.value_or(0) > valueless_rows;
 }
 
+/// A stand-in's struct is null, or its lists are, just where those of its neighbour are.
+void CountNullsOfStandIn(const Tables& tables, size_t file, FieldSource& source) {
+  const FileTable& table = tables.files[file];
+  const uint32_t slot = source.slots[tables.schema_of[file]];
+  const uint8_t level = tables.stored(file, source).parent_definition.back();
+  uint64_t around = 0;
+  if (slot != kNoSlot) {
+    for (size_t group = 0; group < table.groups().size(); ++group) {
+      around |= table.chunk(group, slot).nulls == 0 ? 0 : ~uint64_t{0};
+    }
+    around = table.null_levels(slot).value_or(around);
+  }
+  const bool is_null = source.constants.empty() || !source.constants[file].constant;
+  source.null_levels[tables.schema_of[file]] |=
+      (around & LevelsIn(0, level)) | (is_null ? LevelsIn(level, level + 1U) : 0);
+  source.has_null_values |= is_null;
+}
+
 /// Adds what one file's footer says to the candidate.
 void CountNulls(const Tables& tables, size_t file, Candidate& candidate) {
   Column& column = candidate.field.column;
@@ -93,7 +111,12 @@ void FindNullsOf(const Tables& tables, Candidate& candidate) {
   FieldSource& source = candidate.source;
   source.null_levels.assign(tables.schemas.size(), 0);
   for (size_t file = 0; file < tables.files.size(); ++file) {
-    if (tables.files[file].rows() > 0) {
+    if (tables.files[file].rows() == 0) {
+      continue;
+    }
+    if (source.stand_ins.contains(tables.schema_of[file])) {
+      CountNullsOfStandIn(tables, file, source);
+    } else {
       CountNulls(tables, file, candidate);
     }
   }
@@ -134,19 +157,26 @@ bool MayBeNullInside(const Tables& tables, const Candidate& leaf, size_t step) {
 Candidate MaskOf(const Tables& tables, const Candidate& leaf, size_t step) {
   Candidate mask{.source = {.slots = leaf.source.slots}};
   const Column& model = leaf.field.column;
-  const auto depth = static_cast<int>(
-      model.path.size() - std::ranges::count(model.path, PathStep::Kind::kField, &PathStep::kind));
+  const std::vector path(model.path.begin(), model.path.begin() + static_cast<int>(step));
+  const size_t depth = step - std::ranges::count(path, PathStep::Kind::kField, &PathStep::kind);
   mask.field.column = {.name = model.name,
                        .dtype = DType::kBool,
-                       .ragged_depth = depth,
+                       .ragged_depth = static_cast<int>(depth + 1),
                        .nullable = true,
-                       .path = {model.path.begin(), model.path.begin() + static_cast<int>(step)},
-                       .nullable_items = std::vector(depth, true),
+                       .path = path,
+                       .nullable_items = std::vector(depth + 1, true),
                        .masks_struct = true};
   for (const Tables::Schema& schema : tables.schemas) {
     const StoredColumn& stored = tables.stored(schema.file, leaf.source);
-    mask.source.leaves.push_back(stored.leaf);
-    mask.source.leaves.back().nesting.struct_definition = StructLevel(stored, step);
+    const bool has_struct = step < stored.path.size();
+    if (!has_struct && stored.leaf.is_constant()) {
+      mask.source.leaves.push_back(stored.leaf);
+      continue;
+    }
+    Leaf& own = mask.source.leaves.emplace_back(tables.in_slot(schema.file, leaf.source).leaf);
+    own.fixed_lengths.clear();
+    own.nesting.outline = {static_cast<uint8_t>(std::min(depth, stored.depth())),
+                           has_struct ? std::optional(StructLevel(stored, step)) : std::nullopt};
   }
   return mask;
 }

@@ -8,8 +8,8 @@
 
 #include "base/fail.h"
 #include "catalog/nulls.h"
+#include "catalog/partitions.h"
 #include "format/cast.h"
-#include "format/values.h"
 
 namespace pqfeed {
 namespace {
@@ -29,37 +29,10 @@ bool Holds(DType dtype, double value) {
   return value == std::trunc(value) && value >= (is_signed ? -end : 0) && value < end;
 }
 
-/// One stored number in another type, converted as those in pages are.
-std::string ConvertNumber(Bytes number, const ValueType& type, DType dtype) {
-  std::string converted(ByteWidth(dtype), '\0');
-  MakeValueDecoder(type, dtype, {.count = 1, .size = number.size(), .bytes = number}, [](uint64_t) {
-  })->DecodeNumbers({.count = 1, .bytes = number}, reinterpret_cast<std::byte*>(converted.data()));
-  return converted;
-}
-
-void ConvertPartition(const Field& field, std::vector<Leaf>& leaves) {
-  const DType dtype = field.column.dtype;
-  for (Leaf& leaf : leaves) {
-    if (leaf.partition_value) {
-      leaf.partition_value =
-          ConvertNumber(std::as_bytes(std::span(*leaf.partition_value)), leaf.type, dtype);
-    } else if (field.fill) {
-      leaf.partition_value =
-          ConvertNumber(std::as_bytes(std::span(&*field.fill, 1)),
-                        {.physical = PhysicalType::kDouble, .dtype = DType::kFloat64}, dtype);
-    }
-  }
-}
-
 void AllowRoundedDecimals(const Tables& tables, FieldSource& source) {
-  const auto leaf = [&](const Tables::Schema& schema) -> const Leaf& {
-    return tables.stored(schema.file, source).leaf;
-  };
-  if (!source.slots.empty() &&
-      std::ranges::any_of(tables.schemas, [&](auto& one) { return leaf(one).type.decimal; })) {
-    source.leaves.clear();
-    for (const Tables::Schema& schema : tables.schemas) {
-      source.leaves.emplace_back(leaf(schema)).type.may_round = true;
+  for (size_t schema = 0; schema < source.slots.size(); ++schema) {
+    if (tables.stored(tables.schemas[schema].file, source).leaf.type.decimal) {
+      tables.LeavesToChange(source)[schema].type.may_round = true;
     }
   }
 }
@@ -92,7 +65,7 @@ void Convert(const Tables& tables, Candidate& candidate, std::optional<DType> dt
     column.nullable_items.assign(column.nullable_items.size(), false);
     column.nullable_structs.clear();
   }
-  ConvertPartition(field, candidate.source.partition);
+  ConvertConstants(column.dtype, candidate.source.constants);
 }
 
 using FieldsByName = std::map<std::string, size_t>;

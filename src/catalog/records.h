@@ -33,20 +33,21 @@ struct Field {
 
 /// A field as one file stores it.
 struct Leaf {
-  /// Its number among the file's leaves. Negative for a partition, whose chunks are empty.
+  /// Its number among the file's leaves. Negative where nothing is read: for a partition, and for a
+  /// column that the file lacks. Its chunks are then empty.
   int ordinal = 0;
   /// In a file where the field has the null type, this is arbitrary: there are no values. Its
   /// lists may then also nest less deeply than the field's.
   ValueType type;
   Nesting nesting;
-  /// A partition's value in the field's type, as bytes; empty for null.
-  std::optional<std::string> partition_value;
+  /// What every row then holds, as bytes of `type.dtype`; empty for null.
+  std::optional<std::string> constant;
   bool null_type = false;
   /// For each level of lists, the size that this file declares for them, or 0. It holds for ragged
   /// columns too. Empty where no level has one.
   std::vector<uint32_t> fixed_lengths;
 
-  bool is_partition() const { return ordinal < 0; }
+  bool is_constant() const { return ordinal < 0; }
   bool operator==(const Leaf&) const = default;
 };
 
@@ -88,6 +89,8 @@ struct RowGroup {
   /// Its first row's number within the file.
   uint64_t first_row = 0;
   uint64_t rows = 0;
+  /// Those that are not deleted. Only they have ids.
+  uint64_t live_rows = 0;
   /// Of the chosen columns.
   uint64_t stored_bytes = 0;
 };

@@ -54,7 +54,9 @@ class ShapeFinder {
     const bool ragged = std::ranges::any_of(
         options.ragged, [&](const std::string& name) { return NameCovers(name, column_.path); });
     const bool in_map = std::ranges::count(column_.path, PathStep::Kind::kMap, &PathStep::kind) > 0;
-    if (column_.ragged_depth > 0 && !column_.is_bytes() && !ragged && !in_map) {
+    const bool lacks_items = std::ranges::any_of(
+        candidate_.source.stand_ins, [](const auto& entry) { return entry.second.depth() > 0; });
+    if (column_.ragged_depth > 0 && !column_.is_bytes() && !ragged && !in_map && !lacks_items) {
       if (!TakeDeclaredShape()) {
         DeriveShape();
       }

@@ -5,6 +5,7 @@
 
 #include "base/cancel.h"
 #include "base/fail.h"
+#include "catalog/file_names.h"
 #include "catalog/wording.h"
 #include "format/schema.h"
 
@@ -62,6 +63,17 @@ void ResolveEqualNames(StoredSchema& schema) {
   std::erase_if(schema.columns, [&](const StoredColumn& column) {
     return column.path[0].name.size() < claims[column.name].top_length;
   });
+}
+
+std::string PartOfVariant(const std::string& variant) {
+  return Cat("is a part of the VARIANT '", variant, "', which pqfeed does not decode");
+}
+
+std::string RefusalOf(const SchemaLeaf& leaf) {
+  if (leaf.nesting.depth() > kMaxListDepth) {
+    return Cat("nests lists deeper than the limit of ", kMaxListDepth);
+  }
+  return leaf.variant.empty() ? "" : PartOfVariant(leaf.variant);
 }
 
 void ApplyArrowType(const ArrowLeaf& arrow, StoredColumn& column) {
@@ -129,62 +141,89 @@ bool NameCovers(std::string_view name, std::span<const PathStep> path) {
 
 SchemaReader::SchemaReader(const DatasetOptions& options, std::shared_ptr<MemoryBudget> budget)
     : budget_(std::move(budget)),
+      options_(options),
       every_column_(options.columns.empty() && !options.stacks_only),
       wanted_(options.columns.begin(), options.columns.end()),
       copies_(budget_) {
   for (const Stack& stack : options.stacks) {
     wanted_.insert(stack.columns.begin(), stack.columns.end());
   }
+  std::ranges::transform(wanted_, std::inserter(wanted_in_lower_case_, wanted_in_lower_case_.end()), LowerCase);
+  if (options.table) {
+    mapping_.emplace(*options.table);
+  }
   mentioned_ = wanted_;
   mentioned_.insert(options.ragged.begin(), options.ragged.end());
   mentioned_.insert(options.nullable.begin(), options.nullable.end());
 }
 
-SchemaReader::Schema SchemaReader::ChooseAnew(Bytes bytes) const {
-  const auto visit = [&](const std::function<void(const SchemaLeaf&)>& use) {
-    Reservation scratch(budget_);
-    return VisitSchema(bytes, [&](uint64_t more) { Grow(scratch, more); }, use);
-  };
+bool SchemaReader::MayStandIn(const SchemaLeaf& leaf, const Names& lacking) const {
+  const std::string name = LowerCase(leaf.name);
+  bool may = false;
+  EachName(name, leaf.path, [&](std::string_view around, bool top) {
+    // Where a file has nothing but nulls, one leaf stands for all that other files have below it.
+    const Names& names = around == name ? wanted_in_lower_case_ : lacking;
+    const std::string prefix = Cat(around, ".");
+    const auto below = top || around == name ? names.lower_bound(prefix) : names.end();
+    may |= wanted_in_lower_case_.contains(around) || (below != names.end() && below->starts_with(prefix));
+  });
+  return may;
+}
+
+std::shared_ptr<StoredSchema> SchemaReader::ChooseAmong(
+    const std::function<size_t(const LeafVisitor&)>& visit) const {
   auto schema = std::make_shared<StoredSchema>();
   schema->reservation = Reservation(budget_, sizeof(StoredSchema));
   Names top_level;
+  Names lacking = wanted_in_lower_case_;
   std::vector<std::string> some_names;
+  size_t visited = 0;
+  std::vector<size_t>& top_names = schema->top_names;
   schema->leaves = visit([&](const SchemaLeaf& leaf) {
     if (wanted_.contains(leaf.path[0].name)) {
       top_level.insert(leaf.path[0].name);
     }
-    if (some_names.size() < kNamesListed) {
+    const std::string lower = LowerCase(leaf.name);
+    EachName(lower, leaf.path, [&](std::string_view name, bool top) {
+      if (const auto found = lacking.find(name); found != lacking.end()) {
+        lacking.erase(found);
+      }
+      if (top) {
+        top_names.push_back(std::hash<std::string_view>()(name));
+      }
+    });
+    if (++visited <= kNamesListed) {
       some_names.push_back(leaf.name.substr(0, 200));
     }
   });
-  schema->some_names = ListNames(some_names, kNamesListed, schema->leaves);
+  Grow(schema->reservation, top_names.capacity() * sizeof(size_t));
+  std::ranges::sort(top_names);
+  top_names.erase(std::ranges::unique(top_names).begin(), top_names.end());
+  schema->some_names = ListNames(some_names, kNamesListed, visited);
   visit([&](const SchemaLeaf& leaf) {
     ThrowIfCancelled();
     bool chosen = every_column_;
+    bool hidden = false;
     EachName(leaf.name, leaf.path, [&](std::string_view name, bool top) {
       if (mentioned_.contains(name)) {
         schema->names_found.emplace(name);
+        hidden |= !top && top_level.contains(name);
         chosen |= wanted_.contains(name) && (top || !top_level.contains(name));
       }
     });
-    // Where a file has nothing but nulls, one leaf stands for all that other files have below it.
-    const auto below = chosen ? wanted_.end() : wanted_.lower_bound(leaf.name + ".");
-    if (chosen || (below != wanted_.end() && below->starts_with(leaf.name + "."))) {
+    if (chosen || (!hidden && MayStandIn(leaf, lacking))) {
       Grow(schema->reservation, DescriptionBytes(leaf.name, leaf.path));
-      schema->columns.push_back(
-          {.name = leaf.name,
-           .path = leaf.path,
-           .parent_definition = leaf.parent_definition,
-           .leaf = {.ordinal = leaf.ordinal,
-                    .type = leaf.type,
-                    .nesting = leaf.nesting,
-                    .null_type = leaf.null_type},
-           .temporal = leaf.temporal,
-           .uuid = leaf.uuid,
-           .only_for_others = !chosen,
-           .refusal = leaf.nesting.depth() > kMaxListDepth
-                          ? Cat("nests lists deeper than the limit of ", kMaxListDepth)
-                          : ""});
+      schema->columns.push_back({.name = leaf.name,
+                                 .path = leaf.path,
+                                 .parent_definition = leaf.parent_definition,
+                                 .leaf = {.ordinal = leaf.ordinal,
+                                          .type = leaf.type,
+                                          .nesting = leaf.nesting,
+                                          .null_type = leaf.null_type},
+                                 .temporal = leaf.temporal,
+                                 .uuid = leaf.uuid,
+                                 .only_for_others = !chosen,
+                                 .refusal = RefusalOf(leaf)});
     }
   });
   ResolveEqualNames(*schema);
@@ -194,21 +233,58 @@ SchemaReader::Schema SchemaReader::ChooseAnew(Bytes bytes) const {
   return schema;
 }
 
+SchemaReader::Schema SchemaReader::ChooseAnew(Bytes bytes) const {
+  return ChooseAmong([&](const LeafVisitor& use) {
+    Reservation scratch(budget_);
+    const LeafVisitor renamed = [&](const SchemaLeaf& leaf) {
+      if (const std::optional<SchemaLeaf> own = mapping_->Rename(leaf)) {
+        use(*own);
+      }
+    };
+    return VisitSchema(bytes, [&](uint64_t more) { Grow(scratch, more); }, mapping_ ? renamed : use);
+  });
+}
+
+SchemaReader::Schema SchemaReader::ChooseFromTable() const {
+  const std::vector<TablePlan::Column>& columns = options_.table->columns;
+  const auto schema = ChooseAmong([&](const LeafVisitor& use) {
+    for (size_t index = 0; index < columns.size(); ++index) {
+      SchemaLeaf leaf = LeafOf(columns[index]);
+      leaf.ordinal = static_cast<int>(index);
+      use(leaf);
+    }
+    return columns.size();
+  });
+  for (StoredColumn& column : schema->columns) {
+    const TablePlan::Column& own = columns[column.leaf.ordinal];
+    column.refusal = own.refusal.empty() ? column.refusal : own.refusal;
+    if (own.is_partition && !wanted_.contains(column.name)) {
+      column.only_for_others = !options_.partitions.value_or(every_column_ && (options_.split.empty() || column.name != "split"));
+    }
+  }
+  return schema;
+}
+
 SchemaReader::Schema SchemaReader::AnnotateAnew(const StoredSchema& chosen,
                                                 const FileMetadata& file) const {
   Reservation reservation(budget_, chosen.reservation.bytes());
   auto schema = std::make_shared<StoredSchema>(
       StoredSchema{chosen.columns, chosen.ordinals, chosen.leaves, chosen.names_found,
-                   chosen.some_names, chosen.hidden, std::move(reservation)});
+                   chosen.some_names, chosen.hidden, chosen.top_names, std::move(reservation)});
   const bool has_labels = file.hugging_face.find("ClassLabel") != std::string_view::npos;
   const std::string_view labels = has_labels ? file.hugging_face : "";
+  const std::string_view spark = file.spark.find("\"variant\"") == std::string_view::npos ? "" : file.spark;
   const Reservation scratch(
       budget_,
-      file.arrow_schema.size() + kJsonExpansion * std::max(labels.size(), file.pandas.size()));
+      file.arrow_schema.size() + kJsonExpansion * std::max({labels.size(), file.pandas.size(), spark.size()}));
   ApplyArrowSchema(file.arrow_schema, *schema);
   const std::set<std::string> index = FindPandasIndex(file.pandas);
   const HuggingFaceFeatures features(labels);
+  const std::vector<std::string> variants = FindSparkVariants(spark);
   for (StoredColumn& column : schema->columns) {
+    for (const std::string& variant : variants) {
+      column.refusal = NameCovers(variant, column.path) ? PartOfVariant(variant) : column.refusal;
+    }
     column.pandas_index = column.name.starts_with("__index_level_") || index.contains(column.name);
     column.class_names = features.ClassNames(column.path);
     for (const std::string& name : column.class_names) {
@@ -229,7 +305,7 @@ SchemaReader::Schema SchemaReader::Choose(Bytes schema) {
 }
 
 SchemaReader::Schema SchemaReader::Annotate(const Schema& chosen, const FileMetadata& file) {
-  const std::array<std::string_view, 3> keys = {file.arrow_schema, file.hugging_face, file.pandas};
+  const std::array keys = {file.arrow_schema, file.hugging_face, file.pandas, file.spark};
   const std::lock_guard lock(mutex_);
   if (chosen == last_annotated_from_ && std::ranges::equal(keys, last_keys_)) {
     return annotated_.front();
@@ -241,7 +317,7 @@ SchemaReader::Schema SchemaReader::Annotate(const Schema& chosen, const FileMeta
     last_keys_[i] = keys[i];
   }
   const auto equal = std::ranges::find_if(annotated_, [&](const Schema& known) {
-    return known->columns == schema->columns && known->names_found == schema->names_found;
+    return known->columns == schema->columns && known->names_found == schema->names_found && known->top_names == schema->top_names;
   });
   if (equal != annotated_.end()) {
     schema = *equal;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "catalog/column_mapping.h"
 #include "catalog/records.h"
 #include "catalog/writer_metadata.h"
 #include "format/footer.h"
@@ -27,7 +28,8 @@ struct StoredColumn {
   std::vector<std::string> class_names;
   bool uuid = false;
   bool pandas_index = false;
-  /// It was not asked for, but columns below its name were, which other files may have.
+  /// It was not asked for, but may stand in for a column that other files have: one below its name
+  /// or beside it in its struct, or one whose name differs in case.
   bool only_for_others = false;
   /// Why it cannot be delivered, to follow its name in a sentence; empty if it can.
   std::string refusal;
@@ -52,6 +54,8 @@ struct StoredSchema {
   std::string some_names;
   /// Leaves that are passed over because a top-level column has their dotted name.
   std::vector<std::string> hidden;
+  /// Hashes of all its top-level names in lower case, ascending.
+  std::vector<size_t> top_names;
   /// Also covers what the catalog makes from it.
   Reservation reservation;
 };
@@ -67,6 +71,8 @@ class SchemaReader {
 
   SchemaReader(const DatasetOptions& options, std::shared_ptr<MemoryBudget> budget);
 
+  /// Of DatasetOptions::table. Each leaf's ordinal is its index in the table's columns.
+  Schema ChooseFromTable() const;
   /// From Parquet's schema alone, which a footer has before its row groups.
   Schema Choose(Bytes schema);
   /// With what the keys at the footer's end add.
@@ -75,12 +81,20 @@ class SchemaReader {
  private:
   using Names = std::set<std::string, std::less<>>;
 
+  using LeafVisitor = std::function<void(const SchemaLeaf&)>;
+
+  /// `visit` shows every leaf, and returns how many are stored.
+  std::shared_ptr<StoredSchema> ChooseAmong(const std::function<size_t(const LeafVisitor&)>& visit) const;
   Schema ChooseAnew(Bytes bytes) const;
+  bool MayStandIn(const SchemaLeaf& leaf, const Names& lacking) const;
   Schema AnnotateAnew(const StoredSchema& chosen, const FileMetadata& file) const;
 
   const std::shared_ptr<MemoryBudget> budget_;
+  const DatasetOptions& options_;
   const bool every_column_;
+  std::optional<ColumnMapping> mapping_;
   Names wanted_;
+  Names wanted_in_lower_case_;
   /// Those, and the names in options that choose nothing.
   Names mentioned_;
 
@@ -88,7 +102,7 @@ class SchemaReader {
   Reservation copies_;
   std::vector<std::byte> last_bytes_;
   Schema last_chosen_;
-  std::array<std::string, 3> last_keys_;
+  std::array<std::string, 4> last_keys_;
   Schema last_annotated_from_;
   /// The latest first.
   std::deque<Schema> annotated_;

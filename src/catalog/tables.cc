@@ -6,7 +6,9 @@
 #include "base/checked.h"
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "catalog/error_place.h"
 #include "catalog/footer_reader.h"
+#include "catalog/spelling.h"
 
 namespace pqfeed {
 namespace {
@@ -68,6 +70,7 @@ uint64_t MeasureTables(HandlePool& handles, const StorageCosts& costs,
       footer_bytes = footer.bytes.size();
       FileTable table(footer.bytes, handles.files()[file], schemas, budget);
       const bool shared = last.MemoryBytes() > 0 && &table.schema() == &last.schema();
+      total += options.table ? RowSelection::MemoryBytes(table.rows()) : 0;
       total += table.MemoryBytes() + (shared ? 0 : table.schema().reservation.bytes());
       last = std::move(table);
     } catch (const FooterTooLarge& error) {
@@ -85,6 +88,21 @@ uint64_t MeasureTables(HandlePool& handles, const StorageCosts& costs,
   return total + 2 * std::max(largest, budget->peak());
 }
 
+void SelectRows(const TablePlan* plan, Tables& tables) {
+  tables.selections.resize(tables.files.size());
+  for (size_t file = 0; plan != nullptr && file < tables.files.size(); ++file) {
+    const std::string& deleted = plan->files[plan->Find(tables.path(file))].deleted;
+    if (const uint64_t rows = tables.files[file].rows(); !deleted.empty()) {
+      tables.reservation.Resize(tables.reservation.bytes() + RowSelection::MemoryBytes(rows));
+      try {
+        tables.selections[file] = std::make_unique<RowSelection>(deleted, rows);
+      } catch (...) {
+        RethrowAt(tables.path(file));
+      }
+    }
+  }
+}
+
 void NumberRows(Tables& tables) {
   size_t count = 0;
   for (const FileTable& file : tables.files) {
@@ -94,14 +112,17 @@ void NumberRows(Tables& tables) {
   uint64_t id = 0;
   for (size_t file = 0; file < tables.files.size(); ++file) {
     tables.first_group.push_back(tables.groups.size());
-    const uint64_t first_id = id;
+    const RowSelection* selection = tables.selections[file].get();
+    uint64_t row = 0;
     for (const FileTable::Group& group : tables.files[file].groups()) {
+      const uint64_t live_rows = selection == nullptr ? group.rows : selection->CountBefore(row + group.rows) - selection->CountBefore(row);
       tables.groups.push_back({.file = static_cast<uint32_t>(file),
                                .ordinal = group.ordinal,
                                .first_id = id,
-                               .first_row = id - first_id,
-                               .rows = group.rows});
-      id = CheckedAdd(id, group.rows);
+                               .first_row = row,
+                               .rows = group.rows, .live_rows = live_rows});
+      id = CheckedAdd(id, live_rows);
+      row += group.rows;
     }
   }
 }
@@ -129,6 +150,22 @@ void NumberSchemas(Tables& tables) {
 
 }  // namespace
 
+Chunk Tables::chunk(size_t group, const FieldSource& source) const {
+  const RowGroup& place = groups[group];
+  if (source.stand_ins.empty() || !stored(place.file, source).leaf.is_constant()) {
+    return chunk_in_slot(group, source);
+  }
+  const bool has_value = !source.constants.empty() && source.constants[place.file].constant;
+  return {.entries = place.rows, .nulls = has_value ? 0 : place.rows};
+}
+
+std::vector<Leaf>& Tables::LeavesToChange(FieldSource& source) const {
+  for (size_t schema = source.leaves.size(); schema < source.slots.size(); ++schema) {
+    source.leaves.push_back(stored(schemas[schema].file, source).leaf);
+  }
+  return source.leaves;
+}
+
 Tables ReadTables(HandlePool& handles, const StorageCosts& costs, const DatasetOptions& options,
                   const std::shared_ptr<MemoryBudget>& budget) {
   const std::vector<FileInfo>& files = handles.files();
@@ -136,8 +173,14 @@ Tables ReadTables(HandlePool& handles, const StorageCosts& costs, const DatasetO
     Tables tables{.listed = &files, .reservation = Reservation(budget, ListingBytes(files))};
     tables.files.resize(files.size());
     ParseFooters(handles, costs, options, budget, tables.files);
+    SelectRows(options.table.get(), tables);
     NumberRows(tables);
     NumberSchemas(tables);
+    if (options.table) {
+      tables.declared = SchemaReader(options, budget).ChooseFromTable();
+    } else {
+      UnifyCase(options, tables);
+    }
     return tables;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kMemory) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,15 +8,21 @@
 
 #include "catalog/file_table.h"
 #include "catalog/handle_pool.h"
+#include "catalog/row_selection.h"
 
 namespace pqfeed {
+
+constexpr uint32_t kNoSlot = UINT32_MAX;
 
 /// Where a field's values are in each file.
 struct FieldSource {
   /// For each of Tables::schemas, an index in its columns. Empty for a partition.
   std::vector<uint32_t> slots;
-  /// A partition's leaf for each file.
-  std::vector<Leaf> partition;
+  /// By the schemas that lack the field, a column of the null type in its place. Their slot is that
+  /// of a neighbour in the field's struct, or kNoSlot.
+  std::map<uint32_t, StoredColumn> stand_ins;
+  /// Empty, or for each file the leaf to use where nothing is read.
+  std::vector<Leaf> constants;
   /// For each of Tables::schemas, the leaf to read in place of the stored one. Mostly empty.
   std::vector<Leaf> leaves;
   /// For each of those, a bit for each definition level below the highest that may occur. Empty
@@ -45,12 +52,20 @@ struct Tables {
 
   const std::string& path(size_t file) const { return (*listed)[file].path; }
   const StoredColumn& stored(size_t file, const FieldSource& source) const {
+    const auto stand_in = source.stand_ins.find(schema_of[file]);
+    return stand_in == source.stand_ins.end() ? in_slot(file, source) : stand_in->second;
+  }
+  const StoredColumn& in_slot(size_t file, const FieldSource& source) const {
     return schemas[schema_of[file]].stored->columns[source.slots[schema_of[file]]];
   }
-  Chunk chunk(size_t group, const FieldSource& source) const {
+  /// That of the slot. For a stand-in that is not read, it has the counts of its rows and no bytes.
+  Chunk chunk(size_t group, const FieldSource& source) const;
+  Chunk chunk_in_slot(size_t group, const FieldSource& source) const {
     const size_t file = groups[group].file;
     return files[file].chunk(group - first_group[file], source.slots[schema_of[file]]);
   }
+  /// FieldSource::leaves, which this fills with the stored ones if it is empty.
+  std::vector<Leaf>& LeavesToChange(FieldSource& source) const;
 
   const std::vector<FileInfo>* listed = nullptr;
   std::vector<FileTable> files;
@@ -60,6 +75,12 @@ struct Tables {
   std::vector<uint32_t> schema_of;
   std::vector<size_t> first_group;
   std::vector<RowGroup> groups;
+  /// By file; null for one without deleted rows.
+  std::vector<std::unique_ptr<const RowSelection>> selections;
+  /// The columns that a table has, whatever its files store. Null for plain files.
+  SchemaReader::Schema declared;
+  /// Copies of the files' schemas, where `schemas` has other spellings of their names.
+  std::vector<SchemaReader::Schema> respelled;
   /// For what the catalog has for each file.
   Reservation reservation;
 };

@@ -158,6 +158,29 @@ std::set<std::string> FindPandasIndex(std::string_view json) {
   return {names.begin(), names.end()};
 }
 
+std::vector<std::string> FindSparkVariants(std::string_view json) {
+  const Json schema = ParseJson(json);
+  std::vector<std::string> variants;
+  for (std::vector<std::pair<const Json*, std::string>> types = {{&schema, ""}}; !types.empty();) {
+    const auto [type, name] = types.back();
+    types.pop_back();
+    if (*type == "variant") {
+      variants.push_back(name);
+    }
+    for (const Json& field : MemberOf(*type, "fields")) {
+      if (const Json& own = MemberOf(field, "name"); own.is_string() && name.size() < kLongestTensorMetadata) {
+        types.emplace_back(&MemberOf(field, "type"), (name.empty() ? "" : name + ".") + own.get<std::string>());
+      }
+    }
+    for (const auto& [key, suffix] : {std::pair("elementType", ""), std::pair("valueType", ".value")}) {
+      if (const Json& inner = MemberOf(*type, key); !inner.is_null()) {
+        types.emplace_back(&inner, name + suffix);
+      }
+    }
+  }
+  return variants;
+}
+
 struct HuggingFaceFeatures::Document {
   Json json;
 };

@@ -33,6 +33,9 @@ DeclaredShape FindDeclaredShape(std::span<const ArrowList> lists);
 /// The columns that hold a pandas index, from the key `pandas`.
 std::set<std::string> FindPandasIndex(std::string_view json);
 
+/// The dotted names of the VARIANTs in Spark's schema, which Spark 4.0 marks nowhere else.
+std::vector<std::string> FindSparkVariants(std::string_view json);
+
 /// The key `huggingface`.
 class HuggingFaceFeatures {
  public:

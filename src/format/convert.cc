@@ -11,16 +11,32 @@
 namespace pqfeed {
 namespace {
 
-int64_t Int96ToNanoseconds(const std::byte* stored) {
+__int128_t Int96ToNanoseconds(const std::byte* stored) {
   constexpr int64_t kJulianDayOfEpoch = 2'440'588;
   constexpr int64_t kNanosecondsPerDay = 86'400'000'000'000;
   const int64_t days = LoadUnaligned<int32_t>(stored + 8) - kJulianDayOfEpoch;
-  const __int128_t total = __int128_t{days} * kNanosecondsPerDay + LoadUnaligned<int64_t>(stored);
-  if (total < INT64_MIN || total > INT64_MAX) {
-    Fail(ErrorKind::kUnsupported, "an INT96 timestamp ", days,
-         " days from 1970 does not fit int64 nanoseconds, which span the years 1677 to 2262");
+  return __int128_t{days} * kNanosecondsPerDay + LoadUnaligned<int64_t>(stored);
+}
+
+int64_t ConvertTime(const ValueType& type, const std::byte* stored) {
+  const bool int96 = type.physical == PhysicalType::kInt96;
+  __int128_t time = int96                                   ? Int96ToNanoseconds(stored)
+                    : type.physical == PhysicalType::kInt32 ? LoadUnaligned<int32_t>(stored)
+                                                            : LoadUnaligned<int64_t>(stored);
+  bool exact = true;
+  for (int step = 0; step < type.unit_steps; ++step) {
+    time *= 1000;
   }
-  return static_cast<int64_t>(total);
+  for (int step = 0; step > type.unit_steps; --step, time /= 1000) {
+    exact &= time % 1000 == 0;
+  }
+  if (!exact || time < INT64_MIN || time > INT64_MAX) {
+    Fail(ErrorKind::kUnsupported,
+         int96 && type.unit_steps == 0
+             ? "an INT96 timestamp does not fit int64 nanoseconds, which span the years 1677 to 2262"
+             : "a time does not fit int64 in the unit that the column has in the whole dataset");
+  }
+  return static_cast<int64_t>(time);
 }
 
 bool IsInteger(PhysicalType physical) {
@@ -44,8 +60,8 @@ Converter::Converter(const ValueType& type, DType delivered)
       delivered_width_(ByteWidth(delivered)) {
   // A wide whole number that is wanted as float64 need not fit int64 on the way.
   const bool rounds_whole_numbers = type.may_round && delivered == DType::kFloat64;
-  if (type.physical == PhysicalType::kInt96) {
-    step_ = Step::kInt96;
+  if (type.physical == PhysicalType::kInt96 || type.unit_steps != 0) {
+    step_ = Step::kTime;
     source_ = DType::kInt64;
   } else if (type.decimal && type.scale == 0 && IsInteger(type.physical) && !rounds_whole_numbers) {
     source_ = stored_width_ == 4 ? DType::kInt32 : DType::kInt64;
@@ -70,8 +86,8 @@ void Converter::Interpret(const std::byte* stored, size_t count, std::byte* out)
     return Narrow(stored, count, ByteWidth(source_), out);
   }
   for (size_t i = 0; i < count; ++i, stored += stored_width_, out += 8) {
-    if (step_ == Step::kInt96) {
-      StoreUnaligned(Int96ToNanoseconds(stored), out);
+    if (step_ == Step::kTime) {
+      StoreUnaligned(ConvertTime(type_, stored), out);
     } else if (IsInteger(type_.physical)) {
       const int64_t unscaled =
           stored_width_ == 4 ? LoadUnaligned<int32_t>(stored) : LoadUnaligned<int64_t>(stored);

@@ -30,7 +30,7 @@ class Converter {
 
  private:
   /// What makes numbers of the type `source_` out of stored values.
-  enum class Step : uint8_t { kNone, kNarrow, kInt96, kDecimal };
+  enum class Step : uint8_t { kNone, kNarrow, kTime, kDecimal };
 
   void Interpret(const std::byte* stored, size_t count, std::byte* out) const;
 

@@ -78,6 +78,8 @@ class FooterParser : ThriftReader {
       file.hugging_face = value;
     } else if (key == "pandas") {
       file.pandas = value;
+    } else if (key == "org.apache.spark.sql.parquet.row.metadata") {
+      file.spark = value;
     }
   }
 
@@ -146,7 +148,7 @@ class FooterParser : ThriftReader {
     for (Field field; NextField(field);) {
       switch (field.key()) {
         case Key(2, kList):
-          chunk.delta_encoded = ReadHasDelta();
+          ReadEncodings(chunk);
           break;
         case Key(4, kI32):
           chunk.codec = ReadZigzag();
@@ -183,14 +185,17 @@ class FooterParser : ThriftReader {
     }
   }
 
-  bool ReadHasDelta() {
-    bool found = false;
+  void ReadEncodings(ChunkMetadata& chunk) {
     for (uint64_t count = ReadListHeader().size; count > 0 && !truncated(); --count) {
-      const auto encoding = static_cast<Encoding>(ReadZigzag());
-      found |= encoding == Encoding::kDeltaBinaryPacked || encoding == Encoding::kDeltaByteArray ||
-               encoding == Encoding::kDeltaLengthByteArray;
+      const int64_t number = ReadZigzag();
+      const auto encoding = static_cast<Encoding>(number);
+      chunk.delta_encoded |= encoding == Encoding::kDeltaBinaryPacked ||
+                             encoding == Encoding::kDeltaByteArray ||
+                             encoding == Encoding::kDeltaLengthByteArray;
+      if (number < 0 || number == 1 || number > static_cast<int64_t>(Encoding::kByteStreamSplit)) {
+        chunk.unknown_encoding = number;
+      }
     }
-    return found;
   }
 
   uint64_t ReadDataPageCount() {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,7 @@ struct ChunkMetadata {
   bool described = false;
   bool encrypted = false;
   bool delta_encoded = false;
+  std::optional<int64_t> unknown_encoding;
 };
 
 /// The `created_by` of a footer: "parquet-mr version 1.8.1 (build 4aba4da)".
@@ -53,10 +55,11 @@ struct WriterVersion {
 struct FileMetadata {
   int64_t rows = 0;
   WriterVersion writer;
-  /// The values of the keys `ARROW:schema`, `huggingface` and `pandas`.
+  /// The values of the keys `ARROW:schema`, `huggingface` and `pandas`, and Spark's schema.
   std::string_view arrow_schema;
   std::string_view hugging_face;
   std::string_view pandas;
+  std::string_view spark;
 };
 
 /// The part of a footer that VisitSchema reads.

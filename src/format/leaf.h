@@ -36,6 +36,8 @@ struct ValueType {
   int32_t scale = 0;
   /// A decimal may become the nearest float64 even if that is its neighbour's too.
   bool may_round = false;
+  /// Times are delivered in a unit this many steps of a thousand finer, or if negative, coarser.
+  int8_t unit_steps = 0;
 
   bool operator==(const ValueType&) const = default;
 };
@@ -47,13 +49,21 @@ struct Nesting {
   /// For each level of lists, outermost first, the definition level from which the list has an
   /// item. One less is an empty list, and anything lower a null one.
   std::vector<uint8_t> item_definition;
-  /// Set to read only whether a struct around the leaf is there, which it is from this level on.
-  /// Nothing inside it then counts as null, and all values are zero.
-  std::optional<uint8_t> struct_definition;
+  /// The lists around a struct that the leaf lies in, and whether that struct is there.
+  struct Outline {
+    uint8_t depth = 0;
+    /// The level from which it is. Without one, every slot inside the lists is null, which gives a
+    /// field that the file lacks.
+    std::optional<uint8_t> definition;
+
+    bool operator==(const Outline&) const = default;
+  };
+  /// Set to read only that, and no values.
+  std::optional<Outline> outline;
 
   /// The level from which a slot is not null, where that would otherwise be `level`.
   uint8_t ValidFrom(uint8_t level) const {
-    return std::min(level, struct_definition.value_or(level));
+    return outline ? std::min(level, outline->definition.value_or(level)) : level;
   }
 
   size_t depth() const { return item_definition.size(); }

@@ -353,6 +353,28 @@ PageRows ScanScalars(const Nesting& nesting, const Levels& levels, const PageSta
   return page;
 }
 
+void KeepOnlyOutline(PageRows& page, const Nesting::Outline& outline, const Charge& charge) {
+  if (outline.depth < page.lists.size()) {
+    PageRows::Lists& inner = page.lists[outline.depth];
+    page.value_slots = static_cast<uint32_t>(inner.starts.size() - 1);
+    page.valid = std::move(inner.valid);
+    page.lists.resize(outline.depth);
+  }
+  // An earlier page has given the first item. A first row stays, as in any page.
+  if (page.continued > outline.depth && outline.depth > 0) {
+    for (uint32_t& start : page.lists.back().starts) {
+      start -= start > 0 ? 1 : 0;
+    }
+    page.valid.erase(page.valid.begin(), page.valid.begin() + (page.valid.empty() ? 0 : 1));
+    page.continued = outline.depth;
+    --page.value_slots;
+  }
+  if (!outline.definition) {
+    charge(page.value_slots);
+    page.valid.assign(page.value_slots, 0);
+  }
+}
+
 }  // namespace
 
 uint32_t PageRows::ValuesBefore(uint32_t slot) const {
@@ -369,6 +391,9 @@ PageRows ScanLevels(const Nesting& nesting, std::span<const uint32_t> lengths, c
   PageRows page = nesting.depth() == 0 ? ScanScalars(nesting, levels, start, charge)
                   : lengths.empty() ? ScanRuns(ListScanner(nesting, start, charge), nesting, levels)
                                     : ScanTensors(nesting, lengths, levels, start, charge);
+  if (nesting.outline) {
+    KeepOnlyOutline(page, *nesting.outline, charge);
+  }
   if (!page.valid.empty()) {
     Append<uint32_t>(page.value_counts, page.valid.size() / kSlotsPerCount + 1, 0, charge);
     for (size_t step = 1; step < page.value_counts.size(); ++step) {

@@ -58,13 +58,11 @@ bool OnlyCopiesValues(const PageRules& rules, const PageHeader& header) {
          header.uncompressed_bytes / kKiB >= header.entries;
 }
 
-/// For Nesting::struct_definition.
-class ZeroDecoder final : public ValueDecoder {
+/// For Nesting::outline.
+class NoValues final : public ValueDecoder {
  public:
   ByteRange RangeFor(uint32_t /*first*/, uint32_t /*count*/) const override { return {}; }
-  void DecodeNumbers(const ValueRun& run, std::byte* out) const override {
-    std::fill_n(out, run.count, std::byte{0});
-  }
+  void DecodeNumbers(const ValueRun& /*run*/, std::byte* /*out*/) const override {}
 };
 
 }  // namespace
@@ -141,8 +139,8 @@ DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes bo
                       header.entries};
   DataPage page{ScanLevels(rules.nesting, rules.lengths, levels, start, charge),
                 {sections.end, header.uncompressed_bytes}};
-  if (rules.nesting.struct_definition) {
-    page.decoder = std::make_unique<ZeroDecoder>();
+  if (rules.nesting.outline) {
+    page.decoder = std::make_unique<NoValues>();
   } else if (page.rows.values > 0) {
     // Null tensors part the others into runs.
     const bool one_run = read_whole && (rules.lengths.empty() || page.rows.lists.empty());

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "base/fail.h"
 #include "format/thrift.h"
@@ -24,6 +25,7 @@ enum class Annotation : uint8_t {
   kJson = 12,
   kUuid = 14,
   kFloat16 = 15,
+  kVariant = 16,
   kOther = 255,
 };
 
@@ -44,6 +46,7 @@ struct SchemaElement {
   int32_t physical = -1;
   int32_t length = 0;
   int32_t children = 0;
+  std::optional<int32_t> field_id;
   Repetition repetition = kRequired;
 
   bool is_group() const { return children > 0 || physical < 0; }
@@ -125,6 +128,9 @@ class SchemaParser : ThriftReader {
           break;
         case Key(7, kI32):
           scale = ReadI32(field);
+          break;
+        case Key(9, kI32):
+          element.field_id = ReadI32(field);
           break;
         case Key(10, kStruct):
           element.logical = ReadLogicalType();
@@ -296,7 +302,9 @@ class SchemaWalk {
 
   void Members(const SchemaElement& group, size_t depth) {
     for (int32_t member = 0; member < group.children; ++member) {
+      const std::optional<int32_t> outer = std::exchange(leaf_.field_id, Peek().field_id);
       Member(Peek().name, depth);
+      leaf_.field_id = outer;
     }
   }
 
@@ -348,7 +356,11 @@ class SchemaWalk {
       return;
     }
     const Annotation annotation = element.logical.annotation;
-    if ((annotation != Annotation::kList && annotation != Annotation::kMap) ||
+    if (annotation == Annotation::kVariant && leaf_.variant.empty()) {
+      leaf_.variant = leaf_.name;
+      Members(element, depth);
+      leaf_.variant.clear();
+    } else if ((annotation != Annotation::kList && annotation != Annotation::kMap) ||
         element.children != 1 || !Peek().is_repeated()) {
       Members(element, depth);
     } else if (annotation == Annotation::kMap && Peek().children == 2) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,10 @@ struct SchemaLeaf {
   std::string temporal;
   bool null_type = false;
   bool uuid = false;
+  /// The id of the innermost column or member of a struct that it lies in, if that has one.
+  std::optional<int32_t> field_id;
+  /// The name of the VARIANT that it is a part of, if any.
+  std::string variant;
 };
 
 /// Shows `visit` every leaf of what FindSchema found, in order, and returns their number. The old

@@ -23,4 +23,12 @@ inline std::string_view FolderOf(std::string_view path) {
   return path.substr(0, path.rfind('/') + 1);
 }
 
+/// Both take a folder with a last slash.
+inline std::string_view FolderName(std::string_view folder) {
+  return BaseName(folder.substr(0, folder.size() - 1));
+}
+inline std::string_view ParentFolder(std::string_view folder) {
+  return FolderOf(folder.substr(0, folder.size() - 1));
+}
+
 }  // namespace pqfeed

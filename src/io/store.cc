@@ -1,5 +1,8 @@
 #include "io/store.h"
 
+#include <filesystem>
+
+#include "io/path.h"
 #include "base/fail.h"
 #include "base/streaming_copy.h"
 #include "io/local/local_store.h"
@@ -32,6 +35,16 @@ std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& 
          ":// is not supported; give a path or an s3:// address");
   }
   return OpenLocalStore(options);
+}
+
+std::string RealFolder(const std::string& path) {
+  if (IsS3Address(path)) {
+    return JoinPath(path, "");
+  }
+  std::error_code ignored;
+  const auto absolute = std::filesystem::absolute(path.empty() ? "." : path, ignored);
+  const auto real = std::filesystem::weakly_canonical(absolute, ignored);
+  return JoinPath((real.empty() ? absolute : real).string(), "");
 }
 
 }  // namespace pqfeed

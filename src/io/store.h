@@ -171,7 +171,14 @@ class Store {
   virtual std::optional<uint64_t> FreeBytes(const std::string& path) = 0;
 };
 
+/// How many threads should look up or list files at once.
+inline size_t RequestsAtOnce(const Store& store) { return store.traits().remote ? 32 : 1; }
+
 bool IsS3Address(std::string_view path);
+
+/// Absolute, without links and with a last slash, so that folders can be compared. It need not
+/// exist.
+std::string RealFolder(const std::string& path);
 
 /// The store that serves `path`.
 std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& options);

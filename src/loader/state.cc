@@ -42,6 +42,11 @@ template <typename... Pieces>
 }
 
 void CheckSameSamples(const LoaderState& saved, const LoaderState& own) {
+  if (saved.dataset != own.dataset && saved.table_version && own.table_version &&
+      saved.table_version != own.table_version) {
+    Refuse("is from version ", *saved.table_version, " of the table, and this is version ",
+           *own.table_version, "; open it with version=", *saved.table_version);
+  }
   if (saved.dataset != own.dataset) {
     Refuse("is from another dataset (the files' names, sizes or footers differ)");
   }
@@ -130,7 +135,8 @@ LoaderState InitialState(const Order& order) {
           .dlio_order = options.dlio_order,
           .stride = blocks.parts.processes,
           .turn_steps = blocks.parts.steps,
-          .inherited = order.inherited()};
+          .inherited = order.inherited(),
+ .table_version = order.dataset().table_version};
 }
 
 bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
@@ -140,6 +146,7 @@ bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
   moved.finished = b.finished;
   moved.ended_early = b.ended_early;
   moved.pages = b.pages;
+  moved.table_version = b.table_version;
   return moved == b;
 }
 

@@ -468,31 +468,45 @@ void ChunkReader::ReadPages(ColumnWriter& out, RouteTally& routes) {
     place = next;
     page = Load(*place, run.first <= next.first_row && next.end_row <= run.end());
   };
-  for (const RowRun& run : runs_) {
-    if (!place || run.first < place->first_row + (place->continues ? 1 : 0) ||
-        run.first >= place->end_row || page->rows_left <= 0) {
-      move_to(PageOf(run.first), run);
+  const bool sequential = context_.access == Access::kSequential;
+  for (auto run = runs_.begin(); run != runs_.end(); ++run) {
+    if (!place || run->first < place->first_row + (place->continues ? 1 : 0) ||
+        run->first >= place->end_row || page->rows_left <= 0) {
+      move_to(PageOf(run->first), *run);
     }
-    while (true) {
-      const uint64_t begin = std::max(run.first, place->first_row);
-      const uint64_t end = std::min(run.end(), place->end_row);
-      if (begin < end) {
-        PageValues values(context_.source, *place, *page);
-        routes.Add(page->route, CopyRows(ToCopy(*place, *page, values),
-                                         static_cast<uint32_t>(begin - place->first_row),
-                                         static_cast<uint32_t>(end - place->first_row),
-                                         run.batch_row + (begin - run.first), out));
-        const auto rows = static_cast<int64_t>(end - begin);
-        if (context_.access == Access::kSequential && !scan_.keeps_pages &&
-            page->rows_left.fetch_sub(rows) <= rows) {
+    for (uint64_t begin = std::max(run->first, place->first_row);;) {
+      PageValues values(context_.source, *place, *page);
+      const PageToCopy from = ToCopy(*place, *page, values);
+      CopiedRuns copied =
+          sequential && run + 1 != runs_.end()
+              ? CopyCloseRuns(from, {run, runs_.end()}, begin, place->first_row, out)
+              : CopiedRuns();
+      const uint64_t end = std::min(run->end(), place->end_row);
+      if (copied.rows == 0) {
+        copied.next_row = end;
+        copied.rows = end - std::min(begin, end);
+        copied.bytes = copied.rows == 0
+                           ? 0
+                           : CopyRows(from, static_cast<uint32_t>(begin - place->first_row),
+                                      static_cast<uint32_t>(end - place->first_row),
+                                      run->batch_row + (begin - run->first), out);
+      }
+      if (const auto rows = static_cast<int64_t>(copied.rows); rows > 0) {
+        routes.Add(page->route, copied.bytes);
+        if (sequential && !scan_.keeps_pages && page->rows_left.fetch_sub(rows) <= rows) {
           scan_.pages.Erase(*key_ + 1 + place->number);
         }
       }
-      const std::optional<PagePlace> next = PageAfter(*place, run.end());
-      if (!next) {
-        break;
+      run += static_cast<ptrdiff_t>(copied.next_run);
+      begin = copied.next_row;
+      if (begin >= std::min(run->end(), place->end_row)) {
+        const std::optional<PagePlace> next = PageAfter(*place, run->end());
+        if (!next) {
+          break;
+        }
+        move_to(*next, *run);
+        begin = std::max(run->first, place->first_row);
       }
-      move_to(*next, run);
     }
   }
 }

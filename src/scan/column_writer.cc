@@ -100,16 +100,24 @@ uint64_t ColumnWriter::PutNpy(size_t row, Bytes blob, uint64_t file_row) {
 }
 
 void ColumnWriter::PutConstant(size_t row, size_t rows, const std::optional<std::string>& value) {
-  for (const size_t end = row + rows; row < end; ++row) {
-    if (!value) {
+  if (!value) {
+    for (const size_t end = row + rows; row < end; ++row) {
       SetNull(row);
-    } else if (lists_ == nullptr) {
-      std::memcpy(Row(row), value->data(), row_bytes_);
-    } else {
-      BeginRows(row, 1);
-      AddLengths(0, 1).front() = static_cast<int64_t>(value->size());
-      CopyBytes(std::as_bytes(std::span(*value)), AddValues(value->size()).data());
     }
+    return;
+  }
+  std::byte* out = nullptr;
+  if (lists_ == nullptr) {
+    out = Row(row);
+  } else {
+    BeginRows(row, rows);
+    std::ranges::fill(AddLengths(0, rows), static_cast<int64_t>(value->size()));
+    out = AddValues(rows * value->size()).data();
+  }
+  // What has been written is copied after itself, so that copies double.
+  CopyBytes(std::as_bytes(std::span(*value)), out);
+  for (uint64_t done = value->size(), all = rows * done; done < all; done *= 2) {
+    std::memcpy(out + done, out, std::min(done, all - done));
   }
 }
 

@@ -27,7 +27,7 @@ class ColumnWriter {
   /// A row that is a .npy file, whose header must suit the column. `file_row` is for messages.
   /// Returns the bytes delivered.
   uint64_t PutNpy(size_t row, Bytes blob, uint64_t file_row);
-  /// Rows of a partition's value.
+  /// Rows of Leaf::constant.
   void PutConstant(size_t row, size_t rows, const std::optional<std::string>& value);
 
   // Fixed columns.
@@ -47,6 +47,7 @@ class ColumnWriter {
   std::span<std::byte> AddValues(uint64_t bytes) {
     return lists_->AddValues(bytes, batch_.charge_);
   }
+  void ReserveValues(uint64_t bytes) { lists_->ReserveValues(bytes, batch_.charge_); }
   void Lengthen(size_t level, int64_t items) { lists_->Lengthen(level, items); }
   /// A byte for each of the level's last `valid.size()` slots.
   void MarkNulls(size_t level, std::span<const uint8_t> valid);

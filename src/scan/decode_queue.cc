@@ -42,7 +42,7 @@ void DecodeQueue::Work() {
   const Item item = std::move(waiting_.front());
   waiting_.pop_front();
   const RowRun all{item.group, 0, scan_.catalog.groups()[item.group].rows};
-  held_.push_back({item.position + all.rows, item.bytes});
+  held_.push_back({item.position + scan_.catalog.groups()[item.group].live_rows, item.bytes});
   held_bytes_ += item.bytes;
   has_work_ = NextFits();
   lock.unlock();

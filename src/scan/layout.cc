@@ -21,11 +21,11 @@ class ColumnSurvey {
   void Add(size_t group) {
     const Chunk chunk = scan_.catalog.chunk(group, field_);
     const RowRun all{group, 0, scan_.catalog.groups()[group].rows};
-    layout_.codec = Name(chunk.codec);
+    layout_.codec = chunk.bytes > 0 || layout_.codec.empty() ? Name(chunk.codec) : layout_.codec;
     layout_.rows += all.rows;
     layout_.stored_bytes += chunk.bytes;
     layout_.page_index = layout_.page_index || chunk.index_bytes > 0;
-    if (scan_.catalog.leaf(0, field_).is_partition()) {
+    if (scan_.catalog.leaf(scan_.catalog.groups()[group].file, field_).is_constant()) {
       routes_.Add(Route::kPartition, all.rows);
       return;
     }

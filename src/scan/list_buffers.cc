@@ -55,6 +55,11 @@ std::span<std::byte> ListBuffers::AddValues(uint64_t bytes, const Charge& charge
   return {levels_.back().data.Extend(bytes, charge), bytes};
 }
 
+void ListBuffers::ReserveValues(uint64_t bytes, const Charge& charge) {
+  AddValues(bytes, charge);
+  levels_.back().data.size -= bytes;
+}
+
 size_t ListBuffers::Slots(size_t level) const {
   return level == offset_levels() ? values().size() / width_
                                   : std::max<size_t>(Offsets(level).size(), 1) - 1;

@@ -28,6 +28,8 @@ class ListBuffers {
   /// These two give room that stays valid until the level grows again.
   std::span<int64_t> AddLengths(size_t level, size_t count, const Charge& charge);
   std::span<std::byte> AddValues(uint64_t bytes, const Charge& charge);
+  /// Grows once, for values that will be added in many pieces.
+  void ReserveValues(uint64_t bytes, const Charge& charge);
   /// The level's last slot gains items.
   void Lengthen(size_t level, int64_t items) { Offsets(level).back() += items; }
   /// A byte for each of the level's last `valid.size()` slots.

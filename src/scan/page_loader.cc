@@ -178,14 +178,16 @@ std::shared_ptr<LoadedPage> PageLoader::LoadData(const PagePlace& place, bool re
   page->data =
       OpenDataPage(rules_, header, page->split ? page->split->levels : body.bytes, start,
                    read_whole && !field_.npy, ChargeTo(*page, scan_.budget), page->split_values());
-  page->encoding = rules_.nesting.struct_definition ? Encoding::kPlain
-                   : header.uses_dictionary()       ? Encoding::kRleDictionary
-                                                    : header.encoding;
+  page->encoding = rules_.nesting.outline     ? Encoding::kPlain
+                   : header.uses_dictionary() ? Encoding::kRleDictionary
+                                              : header.encoding;
   if (!ReadsAgain(header)) {
     page->body = body;
   }
   page->route = RouteOf(header, *page);
-  page->rows_left = page->data.rows.rows;
+  page->rows_left = static_cast<int64_t>(scan_.catalog.CountLive(
+      group_, place.first_row,
+      place.first_row + std::min<uint64_t>(page->data.rows.rows, group_.rows - place.first_row)));
   return page;
 }
 

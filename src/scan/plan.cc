@@ -61,19 +61,30 @@ void SortByPlace(std::vector<RowRun>& runs) {
 
 std::vector<RowRun> FindRuns(const Catalog& catalog, std::span<const uint64_t> ids) {
   std::vector<RowRun> runs;
-  for (size_t row = 0; row < ids.size(); row += runs.back().rows) {
+  for (size_t row = 0; row < ids.size();) {
     if (ids[row] >= catalog.info().rows) {
       catalog.info().FileOf(ids[row]);  // throws
     }
     const size_t index = catalog.GroupOf(ids[row]);
     const RowGroup& group = catalog.groups()[index];
-    const uint64_t first = ids[row] - group.first_id;
-    const uint64_t most = std::min<uint64_t>(ids.size() - row, group.rows - first);
+    const uint64_t live = ids[row] - group.first_id;
+    const uint64_t most = std::min<uint64_t>(ids.size() - row, group.live_rows - live);
     uint64_t rows = 1;
     while (rows < most && ids[row + rows] == ids[row] + rows) {
       ++rows;
     }
-    runs.push_back({index, first, rows, row});
+    const RowSelection* selection = catalog.selection(group);
+    if (selection == nullptr) {
+      runs.push_back({index, live, rows, row});
+      row += rows;
+      continue;
+    }
+    uint64_t next = group.first_row + catalog.FindLive(group, live);
+    for (const size_t end = row + rows; row < end; row += runs.back().rows) {
+      const uint64_t first = selection->NextSelected(next);
+      next = end - row == 1 ? first + 1 : std::min(selection->NextDropped(first), first + end - row);
+      runs.push_back({index, first - group.first_row, next - first, row});
+    }
   }
   return runs;
 }

@@ -62,11 +62,13 @@ class Scan final : public ReadAhead {
     uint64_t first = 0;
     uint64_t end = 0;
     uint64_t position = 0;
+    /// Those that are not deleted.
+    uint64_t samples = 0;
     bool whole = false;
     uint64_t bytes = 0;
     std::shared_ptr<GroupTables> tables;
 
-    uint64_t end_position() const { return position + end - first; }
+    uint64_t end_position() const { return position + samples; }
   };
   /// Bytes that some rows need.
   struct Piece {
@@ -153,8 +155,9 @@ class Scan final : public ReadAhead {
     }
     const size_t index = catalog_.GroupOf(stretch_.begin);
     const RowGroup& group = catalog_.groups()[index];
-    Rows rows{index, stretch_.begin - group.first_id,
-              std::min(stretch_.end - group.first_id, group.rows), planned_end_};
+    const uint64_t begin = stretch_.begin - group.first_id;
+    const uint64_t end = std::min(stretch_.end - group.first_id, group.live_rows);
+    Rows rows{index, begin == 0 ? 0 : catalog_.FindLive(group, begin), catalog_.FindLive(group, end), planned_end_, end - begin};
     rows.whole = rows.end - rows.first == group.rows;
     rows.bytes = StoredBytes(catalog_, {index, rows.first, rows.end - rows.first}) +
                  kBytesPerChunk * catalog_.fields().size();
@@ -205,7 +208,7 @@ class Scan final : public ReadAhead {
         ++rows->tables->scans;
         decoding_.Add(rows->group, rows->position, rows->tables);
       }
-      stretch_.begin += rows->end - rows->first;
+      stretch_.begin += rows->samples;
       planned_end_ = rows->end_position();
       planned_bytes_ += rows->bytes;
       table_bytes_ += rows->tables->cost();
@@ -225,7 +228,7 @@ class Scan final : public ReadAhead {
     for (size_t next = planned_.back().group + 1;
          next < groups.size() && groups[next].file == file &&
          groups[next].first_id >= stretch_.begin &&
-         groups[next].first_id + groups[next].rows <= stretch_.end;
+         groups[next].first_id + groups[next].live_rows <= stretch_.end;
          ++next) {
       const size_t before = ranges.size();
       for (const ByteRange& chunk : ChunkRanges(catalog_, next)) {

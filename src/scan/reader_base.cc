@@ -23,6 +23,9 @@ ReaderBase::ReaderBase(std::unique_ptr<Catalog> catalog, const ReaderOptions& op
                       budget_})),
       standing_(budget_) {
   for (size_t field = 0; field < format_->fields.size() && format_->delivers_samples; ++field) {
+    if (catalog_->HasConstants(field)) {
+      fields_with_constants_.push_back(field);
+    }
     const bool ragged = format_->fields[field].column.ragged_depth > 0;
     for (size_t file = 0; ragged && file < dataset().files.size(); ++file) {
       if (dataset().files[file].rows > 0 && !catalog_->leaf(file, field).fixed_lengths.empty()) {
@@ -94,16 +97,17 @@ void ReaderBase::WithRoom(const Work& work) {
   work();
 }
 
-void ReaderBase::WritePartitions(BatchBuffers& batch, const Task& task, RouteTally& routes) const {
-  for (size_t field = task.fields.begin; field < task.fields.end; ++field) {
-    if (!format_->delivers_samples || !catalog_->leaf(0, field).is_partition()) {
+void ReaderBase::WriteConstants(BatchBuffers& batch, const Task& task, RouteTally& routes) const {
+  for (const size_t field : fields_with_constants_) {
+    if (field < task.fields.begin || field >= task.fields.end) {
       continue;
     }
     ColumnWriter out(batch, task, field);
     for (const RowRun& run : batch.plan().RunsOf(task)) {
-      const auto& value = catalog_->leaf(catalog_->groups()[run.group].file, field).partition_value;
-      out.PutConstant(run.batch_row, run.rows, value);
-      routes.Add(Route::kPartition, value ? run.rows * value->size() : 0);
+      if (const Leaf& leaf = catalog_->leaf(catalog_->groups()[run.group].file, field); leaf.is_constant()) {
+        out.PutConstant(run.batch_row, run.rows, leaf.constant);
+        routes.Add(Route::kPartition, leaf.constant ? run.rows * leaf.constant->size() : 0);
+      }
     }
   }
 }
@@ -119,7 +123,7 @@ void ReaderBase::Fetch(Batch& batch, size_t slice) {
     routes = {};
     buffers.Reset(task);
     Run(buffers, task, routes);
-    WritePartitions(buffers, task, routes);
+    WriteConstants(buffers, task, routes);
   });
   uint64_t stored_bytes = 0;
   if (task.fields.begin == 0) {

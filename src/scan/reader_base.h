@@ -60,7 +60,7 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
   };
 
   virtual BatchPlan Cut(std::vector<RowRun> runs, Access access, size_t workers) const = 0;
-  /// Writes the task's fields, except partitions, and makes sure that no file that it read from has
+  /// Writes the task's fields, except constants, and makes sure that no file that it read from has
   /// changed. After kMemory it may be called for the same task again.
   virtual void Run(BatchBuffers& batch, const Task& task, RouteTally& routes) = 0;
   virtual void Adapt(const Load& /*load*/) {}
@@ -83,7 +83,7 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
   };
 
   BatchBuffers& Own(Batch& batch) const;
-  void WritePartitions(BatchBuffers& batch, const Task& task, RouteTally& routes) const;
+  void WriteConstants(BatchBuffers& batch, const Task& task, RouteTally& routes) const;
   /// Lists that a file declares to have one size, in columns that are delivered ragged.
   void CheckListSizes(const BatchBuffers& batch, size_t field) const;
   template <typename Work>
@@ -97,6 +97,7 @@ class ReaderBase : public Reader, public std::enable_shared_from_this<ReaderBase
   uint64_t BatchBytesOf(const Demand& demand) const;
   uint64_t StandingBytes() const;
 
+  std::vector<size_t> fields_with_constants_;
   std::vector<size_t> fields_with_list_sizes_;
 
   std::atomic<uint64_t> hash_of_pages_ = 0;

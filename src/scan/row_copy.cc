@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/checked.h"
+#include "base/units.h"
 #include "format/kernels.h"
 #include "format/shape_mismatch.h"
 
@@ -148,10 +150,13 @@ uint64_t CopyVariable(const PageToCopy& from, Slots rows, size_t batch_row, Colu
   const PageRows& page = from.page.rows;
   const uint32_t begun_earlier = rows.begin == 0 && page.continued > 0 ? 1 : 0;
   out.BeginRows(batch_row + begun_earlier, rows.size() - begun_earlier);
-  const Slots slots = CopyLists(page, rows, out);
   const size_t depth = page.lists.size();
+  const Slots slots =
+      depth == 0 ? Slots{rows.begin + begun_earlier, rows.end} : CopyLists(page, rows, out);
   uint64_t bytes = 0;
-  if (std::cmp_equal(depth, out.column().offset_levels())) {
+  if (out.column().masks_struct) {
+    std::ranges::fill(out.AddLengths(depth, slots.size()), 0);
+  } else if (std::cmp_equal(depth, out.column().offset_levels())) {
     const size_t width = ByteWidth(out.column().dtype);
     bytes = uint64_t{slots.size()} * width;
     CopyNumbers(from, slots, out.null_value(), width, out.AddValues(bytes).data());
@@ -176,6 +181,49 @@ uint64_t CopyVariable(const PageToCopy& from, Slots rows, size_t batch_row, Colu
     out.MarkNulls(depth, MaskOf(page.valid, slots));
   }
   return bytes;
+}
+
+/// How many of the runs ascend from the first with gaps of at most `gap` rows, and begin before
+/// `limit`.
+size_t CountCloseRuns(std::span<const RowRun> runs, uint64_t limit, uint64_t gap) {
+  size_t count = 1;
+  while (count < runs.size() && runs[count].first < limit &&
+         runs[count].first >= runs[count - 1].end() &&
+         runs[count].first - runs[count - 1].end() <= gap) {
+    ++count;
+  }
+  return count;
+}
+
+CopiedRuns CopyCloseLists(const PageToCopy& from, std::span<const RowRun> runs, uint64_t begin,
+                          uint64_t page_row, ColumnWriter& out) {
+  constexpr uint64_t kLongestGap = 8;
+  const uint64_t limit = page_row + from.page.rows.rows;
+  runs = runs.first(CountCloseRuns(runs, limit, kLongestGap));
+  if (runs.size() == 1) {
+    return {};
+  }
+  const auto in_page = [&](uint64_t first, uint64_t end) {
+    return Slots{static_cast<uint32_t>(std::max(first, begin) - page_row),
+                 static_cast<uint32_t>(std::min(end, limit) - page_row)};
+  };
+  CopiedRuns copied{runs.size() - 1, std::min(runs.back().end(), limit)};
+  for (const RowRun& run : runs) {
+    copied.rows += in_page(run.first, run.end()).size();
+  }
+  const Slots all = in_page(begin, copied.next_row);
+  const uint64_t bytes =
+      out.column().is_bytes()
+          ? ValueRangeOfRows(from.page, out.field(), 0, all.begin, all.end).size()
+          : uint64_t{ValueSlots(from.page.rows, out.field(), 0, all).size()} *
+                ByteWidth(out.column().dtype);
+  out.ReserveValues(Share(bytes, copied.rows, all.size()));
+  for (const RowRun& run : runs) {
+    const Slots rows = in_page(run.first, run.end());
+    copied.bytes +=
+        CopyVariable(from, rows, run.batch_row + (page_row + rows.begin - run.first), out);
+  }
+  return copied;
 }
 
 }  // namespace
@@ -205,6 +253,67 @@ uint64_t CopyRows(const PageToCopy& from, uint32_t begin, uint32_t end, size_t b
     out.SetNull(row);
   }
   return 0;
+}
+
+CopiedRuns CopyCloseRuns(const PageToCopy& from, std::span<const RowRun> runs, uint64_t begin,
+                         uint64_t page_row, ColumnWriter& out) {
+  const PageRows& page = from.page.rows;
+  const bool scalar = out.field().lengths.empty();
+  if (out.field().npy || begin >= page_row + page.rows) {
+    return {};
+  }
+  if (!out.column().is_fixed()) {
+    return CopyCloseLists(from, runs, begin, page_row, out);
+  }
+  if (out.row_bytes() == 0 || !(scalar || (from.nested && page.regular())) ||
+      begin < page_row + (from.carry > 0 ? 1 : 0)) {
+    return {};
+  }
+  std::array<std::byte, 32 * kKiB> decoded;
+  const bool viewed = from.stored_as_delivered && from.split == nullptr && page.valid.empty();
+  const uint64_t row_bytes = out.row_bytes();
+  const uint64_t limit = std::min(page_row + page.rows - (page.carry > 0 ? 1 : 0),
+                                  begin + (viewed ? kMiB / 2 : decoded.size()) / row_bytes);
+  const size_t count = CountCloseRuns(runs, limit, kKiB / row_bytes);
+  if (count == 1) {
+    return {};
+  }
+  const uint64_t end = std::min(limit, runs[count - 1].end());
+  const Slots slots =
+      ValueSlots(page, out.field(), from.carry,
+                 {static_cast<uint32_t>(begin - page_row), static_cast<uint32_t>(end - page_row)});
+  const std::byte* numbers = decoded.data();
+  bool has_nulls = false;
+  if (viewed) {
+    numbers = from.bytes.View(from.page.decoder->RangeFor(slots.begin, slots.size())).data();
+  } else {
+    try {
+      has_nulls =
+          CopyNumbers(from, slots, out.null_value(), ByteWidth(out.column().dtype), decoded.data());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnsupported) {
+        throw;
+      }
+      return {};  // the value that does not fit may lie in a gap
+    }
+  }
+  CopiedRuns copied{count - 1, end};
+  for (const RowRun& run : runs.first(count)) {
+    const uint64_t first = std::max(run.first, begin);
+    const uint64_t rows = std::min(run.end(), end) - first;
+    const size_t batch_row = run.batch_row + (first - run.first);
+    std::memcpy(out.Row(batch_row), numbers + (first - begin) * row_bytes, rows * row_bytes);
+    const auto valid =
+        std::span(page.valid)
+            .subspan(has_nulls ? slots.begin + first - begin : 0, has_nulls ? rows : 0);
+    const uint64_t nulls = has_nulls ? rows - CountOnes(valid) : 0;
+    if (nulls > 0) {
+      out.MarkNullValues(batch_row, valid);
+    }
+    copied.rows += rows;
+    copied.bytes += (rows - (out.field().fill ? 0 : nulls)) * row_bytes;
+  }
+  return copied;
 }
 
 void DecodeScalars(const PageToCopy& from, uint32_t begin, uint32_t end, const ColumnWriter& column,

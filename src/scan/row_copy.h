@@ -48,6 +48,20 @@ ByteRange ValueRangeOfRows(const DataPage& page, const Field& field, uint64_t ca
 uint64_t CopyRows(const PageToCopy& from, uint32_t begin, uint32_t end, size_t batch_row,
                   ColumnWriter& out);
 
+struct CopiedRuns {
+  /// The run that is next, and the first of its rows that is left.
+  size_t next_run = 0;
+  uint64_t next_row = 0;
+  uint64_t rows = 0;
+  uint64_t bytes = 0;
+};
+
+/// CopyRows for the first few runs from row `begin` on, if they have small gaps between them, as
+/// deleted rows leave. Numbers in the gaps are read too, which costs less than starting again after
+/// each. `page_row` is the page's first row in its row group. It may copy no rows.
+CopiedRuns CopyCloseRuns(const PageToCopy& from, std::span<const RowRun> runs, uint64_t begin,
+                         uint64_t page_row, ColumnWriter& out);
+
 /// Decodes rows [begin, end) of a page of scalar numbers, as `column` would get them, into `out`.
 void DecodeScalars(const PageToCopy& from, uint32_t begin, uint32_t end, const ColumnWriter& column,
                    std::byte* out);

@@ -11,7 +11,7 @@ std::vector<StripPlace> PlanStrips(const Catalog& catalog) {
   for (size_t index = 0; index < fields.size(); ++index) {
     const Field& field = fields[index];
     if (!field.column.is_fixed() || !field.lengths.empty() || field.npy ||
-        catalog.leaf(0, index).is_partition()) {
+        !catalog.IsStored(index)) {
       continue;
     }
     const auto width = static_cast<uint32_t>(field.column.row_bytes());

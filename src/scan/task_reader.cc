@@ -30,7 +30,7 @@ class TaskReader {
     writers_.reserve(count);
     for (size_t index = 0; index < count; ++index) {
       const size_t field = task.fields.begin + (backwards ? count - 1 - index : index);
-      if (!scan.catalog.leaf(0, field).is_partition()) {
+      if (scan.catalog.IsStored(field)) {
         fields_.push_back(field);
         writers_.emplace_back(batch, task, field);
       }
@@ -131,8 +131,10 @@ class TaskReader {
         }
         MoveToNextGroup();
       }
-      wave.visits.push_back(next_);
-      bytes += next_.prepared ? 0 : BytesOf(next_);
+      if (!scan_.catalog.leaf(FileOf(next_), fields_[next_.writer]).is_constant()) {
+        wave.visits.push_back(next_);
+        bytes += next_.prepared ? 0 : BytesOf(next_);
+      }
       ++next_.writer;
     }
     // Each round starts what all of its chunks lack, so a chain of headers is the longest wait.

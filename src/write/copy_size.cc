@@ -200,8 +200,7 @@ CopySize EstimateCopySize(const std::string& source, const RewriteOptions& optio
   RewriteJob job{.options = options,
                  .from = OpenStore(source, {.s3 = options.s3}),
                  .memory_bytes = MemoryCeiling(options) / 2};
-  std::vector<std::string> warnings;
-  const SourceFiles sources = ListSourceFiles(*job.from, source, options, warnings);
+  const SourceFiles sources = ListSourceFiles(*job.from, source, options);
   job.options.columns = sources.columns;
   CopyEstimate estimate(job);
   std::vector<uint64_t> group_ends(sources.files.size());

@@ -6,8 +6,7 @@
 
 #include "base/fail.h"
 #include "base/parallel.h"
-#include "catalog/listing.h"
-#include "catalog/listing_warnings.h"
+#include "catalog/file_names.h"
 #include "catalog/partitions.h"
 #include "io/path.h"
 #include "write/output.h"
@@ -92,15 +91,6 @@ bool LooksLikeDataset(std::string_view folder, const std::vector<FileInfo>& entr
 
 }  // namespace
 
-std::string RealFolder(const std::string& path) {
-  std::error_code ignored;
-  return JoinPath(IsS3Address(path) ? path
-                                    : std::filesystem::weakly_canonical(
-                                          std::filesystem::absolute(path, ignored), ignored)
-                                          .string(),
-                  "");
-}
-
 bool IsSkipped(std::string_view relative) {
   return std::ranges::any_of(std::filesystem::path(relative),
                              [](const auto& name) { return IsBookkeeping(name.native()); });
@@ -113,16 +103,11 @@ void RefuseOtherDataIn(Store& store, const std::string& folder, bool makes_train
   }
   std::vector<FileInfo> files = store.List(folder, IsBookkeeping);
   std::ranges::sort(files, {}, &FileInfo::path);
-  const std::vector<std::string> by_content = [&] {
-    std::vector<FileInfo> others;
-    std::ranges::remove_copy_if(files, std::back_inserter(others), HasParquetSuffix);
-    return FindParquetByContent(store, others);
-  }();
+  KeepParquet(store, files);
   constexpr size_t kFootersAtOnce = 8;
   ParallelFor(files.size(), kFootersAtOnce, [&](size_t i) {
     const FileInfo& file = files[i];
-    if ((HasParquetSuffix(file) || std::ranges::count(by_content, file.path) > 0) &&
-        !belongs(file)) {
+    if (!belongs(file)) {
       const bool hidden = makes_train && !file.path.starts_with(JoinPath(folder, "train/"));
       Fail(ErrorKind::kUsage, folder, " holds other data, such as ", file.path,
            hidden ? ", which readers would no longer see once it has a train/"

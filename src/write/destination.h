@@ -10,9 +10,6 @@
 /// with.
 namespace pqfeed {
 
-/// The folder with links resolved, absolute, and ending in a slash.
-std::string RealFolder(const std::string& path);
-
 /// Whether a reader of a folder would skip this path below it.
 bool IsSkipped(std::string_view relative);
 

@@ -8,7 +8,7 @@
 #include "base/checked.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "catalog/listing.h"
+#include "catalog/file_names.h"
 #include "io/path.h"
 #include "write/destination.h"
 #include "write/generated_file.h"

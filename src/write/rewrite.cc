@@ -14,7 +14,7 @@
 #include "base/units.h"
 #include "catalog/catalog.h"
 #include "catalog/error_place.h"
-#include "catalog/listing.h"
+#include "catalog/file_names.h"
 #include "io/path.h"
 #include "write/copy_size.h"
 #include "write/destination.h"
@@ -96,6 +96,25 @@ void RefuseOtherData(const RewriteJob& job, const SourceFiles& sources,
   if (std::ranges::none_of(tasks, &Task::finished)) {
     RefusePlaceInDataset(*job.to, destination);
   }
+}
+
+/// Without its card, the copy's configs and splits would be read as one. One that is in the way
+/// must be the same.
+void CopyCard(const RewriteJob& job, const FileInfo& card, const std::string& destination) {
+  const std::string text = ReadWholeFile(*job.from, card);
+  const std::string path = JoinPath(destination, BaseName(card.path));
+  if (const auto there = job.to->Stat(path)) {
+    if (there->is_folder || ReadWholeFile(*job.to, *there) != text) {
+      Fail(ErrorKind::kUsage, path, " is in the way of the source's dataset card; choose another folder");
+    }
+    return;
+  }
+  if (!job.to->traits().remote) {
+    job.to->MakeFolder(destination);
+  }
+  const std::unique_ptr<NewFile> copy = job.to->Create(path);
+  copy->Append(std::as_bytes(std::span(text)));
+  copy->Commit();
 }
 
 /// Decided over all files, so that they keep one schema.
@@ -224,7 +243,7 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
   RewriteJob job{options, OpenStore(source, {.s3 = options.s3}),
                  OpenStore(destination, {.s3 = options.s3})};
   RewriteResult result;
-  const SourceFiles sources = ListSourceFiles(*job.from, source, options, result.warnings);
+  const SourceFiles sources = ListSourceFiles(*job.from, source, options);
   job.options.columns = sources.columns;
   RefuseCopiesInSource(source, sources, destination);
   std::vector<Task> tasks = ListTasks(job, sources, destination);
@@ -249,6 +268,9 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
     result.source_bytes += task.source.first_rows ? task.chunk_bytes : task.source.info.size;
   }
   RequireFreeSpace(*job.to, destination, output_bytes);
+  if (sources.card) {
+    CopyCard(job, *sources.card, destination);
+  }
 
   std::mutex mutex;
   uint64_t done = 0;

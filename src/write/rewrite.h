@@ -15,8 +15,9 @@ struct RewriteOptions {
   std::vector<std::string> columns;
   /// Store binary columns that hold .npy files as tensors.
   bool decode_npy = false;
-  /// As DatasetOptions has them. With either, only the files that a reader takes are copied.
+  /// As DatasetOptions has them. With any, only the files that a reader takes are copied.
   std::string split;
+  std::string config;
   uint64_t max_files = 0;
   /// Copy only about this much of what a reader would read, stored or uncompressed, whichever is
   /// more: the first row groups of files spread over the dataset. 0 for everything.
@@ -50,8 +51,6 @@ struct RewriteResult {
   /// The .npy columns that became tensors, and those that could not, as some rows may be null.
   std::vector<std::string> tensors;
   std::vector<std::string> left_as_blobs;
-  /// As DatasetInfo::warnings, about the source.
-  std::vector<std::string> warnings;
 };
 
 /// Copies every Parquet file of `source` (a file, a glob, or a folder with all that is below it) to

@@ -35,29 +35,16 @@ std::vector<std::string> StoredColumns(Store& store, const std::vector<SourceFil
 
 }  // namespace
 
-SourceFiles ListSourceFiles(Store& store, const std::string& source, const RewriteOptions& options,
-                            std::vector<std::string>& warnings) {
-  using Kind = SourceFiles::Kind;
-  const std::optional<FileInfo> given = store.Stat(source);
-  SourceFiles result{.kind = !given ? Kind::kGlob : given->is_folder ? Kind::kFolder : Kind::kFile};
-  result.root =
-      result.kind == Kind::kFolder
-          ? source.substr(0, source.find_last_not_of('/') + 1) + "/"
-          : FolderOf(source.substr(0, given ? source.size() : source.find_first_of("*?[")));
-  std::vector<FileInfo> listed;
-  if (!options.split.empty() || options.max_files > 0 || options.sample_bytes > 0) {
-    listed = ListDataset(store, {source},
-                         {.max_files = options.max_files,
-                          .split = options.split,
-                          .interface = Interface::kCommandLine},
-                         warnings);
-  } else {
-    listed = ListDataFiles(store, source);
-    if (result.kind == Kind::kFolder) {
-      listed = ListEverySplit(store, source, warnings);
-    }
-  }
-  for (const FileInfo& file : listed) {
+SourceFiles ListSourceFiles(Store& store, const std::string& source, const RewriteOptions& options) {
+  const bool whole = options.split.empty() && options.config.empty() && options.max_files == 0 && options.sample_bytes == 0;
+  const Listing listing = whole ? ListEverySplit(store, source)
+                                : ListDataset(store, {source},
+                                              {.max_files = options.max_files,
+                                               .split = options.split,
+                                               .interface = Interface::kCommandLine,
+                                               .config = options.config});
+  SourceFiles result{.kind = listing.location.kind, .root = listing.location.root, .card = whole ? listing.card : std::nullopt};
+  for (const FileInfo& file : listing.files) {
     result.files.push_back({file, options.sample_bytes > 0
                                       ? SampleName(file.path, result.files.size())
                                       : file.path.substr(result.root.size())});

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "catalog/walk.h"
 #include "io/store.h"
 #include "write/rewrite.h"
 
@@ -20,19 +21,19 @@ struct SourceFile {
 };
 
 struct SourceFiles {
-  enum class Kind { kFile, kFolder, kGlob };
+  using Kind = Location::Kind;
 
   Kind kind = Kind::kFile;
   /// The folder that the source names or starts with, up to a last slash.
   std::string root;
-  /// In path order, and never empty.
+  /// Never empty.
   std::vector<SourceFile> files;
   /// RewriteOptions::columns, without the partitions, which the copies' folders keep.
   std::vector<std::string> columns;
+  /// The dataset card, without which a whole copy would be read otherwise.
+  std::optional<FileInfo> card;
 };
 
-/// Adds to `warnings` as a reader would.
-SourceFiles ListSourceFiles(Store& store, const std::string& source, const RewriteOptions& options,
-                            std::vector<std::string>& warnings);
+SourceFiles ListSourceFiles(Store& store, const std::string& source, const RewriteOptions& options);
 
 }  // namespace pqfeed

@@ -54,7 +54,7 @@ class CatalogTest : public testing::Test {
 
 TEST_F(CatalogTest, KeepsTheStoresDepthInFlightWithARequestForEachSmallFooter) {
   PutCopies(100, Flat(3, 2));
-  HandlePool handles(store, ListDataFiles(*store, "d"));
+  HandlePool handles(store, ListDataset(*store, {"d"}).files);
   FooterReader reader(handles, 0, 100, store->costs(), budget);
   for (size_t file = 0; file < 100; ++file) {
     EXPECT_EQ(reader.Next().file, file);
@@ -72,7 +72,7 @@ TEST_F(CatalogTest, OnlyTheFirstLargeFootersTakeASecondRequest) {
 
 TEST_F(CatalogTest, FootersAreReadWithFewerHandlesThanRequests) {
   PutCopies(20, Flat(1, 1));
-  HandlePool handles(store, ListDataFiles(*store, "d"), 2);
+  HandlePool handles(store, ListDataset(*store, {"d"}).files, 2);
   for (FooterReader reader(handles, 0, 20, store->costs(), budget); !reader.done();) {
     EXPECT_FALSE(reader.Next().bytes.empty());
   }

@@ -29,7 +29,7 @@ class ListingTest : public testing::Test {
   }
   Names List(const std::string& path = "") {
     Names names;
-    for (const FileInfo& file : ListDataFiles(*OpenLocalStore({}), folder / path)) {
+    for (const FileInfo& file : ListDataset(*OpenLocalStore({}), {folder / path}).files) {
       names.push_back(file.path.substr(folder.path().size() + 1));
     }
     return names;
@@ -45,8 +45,8 @@ TEST_F(ListingTest, TakesFoldersAsTheyCome) {
         "_temporary/0/x.parquet", ".git/x.parquet"});
   EXPECT_EQ(List(), data);
   EXPECT_EQ(List("README.md"), Names{"README.md"});
-  Make({"train/t.parquet", "valid/v.parquet"});
-  EXPECT_EQ(List(), Names{"train/t.parquet"});
+  Make({"d/train/t.parquet", "d/valid/v.parquet"});
+  EXPECT_EQ(List("d"), Names{"d/train/t.parquet"});
 }
 
 TEST_F(ListingTest, ExpandsGlobs) {
@@ -88,7 +88,7 @@ std::vector<FileInfo> PutFiles(FakeStore& store, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     store.Put(Cat("d/", 1000 + i, ".parquet"), "x");
   }
-  return ListDataFiles(store, "d");
+  return ListDataset(store, {"d"}).files;
 }
 
 TEST(HandlePool, ClosesTheHandleUnusedLongest) {

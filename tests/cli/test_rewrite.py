@@ -198,21 +198,19 @@ def test_inspect_describes_what_readers_refuse(cli, tmp_path):
     assert "\x1b" not in text
 
 
-def test_inspect_gives_the_readers_refusals_and_warnings(cli, tmp_path):
+def test_inspect_gives_the_readers_refusals(cli, tmp_path):
     (tmp_path / "a/day=1").mkdir(parents=True)
     first = {"x": [1], "kind": [1], "pair": pa.array([[1, 2]], pa.list_(pa.int8(), 2)), "only": [1]}
     second = {"x": [2], "kind": ["1"], "pair": pa.array([[1]], pa.list_(pa.int8(), 1))}
-    pq.write_table(pa.table(first), tmp_path / "a/day=1/test.parquet")
-    pq.write_table(pa.table(second), tmp_path / "a/day=1/train.parquet")
+    pq.write_table(pa.table(first), tmp_path / "a/day=1/0.parquet")
+    pq.write_table(pa.table(second), tmp_path / "a/day=1/1.parquet")
     inspection = cli.json("inspect", "a", "--columns=x,kind,pair,only,day")
     refusals = {name: column["refusal"] for name, column in by_name(inspection).items()}
-    assert (refusals.pop("x"), refusals.pop("day")) == (None, None)
-    assert sorted(refusals) == ["kind", "only", "pair"]
+    assert [refusals.pop(name) for name in ("x", "day", "only")] == [None] * 3
+    assert sorted(refusals) == ["kind", "pair"]
     for name, refusal in refusals.items():
         assert refusal in cli.error("run", "a", f"--columns=x,{name}")
-    (warning,) = inspection["warnings"]
-    assert "--split train" in warning
-    assert warning in cli("inspect", "a").stderr
+    assert inspection["layout"] in cli("inspect", "a").stdout
 
 
 def test_inspect_says_which_shuffle_suits(cli, tmp_path):

@@ -257,7 +257,9 @@ def damage_page_header(path):
 DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-100]),
     "not parquet": lambda path: path.write_text("a,b\n1,2\n" * 10),
-    "other columns": lambda path: pq.write_table(tensor_table(16).drop_columns("narrow"), path),
+    "other columns": lambda path: pq.write_table(
+        tensor_table(16).select([0]).rename_columns(["other"]), path
+    ),
     "page header": damage_page_header,
 }
 
@@ -373,7 +375,7 @@ def test_dlrm_is_generated_verified_run_and_evaluated(cli):
     assert "An epoch had only 2 steps" in result["reason"]
 
 
-def test_splits_partitions_and_the_warnings_about_them(cli, tmp_path):
+def test_splits_and_partitions(cli, tmp_path):
     for name, rows in [("train", 8), ("test", 4)]:
         (tmp_path / "data/day=3").mkdir(parents=True, exist_ok=True)
         pq.write_table(tensor_table(rows), tmp_path / f"data/day=3/{name}-00000-of-00001.parquet")
@@ -385,7 +387,4 @@ def test_splits_partitions_and_the_warnings_about_them(cli, tmp_path):
         ("verify",),
         ("evaluate", "--readers=raw", "--min-time=0", "-o", "o"),
     ]:
-        done = cli(*command, "data", *QUICK[:2], "train.computation_time=0.01", "--json")
-        warning = json.loads(done.stdout)["warnings"][0]
-        assert "--split" in warning
-        assert done.stderr.count(warning) == 1
+        assert "--split train" in cli.error(*command, "data", *QUICK[:2], status=2)

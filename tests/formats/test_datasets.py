@@ -1,44 +1,21 @@
-"""Datasets as people store them: shards that differ, partitions, splits, and untidy folders."""
+"""Datasets as people store them: shards whose types differ, and what other writers declare."""
 
 import io
 import json
 import pickle
-import warnings
+import shutil
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.rows import all_rows, assert_same_rows
+from formats.folders import numbers, write
+from formats.rows import all_rows
 
 import pqfeed
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def write(path, metadata=None, **columns):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table(columns, metadata=metadata), path)
-
-
-def write_numbered(folder, *names):
-    """A row in each file, whose `x` is the file's place in `names`."""
-    for number, name in enumerate(names):
-        write(folder / name, x=[number])
-
-
-def numbers(path, **options):
-    return pqfeed.Dataset(path, **options)[:]["x"].tolist()
-
-
-def warned(path, **options):
-    """The rows, and the one warning."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        rows = numbers(path, **options)
-    (warning,) = caught
-    return rows, str(warning.message)
 
 
 @pytest.mark.parametrize("reader", ["paged", "persistent"])
@@ -96,7 +73,8 @@ def test_a_shard_whose_struct_is_all_null(tmp_path, kind, null_type, reader):
     write(full, x=values, y=[1])
     write(null, x=pa.nulls(1, null_type), y=[2])
     alone = pqfeed.Dataset(full)
-    for paths in ([full, null], [null, full], [null, null, full, null]):
+    more = [shutil.copy(null, tmp_path / f"{index}.parquet") for index in range(2)]
+    for paths in ([full, null], [null, full], [*more, full, null]):
         dataset = pqfeed.Dataset(paths, reader=reader)
         assert [(c.name, c.dtype) for c in dataset.columns] == [
             (c.name, c.dtype) for c in alone.columns
@@ -144,8 +122,8 @@ def test_a_dotted_name_does_not_bring_the_column_before_its_dot(tmp_path, other)
         ([-1], pa.array([1], pa.uint64()), "uint64.*int64"),
         (
             pa.array([1], pa.timestamp("ms")),
-            pa.array([1], pa.timestamp("us")),
-            r"timestamp.us.*timestamp.ms",
+            pa.array([1], pa.timestamp("ms", "UTC")),
+            r"timestamp.ms, tz=UTC.*timestamp.ms",
         ),
     ],
 )
@@ -205,29 +183,6 @@ def test_a_pandas_index_that_only_some_files_have_is_passed_over(tmp_path, name,
         write(tmp_path / f"{file}.parquet", metadata, x=[1], **index)
     expected = {"x": 1, name: 7} if indexed == "ab" else {"x": 1}
     assert all_rows(pqfeed.Dataset(tmp_path)) == [expected] * 2
-
-
-@pytest.mark.parametrize("reader", ["paged", "persistent"])
-def test_partitions_are_columns_when_asked_for(tmp_path, reader):
-    table = pa.table(
-        {"x": [0, 1, 2], "label": [10, -2, None], "city": ["São Paulo", None, "a/b=c"]}
-    )
-    null = "__HIVE_DEFAULT_PARTITION__"
-    folders = [
-        "label=10/city=S%C3%A3o%20Paulo",
-        f"label=-2/city={null}",
-        f"label={null}/city=a%2Fb%3Dc",
-    ]
-    write_numbered(tmp_path, *(f"{folder}/part-0.parquet" for folder in folders))
-    assert [column.name for column in pqfeed.Dataset(tmp_path).columns] == ["x"]
-    rows = all_rows(pqfeed.Dataset(tmp_path, partitions=True, reader=reader))
-    assert_same_rows(sorted(rows, key=lambda row: row["x"]), table.to_pylist())
-    alone = pqfeed.Dataset(tmp_path, ["label"], reader=reader)
-    assert alone[:]["label"].tolist() == [-2, 10, None]
-    filled = pqfeed.Dataset(tmp_path, ["label"], cast={"label": "float32"}, fill={"label": 0.5})
-    np.testing.assert_array_equal(filled[:]["label"], np.float32([-2, 10, 0.5]), strict=True)
-    with pytest.raises(pqfeed.UsageError, match="folders give label and city"):
-        pqfeed.Dataset(tmp_path, ["lable"])
 
 
 @pytest.mark.parametrize("reader", ["paged", "persistent"])
@@ -292,115 +247,8 @@ def test_class_names(tmp_path):
     write_labels("a.parquet", ["cat", "dog"])
     assert [c.class_names for c in pqfeed.Dataset(tmp_path).columns] == [("cat", "dog")] * 3
     write_labels("b.parquet", ["dog", "fox"])
-    rows, warning = warned(tmp_path, columns=["x"])
-    assert rows == [0, 0]
-    assert "class names of column 'x' differ" in warning
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["data/test-00000-of-00001.parquet", "data/train-00000-of-00001-9f2c.parquet"],
-        ["data/train_sft-00000-of-00001.parquet", "data/train-00000-of-00001.parquet"],
-        ["default/test/0000.parquet", "default/train/0000.parquet"],
-        ["split=test/a.parquet", "split=train/a.parquet"],
-        ["test.parquet", "train_01.parquet"],
-        ["default/unsupervised/0000.parquet", "default/train/0000.parquet"],
-        ["all/extra/deep/data-00000-of-00001.parquet", "all/train/data-00000-of-00001.parquet"],
-        ["split=extra/a.parquet", "split=train/a.parquet"],
-        ["unsupervised.parquet", "train.parquet"],
-    ],
-)
-def test_splits(tmp_path, names):
-    write_numbered(tmp_path, *names)
-    rows, warning = warned(tmp_path)
-    assert sorted(rows) == [0, 1]
-    assert 'split="train"' in warning
-    assert numbers(tmp_path, split="train") == [1]
-    with pytest.raises(FileNotFoundError, match=r"no split 'dev'; it has .*train"):
-        pqfeed.Dataset(tmp_path, split="dev")
-
-
-@pytest.mark.parametrize(
-    ("pattern", "test", "train"),
-    [
-        ("{}.parquet", "cifar10-test", "cifar10-train"),
-        ("{}-00000-of-00001.parquet", "squad-validation", "squad-train"),
-        ("{}-00000-of-00001.parquet", "test_sft", "train_sft"),
-        ("default/{}/0000.parquet", "partial-test", "partial-train"),
-        ("default/{}/0000.parquet", "partial-unsupervised", "partial-train"),
-        ("all/{}/0.parquet", "Test", "Train"),
-    ],
-)
-def test_splits_with_longer_names(tmp_path, pattern, test, train):
-    write_numbered(tmp_path, pattern.format(test), pattern.format(train))
-    assert f'split="{train}"' in warned(tmp_path)[1]
-    assert numbers(tmp_path, split=train) == [1]
-
-
-def test_parts_of_one_split_are_read_in_silence(tmp_path):
-    write_numbered(tmp_path, "en-train.parquet", "fr-train.parquet", "latest.parquet")
-    assert numbers(tmp_path) == [0, 1, 2]
-
-
-def test_one_split_of_several_subsets_is_read_in_silence(tmp_path):
-    write_numbered(tmp_path, "en/train/a/0.parquet", "en/train/b/0.parquet", "fr/train/0.parquet")
-    assert numbers(tmp_path) == [0, 1, 2]
-
-
-def test_a_train_folder_is_taken_in_silence_only_beside_other_splits(tmp_path):
-    write_numbered(tmp_path, "train/a.parquet", "valid/a.parquet")
-    (tmp_path / "docs").mkdir()
-    assert (numbers(tmp_path), numbers(tmp_path, split="valid")) == ([0], [1])
-    write_numbered(tmp_path, "bus/a.parquet", "car/deep/a.parquet")
-    rows, warning = warned(tmp_path)
-    assert rows == [0]
-    assert f"not bus/ and car/; to read everything use the pattern '{tmp_path}/*'" in warning
-    assert numbers(tmp_path, split="train") == [0]
-
-
-@pytest.mark.parametrize(
-    ("shards", "words"),
-    [
-        (["0-of-00001", "0-of-00002", "1-of-00002"], ["-of-00001*'", "-of-00002*'", "twice"]),
-        (["0-of-00003", "2-of-00003"], ["2 of the 3", "number 1"]),
-        (["0-of-00001-aa", "0-of-00001-bb"], ["several files are shard 0"]),
-    ],
-)
-def test_numbered_shards_should_form_one_whole_set(tmp_path, shards, words):
-    names = [f"train-0000{shard}.parquet" for shard in shards]
-    write_numbered(tmp_path, *names)
-    rows, warning = warned(tmp_path)
-    assert rows == list(range(len(names)))
-    assert [word for word in words if word not in warning] == []
-    assert numbers(tmp_path / names[0]) == [0]
-
-
-def test_parquet_files_with_other_suffixes_are_named(tmp_path):
-    write_numbered(tmp_path, "a.parquet", "b.parquet.gzip", "c_00000")
-    (tmp_path / "LICENSE").write_text("This is not a Parquet file.")
-    rows, warning = warned(tmp_path)
-    assert rows == [0]
-    assert f"{tmp_path}/b.parquet.gzip and {tmp_path}/c_00000. To take them" in warning
-
-
-@pytest.mark.parametrize(
-    ("log", "name"),
-    [
-        ("_delta_log/0.json", "Delta"),
-        (".hoodie/a", "Hudi"),
-        ("metadata/v1.metadata.json", "Iceberg"),
-    ],
-)
-def test_a_tables_log_is_not_read(cli, tmp_path, log, name):
-    write_numbered(tmp_path / "t", "a.parquet", "b.parquet")
-    (tmp_path / "t" / log).parent.mkdir()
-    (tmp_path / "t" / log).write_text("{}")
-    rows, warning = warned(tmp_path / "t")
-    assert rows == [0, 1]
-    assert name in warning
-    assert numbers([tmp_path / "t/b.parquet"]) == [1]
-    assert name in cli("rewrite", "t", "copy").stderr
+    with pytest.raises(pqfeed.UnsupportedError, match="class names of column 'x' differ"):
+        pqfeed.Dataset(tmp_path, ["x"])
 
 
 def test_a_folder_of_several_tables(tmp_path):

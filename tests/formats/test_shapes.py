@@ -137,7 +137,6 @@ def test_columns_are_matched_by_name_across_files_of_any_length(tmp_path):
     [
         ({"x": [1, 2]}, {"x": ["1", "2"]}),
         ({"x": [1, 2]}, {"y": [1, 2]}),
-        ({"x": [1, 2]}, {"x": [1, 2], "y": [1, 2]}),
         ({"x": pa.array([[1, 2]], pa.list_(pa.int64(), 2))}, {"x": [[1, 2, 3]]}),
         (
             {"x": pa.array([[1, 2]], pa.list_(pa.int64(), 2))},

@@ -143,7 +143,7 @@ def test_concatenated_datasets_collate_as_one_does(torch, varied, workers):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = batches(joined, batch_sampler=picks, num_workers=workers)
-    expected = batches(pqfeed.torch.MapDataset([path, path]), batch_sampler=[[0]])[0]
+    expected = batches(pqfeed.torch.MapDataset(path), batch_sampler=[[0]])[0]
     for batch, pick in zip(found, picks, strict=True):
         assert pqfeed.to_rows(batch) == table.take([row % 4 for row in pick]).to_pylist()
         assert list(map(type, batch.values())) == list(map(type, expected.values()))

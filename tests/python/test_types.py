@@ -79,22 +79,18 @@ def test_nulls_inside_lists_are_marked(torch, tmp_path):
     assert pqfeed.torch.MapDataset(dataset)[1]["tensor"].valid.tolist() == [False, True]
 
 
-def test_splits_and_their_warning(tmp_path):
+def test_a_split_survives_pickling(tmp_path):
     written(tmp_path, {"x": [1, 2]}, "train-00000-of-00001.parquet")
     written(tmp_path, {"x": [3]}, "test-00000-of-00001.parquet")
-    with pytest.warns(UserWarning, match="split=") as caught:
-        assert len(pqfeed.Dataset(tmp_path)) == 3
-    assert caught[0].filename == __file__
     train = pickle.loads(pickle.dumps(pqfeed.Dataset(tmp_path, split="train")))
     assert train[:]["x"].tolist() == [1, 2]
 
 
-def test_partitions(tmp_path):
+def test_partitions_survive_pickling(tmp_path):
     for label in (3, 7):
         written(tmp_path, {"x": [label * 10]}, f"label={label}/a.parquet")
-    assert list(pqfeed.Dataset(tmp_path)[:]) == ["x"]
     rows = [{"x": 30, "label": 3}, {"x": 70, "label": 7}]
-    assert pqfeed.to_rows(pqfeed.Dataset(tmp_path, partitions=True)[:]) == rows
+    assert pqfeed.to_rows(pickle.loads(pickle.dumps(pqfeed.Dataset(tmp_path)))[:]) == rows
     assert pqfeed.Dataset(tmp_path, ["label"])[:]["label"].tolist() == [3, 7]
 
 
@@ -153,14 +149,16 @@ def test_a_kept_column_keeps_no_other(script, tmp_path):
     wide = pa.FixedSizeListArray.from_arrays(np.ones(4 * 2**18, np.float32), 2**18)
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"id": range(4), "wide": wide}), path, use_dictionary=False)
+    for index in range(99):
+        (tmp_path / f"{index}.parquet").hardlink_to(path)
     code = """
         import sys, pqfeed
         def resident():
             return int(open("/proc/self/statm").read().split()[1])
-        loader = pqfeed.Loader([sys.argv[1]] * 100, 4, threads=1, map_cached=False)
+        loader = pqfeed.Loader(sys.argv[1], 4, threads=1, map_cached=False)
         before = resident()
         kept = [batch["id"] for batch in loader]
         assert all(ids.tolist() == [0, 1, 2, 3] for ids in kept)
         print(resident() - before)
     """
-    assert int(script(code, path)) * resource.getpagesize() < 100 * 2**20
+    assert int(script(code, tmp_path)) * resource.getpagesize() < 100 * 2**20

@@ -1,5 +1,4 @@
 import io
-import os
 
 import numpy as np
 import pyarrow as pa
@@ -37,19 +36,6 @@ class Data:
 @pytest.fixture(scope="session")
 def data():
     return Data()
-
-
-@pytest.fixture
-def use_environment(monkeypatch):
-    """Gives this process exactly these variables, until the test ends."""
-
-    def use(variables):
-        for name in os.environ.keys() - variables.keys():
-            monkeypatch.delenv(name)
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-
-    return use
 
 
 @pytest.fixture

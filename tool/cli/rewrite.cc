@@ -36,6 +36,7 @@ class RewriteCommand final : public Command {
                 paths_);
     flags.List("--columns", "A,B", "Keep only these columns", options_.columns);
     flags.Text("--split", "NAME", "Copy only this split", options_.split);
+    flags.Text("--config", "NAME", "Copy only this config", options_.config);
     flags.Count("--row-group-size", "Rows in a row group (default: as in the source)",
                 options_.row_group_rows);
     flags.Text("--compression", "CODEC", "none (default), snappy, gzip, zstd, lz4 or brotli",
@@ -79,16 +80,16 @@ class RewriteCommand final : public Command {
   }
 
   void Print(const RewriteResult& result) const {
-    for (const std::string& warning : result.warnings) {
-      Warn(OneLine(warning));
-    }
+    std::vector<std::string> warnings;
+    warnings.reserve(result.left_as_blobs.size());
     for (const std::string& name : result.left_as_blobs) {
-      Warn(OneLine(fmt::format(
+      warnings.push_back(OneLine(fmt::format(
           "column '{}' stays .npy files, as some of its rows may be null or empty", name)));
     }
     if (options_.decode_npy && result.tensors.empty() && result.left_as_blobs.empty()) {
-      Warn("--decode npy: no column holds .npy files");
+      warnings.emplace_back("--decode npy: no column holds .npy files");
     }
+    std::ranges::for_each(warnings, Warn);
     if (!json_) {
       std::cout << OneLine(Describe(result, paths_[1])) << "\n";
       return;
@@ -101,7 +102,7 @@ class RewriteCommand final : public Command {
                {"bytes_written", result.bytes_written},
                {"tensors", result.tensors},
                {"left_as_blobs", result.left_as_blobs},
-               {"warnings", result.warnings},
+               {"warnings", warnings},
                {"peak_rss_bytes", PeakResidentBytes()}});
   }
 

@@ -96,9 +96,9 @@ void DeclareDecodeFlag(Flags& flags, bool& decode_npy) {
 void DeclareColumnFlags(Flags& flags, ReadSettings& settings) {
   flags.List("--columns", "A,B", "Read only these columns", settings.columns);
   flags.List("--ragged", "A,B", "List columns whose rows differ in length", settings.ragged);
-  flags.Text("--split", "NAME",
-             "Read one split: a folder of this name, or NAME-00000-of-00010 files", settings.split);
-  flags.Switch("--partitions", "Deliver every key=value folder name as a column",
+  flags.Text("--split", "NAME", "Read one split, such as train", settings.split);
+  flags.Text("--config", "NAME", "Read one config of a Hugging Face dataset", settings.config);
+  flags.Switch("--partitions", "Deliver every key=value folder name, above DATA and with --columns too",
                settings.partitions);
   DeclareDecodeFlag(flags, settings.decode_npy);
   flags.Switch("--no-checksums", "Do not verify page checksums", settings.skip_checksums);

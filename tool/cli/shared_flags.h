@@ -38,7 +38,7 @@ class WorkloadFlags {
 
 /// --decode.
 void DeclareDecodeFlag(Flags& flags, bool& decode_npy);
-/// --columns, --ragged, --split, --partitions, --decode and --no-checksums.
+/// --columns, --ragged, --split, --config, --partitions, --decode and --no-checksums.
 void DeclareColumnFlags(Flags& flags, ReadSettings& settings);
 /// --memory.
 void DeclareMemoryFlag(Flags& flags, ReadSettings& settings);

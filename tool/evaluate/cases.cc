@@ -209,6 +209,7 @@ class Planner {
     plan.source = source;
     RewriteOptions& rewrite = plan.rewrite;
     rewrite.split = reading.dataset.split;
+    rewrite.config = reading.dataset.config;
     rewrite.max_files = reading.dataset.max_files;
     rewrite.sample_bytes = std::max(kSampleBytes, CheckedMul(needed_rows, row_bytes) / 4 * 5);
     rewrite.row_group_rows = workload.overridden.contains(kGroupRows) ? workload.row_group_size : 0;
@@ -230,8 +231,10 @@ class Planner {
       dataset.rewrite.insert(dataset.rewrite.end(),
                              {"--row-group-size", Cat(rewrite.row_group_rows)});
     }
-    if (!rewrite.split.empty()) {
-      dataset.rewrite.insert(dataset.rewrite.end(), {"--split", rewrite.split});
+    for (const auto& [flag, name] : {std::pair("--config", rewrite.config), {"--split", rewrite.split}}) {
+      if (!name.empty()) {
+        dataset.rewrite.insert(dataset.rewrite.end(), {flag, name});
+      }
     }
     // The sample has the workload's columns, but not its counts of files and rows.
     plan.read.columns = reading.dataset.columns;
@@ -245,7 +248,7 @@ class Planner {
     CasePlan& plan = Add(name, Join(layout, " "), workload);
     plan.place = place;
     plan.workload.num_files_eval = 0;  // nothing reads them
-    plan.read.split.clear();
+    plan.read.split = plan.read.config = "";
     if (place == Place::kDirect) {
       plan.read.page_cache = PageCacheMode::kBypass;
     } else if (place != Place::kDisk &&

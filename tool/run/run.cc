@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/fail.h"
 #include "base/machine.h"
+#include "catalog/file_names.h"
 #include "catalog/listing.h"
 #include "common/files.h"
 #include "common/statistics.h"
@@ -45,8 +46,7 @@ std::vector<std::string> FilesToRead(const std::string& data, const DatasetOptio
     return {data};
   }
   std::vector<std::string> paths;
-  std::vector<std::string> warnings;  // the reader gives the same
-  std::ranges::transform(ListDataset(*OpenStore(data, {}), {data}, options, warnings),
+  std::ranges::transform(ListDataset(*OpenStore(data, {}), {data}, options).files,
                          std::back_inserter(paths), &FileInfo::path);
   return paths;
 }
@@ -255,18 +255,15 @@ class Training {
     const uint64_t files = dataset_.files.size();
     const uint64_t files_each = CeilDiv(CheckedMul(loading.max_steps, loading.batch_size),
                                         std::max<uint64_t>(1, dataset_.rows / files));
-    std::vector<std::string> paths(
-        std::min(CheckedMul(files_each, loading.world_size), kMostCopiedFiles));
-    if (paths.size() <= files) {
+    const uint64_t copies = std::min(CheckedMul(files_each, loading.world_size), kMostCopiedFiles);
+    if (copies <= files) {
       return;
     }
-    for (size_t i = 0; i < paths.size(); ++i) {
-      paths[i] = dataset_.files[i % files].path;
+    for (size_t i = 0; i < copies; ++i) {
+      reading.dataset.listing.push_back(dataset_.files[i % files]);
     }
-    reading.dataset.max_files = 0;
-    reading.dataset.split.clear();
     reader_.reset();
-    reader_ = Reader::OpenAll(paths, reading);
+    reader_ = Reader::Open(plan_.data, reading);
   }
 
   void WarnIfBound() {

@@ -55,6 +55,7 @@ std::vector<std::string> ReadSettings::Arguments() const {
   add(!columns.empty(), "--columns=" + Join(columns, ","));
   add(!ragged.empty(), "--ragged=" + Join(ragged, ","));
   add(!split.empty(), "--split=" + split);
+  add(!config.empty(), "--config=" + config);
   add(partitions, "--partitions");
   add(decode_npy, "--decode=npy");
   add(skip_checksums, "--no-checksums");
@@ -74,7 +75,8 @@ ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const 
   options.dataset.columns = settings.columns.empty() ? workload.ColumnsToRead() : settings.columns;
   options.dataset.ragged = settings.ragged;
   options.dataset.split = settings.split;
-  options.dataset.partitions = settings.partitions;
+  options.dataset.config = settings.config;
+  options.dataset.partitions = settings.partitions ? std::optional(true) : std::nullopt;
   options.dataset.interface = Interface::kCommandLine;
   options.dataset.decode_npy = settings.decode_npy;
   if (workload.Specifies("dataset.num_files_train")) {

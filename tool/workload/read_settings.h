@@ -27,6 +27,7 @@ struct ReadSettings {
   std::vector<std::string> columns;
   std::vector<std::string> ragged;
   std::string split;
+  std::string config;
   bool partitions = false;
   bool decode_npy = false;
   bool skip_checksums = false;
