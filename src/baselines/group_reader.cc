@@ -51,7 +51,9 @@ class GroupReader final : public ReaderBase {
     /// Once every row has been delivered, the group is no longer being read from.
     std::atomic<uint64_t> rows_delivered = 0;
 
-    uint64_t cost() const { return leaves.pool ? static_cast<uint64_t>(leaves.pool->bytes_allocated()) : 0; }
+    uint64_t cost() const {
+      return leaves.pool ? static_cast<uint64_t>(leaves.pool->bytes_allocated()) : 0;
+    }
     const ArrayPath& PathOf(const Leaf& leaf) const {
       return leaves.paths[std::ranges::lower_bound(ordinals, leaf.ordinal) - ordinals.begin()];
     }

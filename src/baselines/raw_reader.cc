@@ -25,7 +25,8 @@ class RawReader final : public ReaderBase {
         arenas_(pool_) {
     for (const RowGroup& group : catalog_->groups()) {
       if (group.live_rows != group.rows) {
-        Fail(ErrorKind::kUnsupported, dataset().files[group.file].path, " has deleted rows, which the raw reader cannot pass over; use the paged reader");
+        Fail(ErrorKind::kUnsupported, dataset().files[group.file].path,
+             " has deleted rows, which the raw reader cannot pass over; use the paged reader");
       }
     }
     needs_.per_worker = BufferPool::ChargeFor(

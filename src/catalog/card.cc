@@ -163,9 +163,10 @@ const Card::Config& ChooseConfig(const Card& card, const DatasetOptions& options
   const Card::Config& config = *std::ranges::find_if(card.configs, chosen);
   if (config.has_filters || (config.has_columns && options.columns.empty())) {
     Fail(ErrorKind::kUnsupported, card.file.path, ": the config '", config.name, "' has ",
-         config.has_filters
-             ? "filters, which pqfeed does not apply; to read all rows, name the files with a pattern"
-             : "its own choice of columns; name them with " + SpellOption(options.interface, "columns"));
+         config.has_filters ? "filters, which pqfeed does not apply; to read all rows, name the "
+                              "files with a pattern"
+                            : "its own choice of columns; name them with " +
+                                  SpellOption(options.interface, "columns"));
   }
   return config;
 }
@@ -193,7 +194,8 @@ std::vector<FileInfo> Matching(const std::vector<FileInfo>& files, const std::st
 }  // namespace
 
 std::optional<Card> FindCard(Store& store, const std::string& root, const Walk& walk) {
-  if (const auto file = walk.saw_card_file ? store.Stat(root + ".huggingface.yaml") : std::nullopt) {
+  if (const auto file =
+          walk.saw_card_file ? store.Stat(root + ".huggingface.yaml") : std::nullopt) {
     if (std::optional<Card> card = ParseCard(*file, ReadWholeFile(store, *file))) {
       return card;
     }
@@ -232,7 +234,8 @@ std::string KeepCardFiles(Store& store, const Card& card, const DatasetOptions& 
   const auto split = std::ranges::find_if(config.splits, [&](const Card::Split& one) {
     const auto in_train = [](const std::string& pattern) { return pattern.starts_with("train/"); };
     return options.split.empty()
-               ? names.size() == 1 || (one.name == "train" && std::ranges::all_of(one.patterns, in_train))
+               ? names.size() == 1 ||
+                     (one.name == "train" && std::ranges::all_of(one.patterns, in_train))
                : one.name == options.split;
   });
   if (split == config.splits.end()) {

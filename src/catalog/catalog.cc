@@ -39,7 +39,8 @@ uint64_t DecodedBytes(const Chunk& chunk, const Field& field) {
 
 }  // namespace
 
-Catalog::Catalog(const std::shared_ptr<Store>& store, Listing listing, const DatasetOptions& options)
+Catalog::Catalog(const std::shared_ptr<Store>& store, Listing listing,
+                 const DatasetOptions& options)
     : store_(store),
       interface_(options.interface),
       info_{.layout = std::move(listing.layout),
@@ -64,14 +65,16 @@ Catalog::Catalog(const std::shared_ptr<Store>& store, const std::vector<std::str
   reservation_ = Reservation(budget, std::min(memory_bytes_, free));
 }
 
-void Catalog::Open(const std::vector<std::string>& paths, const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
-                   OnRefusal on_refusal) {
+void Catalog::Open(const std::vector<std::string>& paths, const DatasetOptions& options,
+                   const std::shared_ptr<MemoryBudget>& budget, OnRefusal on_refusal) {
   tables_ = ReadTables(handles_, store_->costs(), options, budget);
   if (tables_.schemas[0].stored->leaves == 0) {
     Fail(ErrorKind::kUnsupported, tables_.path(tables_.schemas[0].file), " has no columns");
   }
   std::vector<Candidate> candidates = JoinColumns(tables_, options, info_.warnings);
-  std::vector<Candidate> partitions = options.table ? std::vector<Candidate>() : FindPartitions(tables_, paths, options, candidates);
+  std::vector<Candidate> partitions = options.table
+                                          ? std::vector<Candidate>()
+                                          : FindPartitions(tables_, paths, options, candidates);
   CheckNames(options, partitions);
   DropRefused(candidates, on_refusal);
   FindShapes(tables_, handles_, store_->costs(), options, budget, candidates);
@@ -102,7 +105,8 @@ void Catalog::CheckNames(const DatasetOptions& options,
   }
   const auto check = [&](const std::string& name) {
     if (!found.contains(name) && tables_.declared) {
-      Fail(ErrorKind::kUsage, options.table->root, " has no column '", name, "'; it has ", tables_.declared->some_names);
+      Fail(ErrorKind::kUsage, options.table->root, " has no column '", name, "'; it has ",
+           tables_.declared->some_names);
     }
     if (!found.contains(name)) {
       const std::string& path = tables_.path(tables_.schemas[0].file);
@@ -139,8 +143,9 @@ void Catalog::AddUp() {
     const FileInfo& listed = handles_.files()[file];
     const RowSelection* live = tables_.selections[file].get();
     const uint64_t rows = live == nullptr ? table.rows() : live->CountBefore(table.rows());
-    info_.files.push_back({listed.path, listed.size, info_.rows, rows,
-                           table.groups().size(), table.footer_hash() + (live == nullptr ? 0 : live->Hash()), listed.etag});
+    info_.files.push_back({listed.path, listed.size, info_.rows, rows, table.groups().size(),
+                           table.footer_hash() + (live == nullptr ? 0 : live->Hash()),
+                           listed.etag});
     info_.rows += rows;
     stored_rows += table.rows();
   }
@@ -152,8 +157,7 @@ void Catalog::AddUp() {
     RowGroup& group = tables_.groups[index];
     for (size_t field = 0; field < fields_.size(); ++field) {
       if (const Leaf& stored = leaf(group.file, field); stored.is_constant()) {
-        decoded_bytes[field] +=
-            group.rows * (stored.constant ? stored.constant->size() : 0);
+        decoded_bytes[field] += group.rows * (stored.constant ? stored.constant->size() : 0);
         continue;
       }
       const Chunk source = chunk(index, field);
@@ -220,25 +224,30 @@ uint64_t Catalog::FindLive(const RowGroup& group, uint64_t live) const {
 uint64_t Catalog::CountLive(const RowGroup& group, uint64_t begin, uint64_t end) const {
   const RowSelection* rows = selection(group);
   return rows == nullptr ? end - begin
-                         : rows->CountBefore(group.first_row + end) - rows->CountBefore(group.first_row + begin);
+                         : rows->CountBefore(group.first_row + end) -
+                               rows->CountBefore(group.first_row + begin);
 }
 
 bool Catalog::IsStored(size_t field) const {
   const FieldSource& source = sources_[field];
-  return !source.slots.empty() && std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
-    return !leaf(schema.file, field).is_constant();
-  });
+  return !source.slots.empty() &&
+         std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
+           return !leaf(schema.file, field).is_constant();
+         });
 }
 
 bool Catalog::HasConstants(size_t field) const {
   const FieldSource& source = sources_[field];
-  return source.slots.empty() || std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
-    return leaf(schema.file, field).is_constant();
-  });
+  return source.slots.empty() ||
+         std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
+           return leaf(schema.file, field).is_constant();
+         });
 }
 
 Chunk Catalog::chunk(size_t group, size_t field) const {
-  return leaf(tables_.groups[group].file, field).is_constant() ? Chunk{} : tables_.chunk_in_slot(group, sources_[field]);
+  return leaf(tables_.groups[group].file, field).is_constant()
+             ? Chunk{}
+             : tables_.chunk_in_slot(group, sources_[field]);
 }
 
 const Leaf& Catalog::leaf(size_t file, size_t field) const {

@@ -70,8 +70,8 @@ class Catalog {
 
  private:
   Catalog(const std::shared_ptr<Store>& store, Listing listing, const DatasetOptions& options);
-  void Open(const std::vector<std::string>& paths, const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
-            OnRefusal on_refusal);
+  void Open(const std::vector<std::string>& paths, const DatasetOptions& options,
+            const std::shared_ptr<MemoryBudget>& budget, OnRefusal on_refusal);
   void CheckNames(const DatasetOptions& options, const std::vector<Candidate>& partitions) const;
   void DropRefused(std::vector<Candidate>& candidates, OnRefusal on_refusal);
   void AddUp();

@@ -92,7 +92,8 @@ SchemaLeaf LeafOf(const TablePlan::Column& column) {
                   .type = {.dtype = column.dtype},
                   .temporal = column.temporal,
                   .uuid = column.uuid};
-  leaf.nesting.item_definition.resize(column.path.size() - std::ranges::count_if(column.path, IsField));
+  leaf.nesting.item_definition.resize(column.path.size() -
+                                      std::ranges::count_if(column.path, IsField));
   return leaf;
 }
 

@@ -27,8 +27,8 @@ std::set<std::string> FindRevisions(const std::string& root, const std::vector<F
 }
 
 bool IsRepository(Store& store, const std::string& folder) {
-  return FolderName(RealFolder(folder)).starts_with("datasets--") ||
-         store.Stat(folder + "refs/") || store.Stat(folder + "blobs/");
+  return FolderName(RealFolder(folder)).starts_with("datasets--") || store.Stat(folder + "refs/") ||
+         store.Stat(folder + "blobs/");
 }
 
 }  // namespace

@@ -126,7 +126,11 @@ class ColumnJoin {
  public:
   ColumnJoin(const Tables& tables, const DatasetOptions& options,
              std::vector<std::string>& warnings)
-      : tables_(tables), options_(options), warnings_(warnings), all_null_(FindAllNull(tables)), comparison_(tables, options) {}
+      : tables_(tables),
+        options_(options),
+        warnings_(warnings),
+        all_null_(FindAllNull(tables)),
+        comparison_(tables, options) {}
 
   std::vector<Candidate> Run() {
     if (tables_.declared) {
@@ -228,7 +232,8 @@ class ColumnJoin {
     const StoredSchema& first = tables_.files[0].schema();
     const ColumnIndex index(first);
     const auto slot_of = [&](const Model& model) { return index.Find(*model.column); };
-    if (!tables_.declared && tables_.files[0].rows() == 0 && first.columns.size() == models_.size() &&
+    if (!tables_.declared && tables_.files[0].rows() == 0 &&
+        first.columns.size() == models_.size() &&
         std::ranges::count(models_, kNoSlot, slot_of) == 0) {
       std::ranges::stable_sort(models_, {}, slot_of);
     }
@@ -279,13 +284,15 @@ class ColumnJoin {
               .path = first.path,
               .uuid = first.uuid};
     if (tables_.declared && !first.refusal.empty()) {
-      candidate.refusal = Cat(options_.table->root, ": column '", first.name, "' ", first.refusal, LeaveOut());
+      candidate.refusal =
+          Cat(options_.table->root, ": column '", first.name, "' ", first.refusal, LeaveOut());
     }
     const std::string& origin = tables_.declared ? options_.table->root : tables_.path(model.file);
     for (size_t i = 0; i < tables_.schemas.size() && candidate.refusal.empty(); ++i) {
       const Tables::Schema& schema = tables_.schemas[i];
       if (candidate.source.slots[i] == kNoSlot) {
-        candidate.refusal = tables_.declared ? "" : comparison_.Refusal(first.name, model.file, schema.file);
+        candidate.refusal =
+            tables_.declared ? "" : comparison_.Refusal(first.name, model.file, schema.file);
         continue;
       }
       const StoredColumn& other = schema.stored->columns[candidate.source.slots[i]];
@@ -297,13 +304,13 @@ class ColumnJoin {
       } else if (!other.leaf.null_type && other.depth() == first.depth() && first.depth() > 0 &&
                  !ListsLieAlike(first.path, other.path)) {
         candidate.refusal = Cat(tables_.path(schema.file), ": column '", first.name,
-                                "' nests its lists and structs in another order than in ",
-origin, LeaveOut(), ", or open the files apart");
+                                "' nests its lists and structs in another order than in ", origin,
+                                LeaveOut(), ", or open the files apart");
       } else if (!Widen(other, column)) {
         candidate.refusal =
             Cat(tables_.path(schema.file), ": column '", first.name, "' is ", other.TypeName(),
-                ", but in ", origin, " it is ", first.TypeName(),
-                ", and no one type holds both", LeaveOut(), ", or open the files apart");
+                ", but in ", origin, " it is ", first.TypeName(), ", and no one type holds both",
+                LeaveOut(), ", or open the files apart");
       }
     }
   }
@@ -322,7 +329,8 @@ origin, LeaveOut(), ", or open the files apart");
     for (size_t i = 0; i < tables_.schemas.size() && !temporal.empty(); ++i) {
       const std::string& own = tables_.stored(tables_.schemas[i].file, candidate.source).temporal;
       if (MeasureTheSame(own, temporal) && UnitSteps(own, temporal) != 0) {
-        tables_.LeavesToChange(candidate.source)[i].type.unit_steps = static_cast<int8_t>(UnitSteps(own, temporal));
+        tables_.LeavesToChange(candidate.source)[i].type.unit_steps =
+            static_cast<int8_t>(UnitSteps(own, temporal));
       }
     }
     JoinClassNames(candidate);
@@ -334,7 +342,8 @@ origin, LeaveOut(), ", or open the files apart");
     }
     const std::optional<DType> dtype = JoinTypes(column.dtype, other.leaf.type.dtype);
     if (tables_.declared) {  // the table's type holds
-      return dtype && MeasureTheSame(column.temporal, other.temporal) && std::cmp_equal(column.ragged_depth, other.depth());
+      return dtype && MeasureTheSame(column.temporal, other.temporal) &&
+             std::cmp_equal(column.ragged_depth, other.depth());
     }
     const std::optional<std::string> temporal = JoinTemporal(column.temporal, other.temporal);
     if (!dtype || !temporal || std::cmp_not_equal(column.ragged_depth, other.depth())) {
@@ -356,11 +365,11 @@ origin, LeaveOut(), ", or open the files apart");
         column.class_names = names;
         named_in = schema.file;
       } else if (!names.empty() && names != column.class_names) {
-        candidate.refusal = Cat(
-            "the class names of column '", column.name, "' differ: ", tables_.path(named_in),
-            " has ", ListNames(column.class_names, 5), ", but ", tables_.path(schema.file), " has ",
-            ListNames(names, 5), ", so one number may mean different classes", LeaveOut(),
-            ", or open the files apart");
+        candidate.refusal =
+            Cat("the class names of column '", column.name, "' differ: ", tables_.path(named_in),
+                " has ", ListNames(column.class_names, 5), ", but ", tables_.path(schema.file),
+                " has ", ListNames(names, 5), ", so one number may mean different classes",
+                LeaveOut(), ", or open the files apart");
         return;
       }
     }
@@ -372,7 +381,8 @@ origin, LeaveOut(), ", or open the files apart");
       for (size_t i = 0; i < candidates.size() && !refusals.empty(); ++i) {
         Candidate& candidate = candidates[i];
         const auto found = refusals.find(candidate.source.slots[tables_.schema_of[file]]);
-        if (found != refusals.end() && candidate.refusal.empty() && !tables_.stored(file, candidate.source).leaf.is_constant()) {
+        if (found != refusals.end() && candidate.refusal.empty() &&
+            !tables_.stored(file, candidate.source).leaf.is_constant()) {
           candidate.refusal = CannotDeliver(file, candidate.field.column.name, found->second);
         }
       }

@@ -8,7 +8,8 @@
 namespace pqfeed {
 
 /// Matches the files' columns by name, in the first file's order, and gives each a type that holds
-/// every file's values. A table gives the order and the types itself. Lists come as ragged. Adds to `warnings`.
+/// every file's values. A table gives the order and the types itself. Lists come as ragged. Adds to
+/// `warnings`.
 std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options,
                                    std::vector<std::string>& warnings);
 

@@ -66,7 +66,8 @@ void UnifyCase(const DatasetOptions& options, Tables& tables) {
   for (const Stack& stack : options.stacks) {
     wanted.insert(wanted.end(), stack.columns.begin(), stack.columns.end());
   }
-  const Spellings spellings = tables.schemas.size() > 1 ? FindSpellings(tables, wanted) : Spellings();
+  const Spellings spellings =
+      tables.schemas.size() > 1 ? FindSpellings(tables, wanted) : Spellings();
   for (size_t index = 0; !spellings.empty() && index < tables.schemas.size(); ++index) {
     const StoredSchema& stored = *tables.schemas[index].stored;
     tables.reservation.Resize(tables.reservation.bytes() + stored.reservation.bytes());

@@ -148,7 +148,8 @@ SchemaReader::SchemaReader(const DatasetOptions& options, std::shared_ptr<Memory
   for (const Stack& stack : options.stacks) {
     wanted_.insert(stack.columns.begin(), stack.columns.end());
   }
-  std::ranges::transform(wanted_, std::inserter(wanted_in_lower_case_, wanted_in_lower_case_.end()), LowerCase);
+  std::ranges::transform(wanted_, std::inserter(wanted_in_lower_case_, wanted_in_lower_case_.end()),
+                         LowerCase);
   if (options.table) {
     mapping_.emplace(*options.table);
   }
@@ -165,7 +166,8 @@ bool SchemaReader::MayStandIn(const SchemaLeaf& leaf, const Names& lacking) cons
     const Names& names = around == name ? wanted_in_lower_case_ : lacking;
     const std::string prefix = Cat(around, ".");
     const auto below = top || around == name ? names.lower_bound(prefix) : names.end();
-    may |= wanted_in_lower_case_.contains(around) || (below != names.end() && below->starts_with(prefix));
+    may |= wanted_in_lower_case_.contains(around) ||
+           (below != names.end() && below->starts_with(prefix));
   });
   return may;
 }
@@ -241,7 +243,8 @@ SchemaReader::Schema SchemaReader::ChooseAnew(Bytes bytes) const {
         use(*own);
       }
     };
-    return VisitSchema(bytes, [&](uint64_t more) { Grow(scratch, more); }, mapping_ ? renamed : use);
+    return VisitSchema(
+        bytes, [&](uint64_t more) { Grow(scratch, more); }, mapping_ ? renamed : use);
   });
 }
 
@@ -259,7 +262,8 @@ SchemaReader::Schema SchemaReader::ChooseFromTable() const {
     const TablePlan::Column& own = columns[column.leaf.ordinal];
     column.refusal = own.refusal.empty() ? column.refusal : own.refusal;
     if (own.is_partition && !wanted_.contains(column.name)) {
-      column.only_for_others = !options_.partitions.value_or(every_column_ && (options_.split.empty() || column.name != "split"));
+      column.only_for_others = !options_.partitions.value_or(
+          every_column_ && (options_.split.empty() || column.name != "split"));
     }
   }
   return schema;
@@ -273,10 +277,11 @@ SchemaReader::Schema SchemaReader::AnnotateAnew(const StoredSchema& chosen,
                    chosen.some_names, chosen.hidden, chosen.top_names, std::move(reservation)});
   const bool has_labels = file.hugging_face.find("ClassLabel") != std::string_view::npos;
   const std::string_view labels = has_labels ? file.hugging_face : "";
-  const std::string_view spark = file.spark.find("\"variant\"") == std::string_view::npos ? "" : file.spark;
+  const std::string_view spark =
+      file.spark.find("\"variant\"") == std::string_view::npos ? "" : file.spark;
   const Reservation scratch(
-      budget_,
-      file.arrow_schema.size() + kJsonExpansion * std::max({labels.size(), file.pandas.size(), spark.size()}));
+      budget_, file.arrow_schema.size() +
+                   kJsonExpansion * std::max({labels.size(), file.pandas.size(), spark.size()}));
   ApplyArrowSchema(file.arrow_schema, *schema);
   const std::set<std::string> index = FindPandasIndex(file.pandas);
   const HuggingFaceFeatures features(labels);
@@ -317,7 +322,8 @@ SchemaReader::Schema SchemaReader::Annotate(const Schema& chosen, const FileMeta
     last_keys_[i] = keys[i];
   }
   const auto equal = std::ranges::find_if(annotated_, [&](const Schema& known) {
-    return known->columns == schema->columns && known->names_found == schema->names_found && known->top_names == schema->top_names;
+    return known->columns == schema->columns && known->names_found == schema->names_found &&
+           known->top_names == schema->top_names;
   });
   if (equal != annotated_.end()) {
     schema = *equal;

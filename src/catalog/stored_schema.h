@@ -84,7 +84,8 @@ class SchemaReader {
   using LeafVisitor = std::function<void(const SchemaLeaf&)>;
 
   /// `visit` shows every leaf, and returns how many are stored.
-  std::shared_ptr<StoredSchema> ChooseAmong(const std::function<size_t(const LeafVisitor&)>& visit) const;
+  std::shared_ptr<StoredSchema> ChooseAmong(
+      const std::function<size_t(const LeafVisitor&)>& visit) const;
   Schema ChooseAnew(Bytes bytes) const;
   bool MayStandIn(const SchemaLeaf& leaf, const Names& lacking) const;
   Schema AnnotateAnew(const StoredSchema& chosen, const FileMetadata& file) const;

@@ -115,12 +115,15 @@ void NumberRows(Tables& tables) {
     const RowSelection* selection = tables.selections[file].get();
     uint64_t row = 0;
     for (const FileTable::Group& group : tables.files[file].groups()) {
-      const uint64_t live_rows = selection == nullptr ? group.rows : selection->CountBefore(row + group.rows) - selection->CountBefore(row);
+      const uint64_t live_rows = selection == nullptr ? group.rows
+                                                      : selection->CountBefore(row + group.rows) -
+                                                            selection->CountBefore(row);
       tables.groups.push_back({.file = static_cast<uint32_t>(file),
                                .ordinal = group.ordinal,
                                .first_id = id,
                                .first_row = row,
-                               .rows = group.rows, .live_rows = live_rows});
+                               .rows = group.rows,
+                               .live_rows = live_rows});
       id = CheckedAdd(id, live_rows);
       row += group.rows;
     }

@@ -168,11 +168,14 @@ std::vector<std::string> FindSparkVariants(std::string_view json) {
       variants.push_back(name);
     }
     for (const Json& field : MemberOf(*type, "fields")) {
-      if (const Json& own = MemberOf(field, "name"); own.is_string() && name.size() < kLongestTensorMetadata) {
-        types.emplace_back(&MemberOf(field, "type"), (name.empty() ? "" : name + ".") + own.get<std::string>());
+      if (const Json& own = MemberOf(field, "name");
+          own.is_string() && name.size() < kLongestTensorMetadata) {
+        types.emplace_back(&MemberOf(field, "type"),
+                           (name.empty() ? "" : name + ".") + own.get<std::string>());
       }
     }
-    for (const auto& [key, suffix] : {std::pair("elementType", ""), std::pair("valueType", ".value")}) {
+    for (const auto& [key, suffix] :
+         {std::pair("elementType", ""), std::pair("valueType", ".value")}) {
       if (const Json& inner = MemberOf(*type, key); !inner.is_null()) {
         types.emplace_back(&inner, name + suffix);
       }

@@ -31,10 +31,11 @@ int64_t ConvertTime(const ValueType& type, const std::byte* stored) {
     exact &= time % 1000 == 0;
   }
   if (!exact || time < INT64_MIN || time > INT64_MAX) {
-    Fail(ErrorKind::kUnsupported,
-         int96 && type.unit_steps == 0
-             ? "an INT96 timestamp does not fit int64 nanoseconds, which span the years 1677 to 2262"
-             : "a time does not fit int64 in the unit that the column has in the whole dataset");
+    Fail(
+        ErrorKind::kUnsupported,
+        int96 && type.unit_steps == 0
+            ? "an INT96 timestamp does not fit int64 nanoseconds, which span the years 1677 to 2262"
+            : "a time does not fit int64 in the unit that the column has in the whole dataset");
   }
   return static_cast<int64_t>(time);
 }

@@ -361,7 +361,7 @@ class SchemaWalk {
       Members(element, depth);
       leaf_.variant.clear();
     } else if ((annotation != Annotation::kList && annotation != Annotation::kMap) ||
-        element.children != 1 || !Peek().is_repeated()) {
+               element.children != 1 || !Peek().is_repeated()) {
       Members(element, depth);
     } else if (annotation == Annotation::kMap && Peek().children == 2) {
       Enter(Kind::kMap, depth, [&](const SchemaElement&) {

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "io/path.h"
 #include "base/fail.h"
 #include "base/streaming_copy.h"
 #include "io/local/local_store.h"
+#include "io/path.h"
 #include "io/s3/s3_store.h"
 
 namespace pqfeed {

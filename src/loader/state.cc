@@ -136,7 +136,7 @@ LoaderState InitialState(const Order& order) {
           .stride = blocks.parts.processes,
           .turn_steps = blocks.parts.steps,
           .inherited = order.inherited(),
- .table_version = order.dataset().table_version};
+          .table_version = order.dataset().table_version};
 }
 
 bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {

@@ -82,7 +82,8 @@ std::vector<RowRun> FindRuns(const Catalog& catalog, std::span<const uint64_t> i
     uint64_t next = group.first_row + catalog.FindLive(group, live);
     for (const size_t end = row + rows; row < end; row += runs.back().rows) {
       const uint64_t first = selection->NextSelected(next);
-      next = end - row == 1 ? first + 1 : std::min(selection->NextDropped(first), first + end - row);
+      next =
+          end - row == 1 ? first + 1 : std::min(selection->NextDropped(first), first + end - row);
       runs.push_back({index, first - group.first_row, next - first, row});
     }
   }

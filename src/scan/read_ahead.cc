@@ -157,7 +157,8 @@ class Scan final : public ReadAhead {
     const RowGroup& group = catalog_.groups()[index];
     const uint64_t begin = stretch_.begin - group.first_id;
     const uint64_t end = std::min(stretch_.end - group.first_id, group.live_rows);
-    Rows rows{index, begin == 0 ? 0 : catalog_.FindLive(group, begin), catalog_.FindLive(group, end), planned_end_, end - begin};
+    Rows rows{index, begin == 0 ? 0 : catalog_.FindLive(group, begin),
+              catalog_.FindLive(group, end), planned_end_, end - begin};
     rows.whole = rows.end - rows.first == group.rows;
     rows.bytes = StoredBytes(catalog_, {index, rows.first, rows.end - rows.first}) +
                  kBytesPerChunk * catalog_.fields().size();

@@ -104,7 +104,8 @@ void ReaderBase::WriteConstants(BatchBuffers& batch, const Task& task, RouteTall
     }
     ColumnWriter out(batch, task, field);
     for (const RowRun& run : batch.plan().RunsOf(task)) {
-      if (const Leaf& leaf = catalog_->leaf(catalog_->groups()[run.group].file, field); leaf.is_constant()) {
+      if (const Leaf& leaf = catalog_->leaf(catalog_->groups()[run.group].file, field);
+          leaf.is_constant()) {
         out.PutConstant(run.batch_row, run.rows, leaf.constant);
         routes.Add(Route::kPartition, leaf.constant ? run.rows * leaf.constant->size() : 0);
       }

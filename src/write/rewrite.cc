@@ -105,7 +105,8 @@ void CopyCard(const RewriteJob& job, const FileInfo& card, const std::string& de
   const std::string path = JoinPath(destination, BaseName(card.path));
   if (const auto there = job.to->Stat(path)) {
     if (there->is_folder || ReadWholeFile(*job.to, *there) != text) {
-      Fail(ErrorKind::kUsage, path, " is in the way of the source's dataset card; choose another folder");
+      Fail(ErrorKind::kUsage, path,
+           " is in the way of the source's dataset card; choose another folder");
     }
     return;
   }

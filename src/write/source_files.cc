@@ -35,15 +35,19 @@ std::vector<std::string> StoredColumns(Store& store, const std::vector<SourceFil
 
 }  // namespace
 
-SourceFiles ListSourceFiles(Store& store, const std::string& source, const RewriteOptions& options) {
-  const bool whole = options.split.empty() && options.config.empty() && options.max_files == 0 && options.sample_bytes == 0;
+SourceFiles ListSourceFiles(Store& store, const std::string& source,
+                            const RewriteOptions& options) {
+  const bool whole = options.split.empty() && options.config.empty() && options.max_files == 0 &&
+                     options.sample_bytes == 0;
   const Listing listing = whole ? ListEverySplit(store, source)
                                 : ListDataset(store, {source},
                                               {.max_files = options.max_files,
                                                .split = options.split,
                                                .interface = Interface::kCommandLine,
                                                .config = options.config});
-  SourceFiles result{.kind = listing.location.kind, .root = listing.location.root, .card = whole ? listing.card : std::nullopt};
+  SourceFiles result{.kind = listing.location.kind,
+                     .root = listing.location.root,
+                     .card = whole ? listing.card : std::nullopt};
   for (const FileInfo& file : listing.files) {
     result.files.push_back({file, options.sample_bytes > 0
                                       ? SampleName(file.path, result.files.size())

@@ -98,7 +98,8 @@ void DeclareColumnFlags(Flags& flags, ReadSettings& settings) {
   flags.List("--ragged", "A,B", "List columns whose rows differ in length", settings.ragged);
   flags.Text("--split", "NAME", "Read one split, such as train", settings.split);
   flags.Text("--config", "NAME", "Read one config of a Hugging Face dataset", settings.config);
-  flags.Switch("--partitions", "Deliver every key=value folder name, above DATA and with --columns too",
+  flags.Switch("--partitions",
+               "Deliver every key=value folder name, above DATA and with --columns too",
                settings.partitions);
   DeclareDecodeFlag(flags, settings.decode_npy);
   flags.Switch("--no-checksums", "Do not verify page checksums", settings.skip_checksums);

@@ -231,7 +231,8 @@ class Planner {
       dataset.rewrite.insert(dataset.rewrite.end(),
                              {"--row-group-size", Cat(rewrite.row_group_rows)});
     }
-    for (const auto& [flag, name] : {std::pair("--config", rewrite.config), {"--split", rewrite.split}}) {
+    for (const auto& [flag, name] :
+         {std::pair("--config", rewrite.config), {"--split", rewrite.split}}) {
       if (!name.empty()) {
         dataset.rewrite.insert(dataset.rewrite.end(), {flag, name});
       }

@@ -298,7 +298,7 @@ Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t
   Inspection found{data, DescribeLayout(data, options, groups)};
   RewriteOptions rewrite{.columns = options.dataset.columns,
                          .split = options.dataset.split,
-.config = options.dataset.config,
+                         .config = options.dataset.config,
                          .verify_checksums = options.verify_checksums,
                          .s3 = options.storage.s3,
                          .memory_bytes = options.memory_bytes};
@@ -330,7 +330,7 @@ Json InspectionJson(const Inspection& inspection) {
   const ShuffleChoice shuffle = ChooseShuffle(layout);
   return {{"format_version", kResultFormatVersion},
           {"data", data},
-{"layout", info.layout},
+          {"layout", info.layout},
           {"files", info.files.size()},
           {"rows", info.rows},
           {"row_groups", info.row_groups},
@@ -353,10 +353,12 @@ std::string InspectionText(const Inspection& inspection) {
   const auto& [data, layout, rewrite, copy, refusal] = inspection;
   const DatasetInfo& info = layout.info;
   std::string text = fmt::format(
-      "{}\n  {}\n  files {}, rows {}, row groups {} (up to {} rows), {} stored, {} a sample\n  pages "
+      "{}\n  {}\n  files {}, rows {}, row groups {} (up to {} rows), {} stored, {} a sample\n  "
+      "pages "
       "counted in {} of the row groups\n\n",
-      OneLine(data), OneLine(info.layout), info.files.size(), info.rows, info.row_groups, info.max_group_rows,
-      FormatBytes(info.stored_bytes), FormatBytes(info.sample_bytes), layout.groups_sampled);
+      OneLine(data), OneLine(info.layout), info.files.size(), info.rows, info.row_groups,
+      info.max_group_rows, FormatBytes(info.stored_bytes), FormatBytes(info.sample_bytes),
+      layout.groups_sampled);
   for (const ColumnLayout& column : layout.columns) {
     text += ColumnText(column);
   }
