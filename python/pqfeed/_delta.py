@@ -12,8 +12,9 @@ from urllib.parse import unquote
 import numpy as np
 from arro3.core import list_flatten, list_offsets
 from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 
-from ._errors import CorruptError, UnsupportedError
+from ._errors import CorruptError, NotFoundError, UnsupportedError
 from ._tables import (
     Steps,
     TableColumn,
@@ -73,9 +74,9 @@ def s3_options_of(table: DeltaTable) -> dict[str, Any]:
 def plan(table: DeltaTable | str, version: Any, s3: Mapping[str, Any]) -> TablePlan:
     version = None if version is None else operator.index(version)
     if isinstance(table, str):
-        table = DeltaTable(table, version, _storage_options(s3) if "://" in table else None)
+        table = _load(table, version, _storage_options(s3) if "://" in table else None)
     elif version not in (None, table.version()):
-        table = DeltaTable(table.table_uri, version, table._storage_options)
+        table = _load(table.table_uri, version, table._storage_options)
     uri = _decoded(table.table_uri)
     root = as_root(uri)
     for feature in table.protocol().reader_features or ():
@@ -110,13 +111,26 @@ def plan(table: DeltaTable | str, version: Any, s3: Mapping[str, Any]) -> TableP
     mode = metadata.configuration.get("delta.columnMapping.mode", "none")
     partitions = column("partition")
     columns = []
-    for leaf in _leaves(json.loads(table.schema().to_json()), (), (), None, mode):
+    for leaf in _leaves(json.loads(table.schema().to_json()), (), (), (), mode):
         name = leaf.path[0][1]
         if name in metadata.partition_columns:
             values = [leaf.type.encode(partition[name]) for partition in partitions]
-            leaf = TableColumn(leaf.path, leaf.type, None, (), True, values)
+            leaf = TableColumn(leaf.path, leaf.type, (), (), True, values)
         columns.append(leaf)
     return TablePlan("Delta", root, table.version(), columns, files)
+
+
+def _load(uri: str, version: int | None, options: dict[str, str] | None) -> DeltaTable:
+    try:
+        return DeltaTable(uri, version, options)
+    except DeltaError:
+        if version is not None and not 0 <= version <= (
+            latest := _load(uri, None, options).version()
+        ):
+            raise NotFoundError(
+                f"{uri}: the table has no version {version}; its latest is {latest}"
+            ) from None
+        raise
 
 
 def _decoded(uri: str) -> str:
@@ -145,20 +159,20 @@ def _deleted_rows(table: DeltaTable) -> Iterator[tuple[str, tuple[int, bytes]]]:
 
 
 def _leaves(
-    kind: Any, path: Steps, stored: tuple[str, ...], field_id: int | None, mode: str
+    kind: Any, path: Steps, stored: tuple[str, ...], ids: tuple[int | None, ...], mode: str
 ) -> Iterator[TableColumn]:
     if isinstance(kind, str):
-        yield TableColumn(path, type_named(kind, _TYPES), field_id, [stored])
+        yield TableColumn(path, type_named(kind, _TYPES), ids if mode == "id" else (), [stored])
     elif kind["type"] == "array":
-        yield from _leaves(kind["elementType"], (*path, ("list", "")), stored, field_id, mode)
+        yield from _leaves(kind["elementType"], (*path, ("list", "")), stored, ids, mode)
     elif kind["type"] == "map":
         for name in ("key", "value"):
             steps = (*path, ("map", ""), ("field", name))
-            yield from _leaves(kind[f"{name}Type"], steps, (*stored, name), field_id, mode)
+            yield from _leaves(kind[f"{name}Type"], steps, (*stored, name), (*ids, None), mode)
     else:
         for field in kind["fields"]:
             notes = field["metadata"]
             name = field["name"] if mode == "none" else notes["delta.columnMapping.physicalName"]
             own_id = notes["delta.columnMapping.id"] if mode == "id" else None
             steps = (*path, ("field", field["name"]))
-            yield from _leaves(field["type"], steps, (*stored, name), own_id, mode)
+            yield from _leaves(field["type"], steps, (*stored, name), (*ids, own_id), mode)

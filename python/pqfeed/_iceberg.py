@@ -99,11 +99,12 @@ def plan(table: Table | str, version: Any, s3: Mapping[str, Any]) -> TablePlan:
     mapping = table.name_mapping()
     aliases = dict(_aliases(mapping or ()))
     columns = []
-    for leaf, field in _leaves(scan.projection().as_struct(), (), [()], None, aliases):
+    for leaf, field in _leaves(scan.projection().as_struct(), (), [()], (), aliases):
         values = [own.get(field.field_id, field.initial_default) for own in partitions]
         constants = [leaf.type.encode(value) for value in values]
-        is_partition = any(field.field_id in own for own in partitions)
-        has_values = is_partition or field.initial_default is not None
+        in_spec = [field.field_id in own for own in partitions]
+        is_partition = all(in_spec) and len(leaf.path) == 1
+        has_values = any(in_spec) or field.initial_default is not None
         columns.append(
             leaf._replace(is_partition=is_partition, constants=constants if has_values else ())
         )
@@ -140,7 +141,7 @@ def _leaves(
     kind: IcebergType,
     path: Steps,
     stored: Sequence[tuple[str, ...]],
-    field: NestedField | None,
+    fields: tuple[NestedField | None, ...],
     aliases: Mapping[int | None, list[str]],
 ) -> Iterator[tuple[TableColumn, NestedField]]:
     """Each with the innermost member of a struct that it lies in."""
@@ -148,17 +149,21 @@ def _leaves(
         for member in kind.fields:
             names = [(*one, name) for one in stored for name in aliases.get(member.field_id, ())]
             steps = (*path, ("field", member.name))
-            yield from _leaves(member.field_type, steps, names, member, aliases)
+            yield from _leaves(member.field_type, steps, names, (*fields, member), aliases)
     elif isinstance(kind, ListType):
-        yield from _leaves(kind.element_type, (*path, ("list", "")), stored, field, aliases)
+        yield from _leaves(kind.element_type, (*path, ("list", "")), stored, fields, aliases)
     elif isinstance(kind, MapType):
         for name, inner in (("key", kind.key_type), ("value", kind.value_type)):
             steps = (*path, ("map", ""), ("field", name))
-            yield from _leaves(inner, steps, [(*one, name) for one in stored], field, aliases)
-    elif field is not None:
+            yield from _leaves(
+                inner, steps, [(*one, name) for one in stored], (*fields, None), aliases
+            )
+    else:
         name = str(kind)
         name = name if name.startswith("decimal") else name.partition("[")[0].partition("(")[0]
-        yield TableColumn(path, type_named(name, _TYPES), field.field_id, stored), field
+        ids = [None if field is None else field.field_id for field in fields]
+        innermost = next(field for field in reversed(fields) if field is not None)
+        yield TableColumn(path, type_named(name, _TYPES), ids, stored), innermost
 
 
 class _Deletes:

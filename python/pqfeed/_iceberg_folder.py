@@ -12,6 +12,7 @@ from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.io import FileIO, InputFile, InputStream
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StaticTable
+from pyiceberg.table.metadata import TableMetadata
 
 from ._errors import UsageError
 from ._native import core
@@ -34,6 +35,9 @@ class FolderIO(FileIO):
 
     def read(self, address: str) -> bytes:
         return self.storage.read(os.fsencode(address))
+
+    def metadata(self, address: str) -> TableMetadata:
+        return FromInputFile.table_metadata(_ReadFile(address, self.read(address)))
 
     def new_input(self, location: str) -> InputFile:
         return _ReadFile(location, self.read(self.address(location)))
@@ -63,9 +67,10 @@ class _ReadFile(InputFile):
 def open_table(path: str, s3: Mapping[str, object]) -> StaticTable:
     """`path` is the table's folder, or one of the files in its metadata/."""
     is_folder = path.endswith("/")
+    path = path if is_folder else own_address(path)
     files = FolderIO(path if is_folder else as_root(os.path.dirname(os.path.dirname(path))), s3)
     newest = _newest_metadata(files) if is_folder else path
-    metadata = FromInputFile.table_metadata(_ReadFile(newest, files.read(newest)))
+    metadata = files.metadata(newest)
     files.location = metadata.location
     return StaticTable(("pqfeed", newest), metadata, newest, files, NoopCatalog("pqfeed"))
 
@@ -86,9 +91,10 @@ def _newest_metadata(files: FolderIO) -> str:
         name = folder + files.read(hint).decode().strip().removesuffix(".metadata.json")
         if f"{name}.metadata.json" in paths:
             return f"{name}.metadata.json"
-    # Two first files are two tables, one of them dropped. Two last ones are a race for a commit.
+    # Two last files are a race for a commit. A table that was dropped leaves its files behind.
     choices = by_number[max(by_number)] if by_number else []
-    if len(by_number.get(0, ())) > 1:
+    first = by_number[min(by_number)] if by_number else []
+    if len({files.metadata(path).table_uuid for path in {*first, *choices}}) > 1:
         choices = [path for same in by_number.values() for path in same][::-1]
     if len(choices) != 1:
         listed = choices or [path for path in paths if path.endswith(".metadata.json")]

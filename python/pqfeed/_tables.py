@@ -59,7 +59,7 @@ class TableColumn(NamedTuple):
 
     path: Steps
     type: ValueType
-    field_id: int | None
+    field_ids: Sequence[int | None]
     stored_names: Sequence[Sequence[str]]
     is_partition: bool = False
     constants: Sequence[bytes | None] = ()
@@ -84,7 +84,7 @@ class TablePlan(NamedTuple):
             (
                 column.path,
                 *column.type,
-                column.field_id,
+                column.field_ids,
                 ["".join(f"{name}\0" for name in names) for names in column.stored_names],
                 column.is_partition,
                 [column.constants[index] for index in order] if column.constants else [],

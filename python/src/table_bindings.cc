@@ -16,17 +16,17 @@ namespace {
 
 /// As the named tuples in _tables.py.
 using Column = std::tuple<std::vector<std::pair<std::string, std::string>>, std::string,
-                          std::string, bool, std::string, std::optional<int32_t>,
+                          std::string, bool, std::string, std::vector<std::optional<int32_t>>,
                           std::vector<std::string>, bool, std::vector<std::optional<nb::bytes>>>;
 using File = std::pair<nb::bytes, nb::bytes>;
 
 TablePlan::Column ToColumn(const Column& described) {
-  const auto& [path, dtype, temporal, uuid, refusal, id, names, is_partition, constants] =
+  const auto& [path, dtype, temporal, uuid, refusal, ids, names, is_partition, constants] =
       described;
   TablePlan::Column column{.temporal = temporal,
                            .uuid = uuid,
                            .refusal = refusal,
-                           .field_id = id,
+                           .field_ids = ids,
                            .stored_names = names,
                            .is_partition = is_partition};
   for (const auto& [kind, name] : path) {

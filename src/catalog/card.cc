@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "catalog/file_names.h"
+#include "catalog/shards.h"
 #include "catalog/splits.h"
 #include "catalog/wording.h"
 #include "io/path.h"
@@ -212,7 +213,7 @@ std::string KeepCardFiles(Store& store, const Card& card, const DatasetOptions& 
   const Card::Config& config = ChooseConfig(card, options);
   const std::string root(FolderOf(card.file.path));
   const std::string folder = root + config.data_dir;
-  const std::string words = Cat("the config '", config.name, "' of ", BaseName(card.file.path));
+  std::string words = Cat("the config '", config.name, "' of ", BaseName(card.file.path));
   const std::vector<FileInfo> all = std::exchange(files, {});
   const auto add = [&](const std::string& pattern) {
     std::vector<FileInfo> matching = Matching(all, folder, pattern);
@@ -222,11 +223,21 @@ std::string KeepCardFiles(Store& store, const Card& card, const DatasetOptions& 
            words, " names; fetch the files, choose another with ",
            SpellOption(options.interface, "config"), ", or name the files with a pattern");
     }
+    // A pattern may choose among the shards on purpose.
+    if (BaseName(pattern).find_first_of("?[0123456789") == std::string_view::npos) {
+      CheckShards(matching);
+    }
     std::ranges::move(matching, std::back_inserter(files));
   };
   if (config.splits.empty()) {
-    add("**");
-    return Cat(words, "; ", KeepSplit(folder, options, files, split_names));
+    files = Matching(all, folder, "**");
+    KeepParquet(store, files);
+    if (files.empty()) {
+      add("**");  // throws
+    }
+    words += "; " + KeepSplit(folder, options, files, split_names);
+    CheckShards(files);
+    return words;
   }
   std::set<std::string> names;
   std::ranges::transform(config.splits, std::inserter(names, names.end()), &Card::Split::name);

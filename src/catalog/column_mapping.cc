@@ -10,77 +10,78 @@ namespace {
 
 bool IsField(const PathStep& step) { return step.kind == PathStep::Kind::kField; }
 
-std::string JoinFields(const std::vector<PathStep>& path, char after) {
-  std::string names;
+std::vector<std::string> FieldNames(const std::vector<PathStep>& path) {
+  std::vector<std::string> names;
   for (const PathStep& step : path) {
-    names += IsField(step) ? step.name + after : "";
+    if (IsField(step)) {
+      names.push_back(step.name);
+    }
   }
   return names;
 }
 
 std::string DottedName(const std::vector<PathStep>& path) {
-  std::string name = JoinFields(path, '.');
+  std::string name;
+  for (const std::string& field : FieldNames(path)) {
+    name += field + '.';
+  }
   name.pop_back();
   return name;
 }
 
-/// A map's keys and values have the map's id.
-std::string IdKey(int32_t field_id, const std::vector<PathStep>& path) {
-  std::string key = Cat(field_id);
-  for (size_t step = path.size(); step-- > 1;) {
-    if (IsField(path[step])) {
-      if (path[step - 1].kind != PathStep::Kind::kMap) {
-        break;
-      }
-      key += "." + path[step].name;
-    }
-  }
-  return key;
+/// Extends the key of a struct to that of a field in it.
+void AddField(std::string& key, const std::string& name, std::optional<int32_t> id) {
+  key = (id ? Cat(*id) : key + name) + '\0';
 }
 
 }  // namespace
 
 ColumnMapping::ColumnMapping(const TablePlan& table) {
   for (const TablePlan::Column& column : table.columns) {
-    if (column.field_id) {
-      by_id_[IdKey(*column.field_id, column.path)] = &column;
+    const std::vector<std::string> names = FieldNames(column.path);
+    std::string key;
+    for (size_t field = 0; field < column.field_ids.size(); ++field) {
+      AddField(key, names.at(field), column.field_ids[field]);
+      by_id_.try_emplace(key, names.begin(), names.begin() + static_cast<int>(field) + 1);
     }
-    for (const std::string& name : column.stored_names) {
-      by_name_[name] = &column;
-      by_name_.emplace(LowerCase(name), &column);
+    for (const std::string& stored : column.stored_names) {
+      size_t end = 0;
+      for (auto last = names.begin(); last != names.end();) {
+        end = stored.find('\0', end) + 1;
+        const std::vector<std::string>& own =
+            by_name_[stored.substr(0, end)] = {names.begin(), ++last};
+        by_name_.emplace(LowerCase(stored.substr(0, end)), own);
+      }
     }
   }
 }
 
 std::optional<SchemaLeaf> ColumnMapping::Rename(SchemaLeaf leaf) const {
-  const TablePlan::Column* column = nullptr;
-  const auto look_up = [&](const auto& columns, const std::string& key) {
-    if (const auto found = columns.find(key); column == nullptr && found != columns.end()) {
-      column = found->second;
-    }
-  };
-  if (leaf.field_id && !by_id_.empty()) {
-    look_up(by_id_, IdKey(*leaf.field_id, leaf.path));
-  } else if (by_name_.empty()) {
+  const bool by_id = leaf.field_ids[0] && !by_id_.empty();
+  if (!by_id && by_name_.empty()) {
     Fail(ErrorKind::kUnsupported, "column '", leaf.name,
          "' has no field id, and the table has no name mapping");
-  } else {
-    look_up(by_name_, JoinFields(leaf.path, '\0'));
-    look_up(by_name_, LowerCase(JoinFields(leaf.path, '\0')));
   }
-  if (column == nullptr) {
-    return std::nullopt;
-  }
-  if (std::ranges::count_if(leaf.path, IsField) != std::ranges::count_if(column->path, IsField)) {
-    Fail(ErrorKind::kUnsupported, "column '", leaf.name, "' is nested otherwise than '",
-         DottedName(column->path), "', which it is in the table");
-  }
-  auto own = column->path.begin();
+  const auto& known = by_id ? by_id_ : by_name_;
+  std::string key;
+  size_t fields = 0;
+  bool dropped = false;
   for (PathStep& step : leaf.path) {
-    if (IsField(step)) {
-      own = std::find_if(own, column->path.end(), IsField);
-      step.name = own++->name;
+    if (!IsField(step)) {
+      continue;
     }
+    AddField(key, step.name, by_id ? leaf.field_ids[fields] : std::nullopt);
+    ++fields;
+    auto found = known.find(key);
+    found = found == known.end() ? known.find(LowerCase(key)) : found;
+    dropped = dropped || found == known.end();
+    if (dropped && fields == 1) {
+      return std::nullopt;
+    }
+    if (!dropped && found->second.size() != fields) {
+      Fail(ErrorKind::kUnsupported, "column '", leaf.name, "' is nested otherwise in the table");
+    }
+    step.name = dropped ? step.name + " (dropped)" : found->second.back();
   }
   leaf.name = DottedName(leaf.path);
   return leaf;

@@ -29,8 +29,11 @@ bool MayBeParquet(const FileInfo& file) {
   const std::string lower = LowerCase(BaseName(file.path));
   std::string_view name = lower;
   const std::string_view suffix = TakeSuffix(name);
-  return file.size >= 4 && !HasParquetSuffix({std::string(name)}) &&
-         (suffix.empty() || suffix == "pqt" || suffix == "bin" || suffix == "dat" ||
+  const bool is_number = suffix.find_first_not_of("0123456789") == suffix.npos;
+  const bool is_copy =
+      suffix.starts_with("bak") || suffix.starts_with("old") || suffix.starts_with("tmp");
+  return file.size >= 4 && !is_copy && !HasParquetSuffix({std::string(name)}) &&
+         (is_number || suffix == "pqt" || suffix == "bin" || suffix == "dat" ||
           std::ranges::count(kCodecs, suffix) > 0 ||
           (suffix.size() > 3 && suffix.find_first_of("0123456789") != suffix.npos));
 }

@@ -307,10 +307,11 @@ class ColumnJoin {
                                 "' nests its lists and structs in another order than in ", origin,
                                 LeaveOut(), ", or open the files apart");
       } else if (!Widen(other, column)) {
-        candidate.refusal =
-            Cat(tables_.path(schema.file), ": column '", first.name, "' is ", other.TypeName(),
-                ", but in ", origin, " it is ", first.TypeName(), ", and no one type holds both",
-                LeaveOut(), ", or open the files apart");
+        candidate.refusal = Cat(tables_.path(schema.file), ": column '", first.name, "' is ",
+                                other.TypeName(), ", but in ", origin, " it is ", first.TypeName(),
+                                tables_.declared ? ", to which pqfeed cannot convert it"
+                                                 : ", and no one type holds both",
+                                LeaveOut(), tables_.declared ? "" : ", or open the files apart");
       }
     }
   }

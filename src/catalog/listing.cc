@@ -189,6 +189,10 @@ class Lister {
       walk = WalkLocation(store_, location_, "");
     }
     listing_.card = card ? std::optional(card->file) : std::nullopt;
+    if (const auto inner = card ? std::nullopt : FolderOfInnerCard(walk)) {
+      location_ = Locate(store_, *inner);
+      return OfFolder();
+    }
     std::vector<FileInfo> files = std::move(walk.files);
     if (card && !every_split_) {
       listing_.layout +=
@@ -203,15 +207,33 @@ class Lister {
       }
     }
     DropUncommitted(walk, around, files);
-    if (!every_split_) {
+    if (!every_split_ && !card) {
       CheckShards(files);
     }
     return files;
   }
 
+  /// A dataset further down would have its configs mixed.
+  std::optional<std::string> FolderOfInnerCard(const Walk& walk) const {
+    for (const FileInfo& file : walk.files) {
+      const std::string folder(BaseName(file.path) == "README.md" ? FolderOf(file.path) : "");
+      if (folder.size() > location_.root.size() && FindCard(store_, folder, walk)) {
+        const auto outside = std::ranges::find_if(walk.files, [&](const FileInfo& other) {
+          return HasParquetSuffix(other) && !other.path.starts_with(folder);
+        });
+        if (outside != walk.files.end()) {
+          Fail(ErrorKind::kUsage, location_.root, " holds the Hugging Face dataset ", folder,
+               " and other data, such as ", outside->path, "; open one of them");
+        }
+        return folder;
+      }
+    }
+    return std::nullopt;
+  }
+
   /// Without a card, the Hub keeps each config in a folder of its name. Returns that folder.
   std::string KeepConfigFolder(std::vector<FileInfo>& files) const {
-    const std::string folder = Cat(location_.root, options_.config, "/");
+    std::string folder = Cat(location_.root, options_.config, "/");
     const auto outside = [&](const FileInfo& file) { return !file.path.starts_with(folder); };
     if (!options_.config.empty() && !std::ranges::all_of(files, outside)) {
       std::erase_if(files, outside);
@@ -249,9 +271,9 @@ class Lister {
     if (!others.empty()) {
       Fail(ErrorKind::kUsage, root, " has Parquet files in ",
            ListNames(std::vector(others.begin(), others.end()), 5),
-           ", which are no split, beside train/; choose that with ",
-           SpellOption(options_.interface, "split", "train"), " or the path ", root,
-           "train, or read everything with the pattern '", root, "*'");
+           ", which are no other split, beside train/; open ", root, "train, name a split as with ",
+           SpellOption(options_.interface, "split", "train"),
+           ", or read everything with the pattern '", root, "*'");
     }
     if (files.empty()) {
       Fail(ErrorKind::kNotFound, root, "train: the folder holds no Parquet files");

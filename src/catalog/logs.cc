@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/parallel.h"
+#include "catalog/file_names.h"
 #include "catalog/spark_commits.h"
 #include "catalog/table_plan.h"
 #include "catalog/wording.h"
@@ -34,6 +35,11 @@ bool HasLog(Store& store, const LoggedFolder& folder) {
       throw;
     }
     return false;  // keys may be good for one folder alone
+  } catch (const Error& error) {
+    if (store.traits().remote || error.kind() != ErrorKind::kIo || !store.Stat(log)) {
+      throw;
+    }
+    return false;  // someone else's metadata/
   }
 }
 
@@ -54,13 +60,6 @@ std::vector<LoggedFolder> Probe(Store& store, std::vector<LoggedFolder> candidat
   });
   std::erase_if(candidates, [](const LoggedFolder& folder) { return folder.root.empty(); });
   return candidates;
-}
-
-bool IsPartition(std::string_view name) { return name.find('=') != name.npos; }
-
-/// Tables put their files in partitions, and in folders with short random or numeric names.
-bool MayLieInTable(std::string_view name) {
-  return IsPartition(name) || name.size() <= 2 || name.find_first_not_of("0123456789") == name.npos;
 }
 
 /// By the folders of the files, the outermost log below the location that is above each.
@@ -102,15 +101,13 @@ std::optional<LoggedFolder> FindLogAround(Store& store, const Location& location
   if (walk.saw_log || location.kind == Location::Kind::kFile) {
     AddEveryKind(real, candidates);
   }
-  // Only where a table could be, so that a plain folder costs no request.
-  bool likely = true;
-  for (std::string_view folder = real; folder.size() > top; folder = ParentFolder(folder)) {
-    likely = walk.saw_log || (likely && MayLieInTable(FolderName(folder)));
-    if (likely) {
-      AddEveryKind(ParentFolder(folder), candidates);
-    } else if (FolderName(folder) == "data") {
-      candidates.push_back({LoggedFolder::Kind::kIceberg, std::string(ParentFolder(folder))});
-    }
+  // Hudi and Spark put files only in partitions, which spares a plain folder some requests.
+  bool in_partition = true;
+  for (std::string_view folder = real; folder.size() > top && !IsBookkeeping(FolderName(folder));
+       folder = ParentFolder(folder)) {
+    in_partition = walk.saw_log || (in_partition && FolderName(folder).find('=') != folder.npos);
+    AddEveryKind(ParentFolder(folder), candidates);
+    candidates.resize(candidates.size() - (in_partition ? 0 : 2));
   }
   candidates = Probe(store, std::move(candidates));
   return candidates.empty() ? std::nullopt : std::optional(candidates[0]);
@@ -151,6 +148,10 @@ void KeepCommitted(Store& store, const Location& location, const Walk& walk,
     if (log.kind != LoggedFolder::Kind::kSparkStream && outside != files.end()) {
       Fail(ErrorKind::kUsage, location.root, " holds the table ", folder,
            " and other data, such as ", outside->path, "; open one of them");
+    }
+    if (log.kind != LoggedFolder::Kind::kSparkStream &&
+        !log.root.starts_with(RealFolder(location.root))) {
+      Fail(ErrorKind::kUsage, folder, " is a link to a table; open it by that path");
     }
     RefuseTable(log, interface);
     KeepStreamed(store, log.root, folder, files);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "catalog/file_names.h"
 #include "format/cast.h"
 #include "io/path.h"
 
@@ -111,7 +112,7 @@ std::vector<Leaf> ReadPartition(const Tables& tables, const std::string& key, bo
   for (size_t file = 0; file < leaves.size(); ++file) {
     std::optional<std::string>& own = leaves[file].constant;
     EachPartition(tables.path(file), [&](const std::string& name, std::string_view text) {
-      if (name == key) {
+      if (name == key || LowerCase(name) == LowerCase(key)) {
         own = text == kHiveNull ? std::nullopt : std::optional(UrlDecode(text));
       }
     });
@@ -198,7 +199,7 @@ std::vector<Candidate> FindPartitions(const Tables& tables, const std::vector<st
     EachPartition(file.path, [&](const std::string& key, std::string_view text) {
       const bool by_default = keys_below && text.data() > file.path.data() + root &&
                               (key != "split" || options.split.empty());
-      if ((every_key || by_default || named.contains(key)) && seen.insert(key).second) {
+      if ((every_key || by_default || named.contains(key)) && seen.insert(LowerCase(key)).second) {
         keys.push_back(key);
       }
     });
@@ -206,7 +207,8 @@ std::vector<Candidate> FindPartitions(const Tables& tables, const std::vector<st
   std::vector<Candidate> candidates;
   for (const std::string& key : keys) {
     const auto same = std::ranges::find_if(stored, [&](const Candidate& candidate) {
-      return candidate.field.column.name == key || candidate.field.column.path[0].name == key;
+      const Column& column = candidate.field.column;
+      return column.name == key || LowerCase(column.path[0].name) == LowerCase(key);
     });
     if (same == stored.end()) {
       candidates.push_back(PartitionColumn(tables, key));

@@ -148,6 +148,13 @@ SchemaReader::SchemaReader(const DatasetOptions& options, std::shared_ptr<Memory
   for (const Stack& stack : options.stacks) {
     wanted_.insert(stack.columns.begin(), stack.columns.end());
   }
+  if (options.table && options.partitions == true && !options.stacks_only) {
+    for (const TablePlan::Column& column : options.table->columns) {
+      if (column.is_partition) {
+        wanted_.insert(LeafOf(column).name);
+      }
+    }
+  }
   std::ranges::transform(wanted_, std::inserter(wanted_in_lower_case_, wanted_in_lower_case_.end()),
                          LowerCase);
   if (options.table) {

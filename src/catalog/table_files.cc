@@ -20,7 +20,8 @@ void KeepSplitOfTable(const TablePlan& table, const DatasetOptions& options, boo
   });
   if (column == table.columns.end()) {
     if (!below_path) {
-      Fail(ErrorKind::kUsage, table.root, " is a table without a partition 'split'; leave out ",
+      Fail(ErrorKind::kUsage, table.root,
+           " is a table whose files are not all partitioned by 'split'; leave out ",
            SpellOption(options.interface, "split"));
     }
     return;  // the split chose the table

@@ -20,8 +20,8 @@ struct TablePlan {
     bool uuid = false;
     /// As StoredColumn::refusal.
     std::string refusal;
-    /// As SchemaLeaf::field_id. Where a file has ids too, they decide.
-    std::optional<int32_t> field_id;
+    /// Empty, or as SchemaLeaf::field_ids. Where a file has ids too, they decide.
+    std::vector<std::optional<int32_t>> field_ids;
     /// What files without ids may call it: the names of the path's fields, with a zero byte after
     /// each.
     std::vector<std::string> stored_names;

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <bit>
-#include <utility>
 
 #include "base/fail.h"
 #include "format/thrift.h"
@@ -302,18 +301,18 @@ class SchemaWalk {
 
   void Members(const SchemaElement& group, size_t depth) {
     for (int32_t member = 0; member < group.children; ++member) {
-      const std::optional<int32_t> outer = std::exchange(leaf_.field_id, Peek().field_id);
-      Member(Peek().name, depth);
-      leaf_.field_id = outer;
+      Member(Peek().name, depth, Peek().field_id);
     }
   }
 
-  void Member(std::string_view name, size_t depth) {
+  void Member(std::string_view name, size_t depth, std::optional<int32_t> id = {}) {
     const size_t length = leaf_.name.size();
     leaf_.name.append(leaf_.path.empty() ? "" : ".").append(name);
     leaf_.path.push_back({Kind::kField, std::string(name)});
     leaf_.parent_definition.push_back(leaf_.nesting.max_definition);
+    leaf_.field_ids.push_back(id);
     Value(depth);
+    leaf_.field_ids.pop_back();
     leaf_.parent_definition.pop_back();
     leaf_.path.pop_back();
     leaf_.name.resize(length);

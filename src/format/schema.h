@@ -29,8 +29,8 @@ struct SchemaLeaf {
   std::string temporal;
   bool null_type = false;
   bool uuid = false;
-  /// The id of the innermost column or member of a struct that it lies in, if that has one.
-  std::optional<int32_t> field_id;
+  /// For each field in the path. A map's key and value have none.
+  std::vector<std::optional<int32_t>> field_ids;
   /// The name of the VARIANT that it is a part of, if any.
   std::string variant;
 };

@@ -145,6 +145,25 @@ def test_a_card_that_leaves_a_choice_or_cannot_be_followed(tmp_path, old, new, o
         pqfeed.Dataset(tmp_path, **options)
 
 
+def test_a_card_further_down_is_followed(tmp_path):
+    write_numbered(tmp_path / "repo", *CARD_FILES)
+    (tmp_path / "repo/README.md").write_text(CARD)
+    assert numbers(tmp_path, split="train") == [1, 0]
+    write_numbered(tmp_path, "other.parquet")
+    with pytest.raises(pqfeed.UsageError, match=r"dataset .*repo/ and other data"):
+        pqfeed.Dataset(tmp_path, split="train")
+
+
+def test_a_card_may_choose_among_shards(tmp_path):
+    write_numbered(tmp_path, "data/a-00000-of-00002.parquet")
+    (tmp_path / "README.md").write_text(
+        CARD.replace("sample/*\n", "data/a-00000-*\n").replace("sample/**/", "data/")
+    )
+    assert numbers(tmp_path, config="sample") == [0]
+    with pytest.raises(FileNotFoundError, match="1 of the 2 shards"):
+        pqfeed.Dataset(tmp_path, config="deep")
+
+
 def test_a_config_without_a_card_is_a_folder(tmp_path):
     write_numbered(tmp_path, "en/train/0.parquet", "fr/train/0.parquet", "fr/test/0.parquet")
     assert numbers(tmp_path, config="fr", split="train") == [1]
@@ -210,8 +229,14 @@ def test_a_file_is_listed_once(tmp_path):
 
 
 def test_parquet_files_with_other_suffixes(tmp_path):
-    names = ["a.parquet", "b.parquet.gzip", *(f"c_{index:05}" for index in range(40)), "d.c000"]
-    write_numbered(tmp_path, *names, "a.parquet.bak", "a.parquet.1bC4f9aE")
+    names = [
+        "a.parquet",
+        "b.parquet.gzip",
+        *(f"c_{index:05}" for index in range(40)),
+        "d.c000",
+        "d.x.0",
+    ]
+    write_numbered(tmp_path, *names, "a.parquet.bak", "c_00000.bak1", "a.parquet.1bC4f9aE")
     (tmp_path / "LICENSE").write_text("This is not a Parquet file.")
     assert numbers(tmp_path) == numbers(tmp_path / "*") == list(range(len(names)))
     (tmp_path / "e").write_bytes((tmp_path / "a.parquet").read_bytes()[:-9])

@@ -79,6 +79,11 @@ def test_a_key_is_a_number_only_if_nothing_is_lost(tmp_path, texts, values):
     assert [repr(row["k"]) for row in rows] == list(map(repr, values))
 
 
+def test_keys_that_differ_only_in_case(tmp_path):
+    write_numbered(tmp_path, "Year=1/a.parquet", "year=2/a.parquet")
+    assert all_rows(pqfeed.Dataset(tmp_path)) == [{"x": 0, "Year": 1}, {"x": 1, "Year": 2}]
+
+
 def test_a_key_can_be_cast_and_filled(tmp_path):
     write_numbered(tmp_path, "k=3/a.parquet", "k=NULL/a.parquet")
     filled = pqfeed.Dataset(tmp_path, cast={"k": "float32"}, fill={"k": 0.5})

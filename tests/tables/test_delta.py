@@ -57,7 +57,7 @@ def test_versions(tmp_path):
     table = DeltaTable(tmp_path)
     assert numbers(tmp_path, version=0) == numbers(table, version=0) == [0, 1]
     assert (table.version(), numbers(DeltaTable(tmp_path, version=1))) == (2, [2])
-    with pytest.raises(pqfeed.Error, match="at version 9"):
+    with pytest.raises(FileNotFoundError, match="no version 9; its latest is 2"):
         pqfeed.Dataset(tmp_path, version=9)
     with pytest.raises(pqfeed.UsageError, match="leave out version="):
         pqfeed.Dataset([latest.files[0].path], version=0)
@@ -77,6 +77,8 @@ def test_paths_inside_and_above_a_table(tmp_path):
     assert all_rows(pqfeed.Dataset(folder, split="b")) == [{"x": 1}]
     assert numbers([folder / "split=b", folder / "split=a"]) == [1, 2]
     assert numbers([replaced]) == [0]
+    assert list(pqfeed.Dataset(folder, ["x"], partitions=True)[0]) == ["x", "split"]
+    assert list(pqfeed.Dataset(folder, partitions=False)[0]) == ["x"]
     with pytest.raises(FileNotFoundError, match="has no rows there"):
         pqfeed.Dataset(replaced)
     write(tmp_path / "other", [3])
@@ -136,6 +138,16 @@ def test_deleted_rows_under_every_order(tmp_path, seed):
                 row for batch in (second if len(first) > 1 else ()) for row in pqfeed.to_rows(batch)
             ]
         assert by_x(rows) == expected
+
+
+def test_a_folder_of_any_name_inside_a_table(tmp_path):
+    write(tmp_path, [0])
+    (tmp_path / "imports").mkdir()
+    for name in "ab":
+        pq.write_table(pa.table({"x": [ord(name)]}), tmp_path / f"imports/{name}.parquet")
+    add = {"path": "imports/a.parquet", "partitionValues": {}, "size": 1, "modificationTime": 0}
+    commit_to_delta(tmp_path, {"add": add | {"dataChange": True}})
+    assert numbers(tmp_path / "imports") == numbers(tmp_path / "imports/*") == [ord("a")]
 
 
 def test_a_deleted_value_does_not_fail_a_cast(tmp_path):

@@ -34,7 +34,7 @@ def folder_of(table):
 
 def assert_reads_as_pyiceberg(table, snapshot=None):
     expected = sorted(table_rows(table.scan(snapshot_id=snapshot).to_arrow()), key=repr)
-    for source in (table, folder_of(table), table.metadata_location.removeprefix("file://")):
+    for source in (table, folder_of(table), table.metadata_location):
         assert sorted(all_rows(pqfeed.Dataset(source, version=snapshot)), key=repr) == expected
 
 
@@ -70,6 +70,38 @@ def test_columns_go_by_id(create):
     assert_reads_as_pyiceberg(table, first)
     with pytest.raises(pqfeed.UsageError, match="has no column 'a'"):
         pqfeed.Dataset(table, ["a"])
+
+
+def test_a_struct_whose_stored_fields_were_all_dropped(create):
+    table = create(pa.table({"s": [{"p": 1}, None], "l": [[{"p": 1}, {"p": 2}], []]}))
+    with table.update_schema() as schema:
+        schema.add_column(("s", "q"), LongType()).add_column(("l", "element", "q"), LongType())
+    table.update_schema().delete_column("s.p").delete_column("l.element.p").commit()
+    assert all_rows(pqfeed.Dataset(table)) == [
+        {"s": {"q": None}, "l": [{"q": None}] * 2},
+        {"s": None, "l": []},
+    ]
+
+
+def test_a_split_that_older_files_are_not_partitioned_by(create):
+    rows = pa.table({"x": [0, 1], "split": ["train", "test"]})
+    table = create(rows)
+    table.update_spec().add_identity("split").commit()
+    table.append(rows)
+    with pytest.raises(pqfeed.UsageError, match="not all partitioned by 'split'"):
+        pqfeed.Dataset(table, split="train")
+
+
+def test_a_dropped_tables_files_are_not_taken_for_its_successors(create):
+    rows = pa.table({"x": [0]})
+    table = create(rows)
+    table.append(rows)
+    for path in folder_of(table).glob("metadata/0000[01]*.json"):
+        path.unlink()
+    table.catalog.drop_table("db.t")
+    table.catalog.create_table("db.t", rows.schema).append(rows)
+    with pytest.raises(pqfeed.UsageError, match="only the table's catalog knows"):
+        pqfeed.Dataset(folder_of(table))
 
 
 def test_files_without_ids_go_by_the_name_mapping(create, tmp_path):
