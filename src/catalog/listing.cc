@@ -216,7 +216,7 @@ class Lister {
   /// A dataset further down would have its configs mixed.
   std::optional<std::string> FolderOfInnerCard(const Walk& walk) const {
     for (const FileInfo& file : walk.files) {
-      const std::string folder(BaseName(file.path) == "README.md" ? FolderOf(file.path) : "");
+      std::string folder(BaseName(file.path) == "README.md" ? FolderOf(file.path) : "");
       if (folder.size() > location_.root.size() && FindCard(store_, folder, walk)) {
         const auto outside = std::ranges::find_if(walk.files, [&](const FileInfo& other) {
           return HasParquetSuffix(other) && !other.path.starts_with(folder);
