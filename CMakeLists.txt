@@ -16,15 +16,16 @@ include(cmake/Arrow.cmake)
 include(cmake/Codecs.cmake)
 include(cmake/S3.cmake)
 
-set(PQFEED_CORE_LAYERS base format io catalog scan loader baselines)
-foreach(layer ${PQFEED_CORE_LAYERS})
+set(PQFEED_CORE_LAYERS base format io catalog batch plan decode engine)
+foreach(layer ${PQFEED_CORE_LAYERS} baselines)
   add_subdirectory(src/${layer})
 endforeach()
 
 # What users link, under the same name in this tree as after find_package(pqfeed).
 add_library(pqfeed INTERFACE)
 add_library(pqfeed::pqfeed ALIAS pqfeed)
-target_link_libraries(pqfeed INTERFACE pqfeed_loader pqfeed_baselines)
+target_link_libraries(pqfeed INTERFACE pqfeed_engine)
+add_library(pqfeed::baselines ALIAS pqfeed_baselines)
 
 if(PQFEED_BUILD_CLI)
   include(cmake/CliLibraries.cmake)

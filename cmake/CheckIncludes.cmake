@@ -1,5 +1,7 @@
-# cmake -D FOLDER=DIR -D BARRED=a,b -P CheckIncludes.cmake
+# cmake -D FOLDER=DIR -D BARRED=a,b [-D PURE=ON] -P CheckIncludes.cmake
 # Fails if a source below DIR includes a header of one of those layers, or one by way of "..".
+# A pure layer must not reach storage, threads or locks, even through another layer's headers.
+cmake_minimum_required(VERSION 3.26)
 string(REPLACE "," "|" barred "${BARRED}")
 file(GLOB_RECURSE files ${FOLDER}/*.cc ${FOLDER}/*.h)
 foreach(file IN LISTS files)
@@ -8,3 +10,24 @@ foreach(file IN LISTS files)
     message(SEND_ERROR "${file}: ${line}: a layer may include only the layers that it links to")
   endforeach()
 endforeach()
+
+if(NOT PURE)
+  return()
+endif()
+cmake_path(GET FOLDER PARENT_PATH sources)
+set(impure "io/.*|base/(cancel|clock|memory_budget)\\.h|thread|future|(shared_)?mutex|condition_variable")
+string(APPEND impure "|semaphore|latch|barrier|fstream|cstdio|filesystem|(pthread|unistd|fcntl)\\.h|sys/.*")
+set(seen ${files})
+while(files)
+  list(POP_FRONT files file)
+  file(STRINGS ${file} headers REGEX "^ *# *include")
+  list(TRANSFORM headers REPLACE "^[^\"<]*[\"<]([^\">]*).*" "\\1")
+  foreach(header IN LISTS headers)
+    if(header MATCHES "^(${impure})$")
+      message(SEND_ERROR "${file} includes ${header}, which the pure layer ${FOLDER} must not reach")
+    elseif(EXISTS ${sources}/${header} AND NOT ${sources}/${header} IN_LIST seen)
+      list(APPEND seen ${sources}/${header})
+      list(APPEND files ${sources}/${header})
+    endif()
+  endforeach()
+endwhile()

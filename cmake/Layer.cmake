@@ -1,8 +1,9 @@
-# pqfeed_layer(NAME [COLD] [PUBLIC lib...] [PRIVATE lib...])
+# pqfeed_layer(NAME [COLD] [PURE] [PUBLIC lib...] [PRIVATE lib...])
 # Makes the library pqfeed_NAME from the sources of the current folder.
 # COLD marks code off the measured path, which is optimised less to keep the first build short.
+# PURE marks code that does no I/O and knows no threads, which the build then checks.
 function(pqfeed_layer name)
-  cmake_parse_arguments(ARG "COLD" "" "PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "COLD;PURE" "" "PUBLIC;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   if(NOT sources)
     add_library(pqfeed_${name} INTERFACE)
@@ -19,6 +20,7 @@ function(pqfeed_layer name)
   if(ARG_COLD AND NOT PQFEED_SANITIZE)
     target_compile_options(pqfeed_${name} PRIVATE -Og)
   endif()
+  set_property(TARGET pqfeed_${name} PROPERTY PQFEED_PURE ${ARG_PURE})
   set_property(GLOBAL APPEND PROPERTY PQFEED_LAYERS ${name})
 endfunction()
 
@@ -52,10 +54,12 @@ function(pqfeed_check_includes)
     list(REMOVE_ITEM barred ${allowed})
     list(JOIN barred "," barred)
     get_target_property(folder pqfeed_${name} SOURCE_DIR)
+    get_target_property(pure pqfeed_${name} PQFEED_PURE)
     file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.h)
     set(stamp ${PROJECT_BINARY_DIR}/CMakeFiles/${name}_includes.checked)
     add_custom_command(OUTPUT ${stamp}
-      COMMAND ${CMAKE_COMMAND} -D FOLDER=${folder} -D BARRED=${barred} -P ${script}
+      COMMAND ${CMAKE_COMMAND} -D FOLDER=${folder} -D BARRED=${barred} -D PURE=${pure}
+        -P ${script}
       COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
       DEPENDS ${files} ${script}
       COMMENT "Checking the includes of ${name}"

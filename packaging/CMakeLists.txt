@@ -26,7 +26,6 @@ file(GLOB other_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/baselines/*.
 list(REMOVE_ITEM other_sources ${arrow_sources})
 
 set(layers ${PQFEED_CORE_LAYERS})
-list(REMOVE_ITEM layers baselines)
 list(TRANSFORM layers PREPEND pqfeed_)
 add_library(wheel_core SHARED native/load_arrow_plugin.cc ${other_sources})
 set_target_properties(wheel_core PROPERTIES OUTPUT_NAME pqfeed)

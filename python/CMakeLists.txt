@@ -7,7 +7,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/pqfeed)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(pqfeed_python NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(pqfeed_python PRIVATE pqfeed Python::NumPy)
+target_link_libraries(pqfeed_python PRIVATE pqfeed_baselines Python::NumPy)
 set_target_properties(pqfeed_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY ${package})

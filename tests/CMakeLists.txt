@@ -17,10 +17,12 @@ foreach(layer IN LISTS layers)
   set_tests_properties(${layer}_test PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
 
-# The loader's tests also run over the real readers.
-target_link_libraries(loader_test PRIVATE pqfeed_baselines)
+# The engine's tests also run over the real readers.
+target_link_libraries(engine_test PRIVATE pqfeed_baselines)
 
-target_sources(write_test PRIVATE baselines/tensor_files.cc)
+if(TARGET write_test)
+  target_sources(write_test PRIVATE baselines/tensor_files.cc)
+endif()
 
 add_subdirectory(compat)
 

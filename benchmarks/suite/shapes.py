@@ -105,7 +105,7 @@ def _lists(random: Generator, rows: int, count: int) -> Columns:
     }
 
 
-_MAKERS: dict[str, Callable[[Generator, int, int], Columns]] = {
+MAKERS: dict[str, Callable[[Generator, int, int], Columns]] = {
     "dlrm": _dlrm,
     "clicks": _clicks,
     "tokens": _tokens,
@@ -150,7 +150,7 @@ class Table(Dataset):
         """With the rows' digests and mean size, taken before the writer sees the values."""
         digests, payload_bytes = [], 0
         for index in range(self.files):
-            columns = _MAKERS[self.values](np.random.default_rng(index), self.file_rows, self.width)
+            columns = MAKERS[self.values](np.random.default_rng(index), self.file_rows, self.width)
             read = [columns[name] for name in self.read or columns]
             digests.append(row_digests(read))
             payload_bytes += sum(column.nbytes for column in read)

@@ -35,7 +35,7 @@ class Batch {
   virtual const std::vector<Column>& columns() const = 0;
   /// The samples it holds, in order.
   virtual std::span<const uint64_t> ids() const = 0;
-  size_t rows() const { return ids().size(); }
+  virtual size_t rows() const = 0;
 
   /// The `raw` and `null` readers deliver no samples: for their batches these two throw.
   virtual ColumnView column(size_t index) const = 0;
@@ -45,11 +45,9 @@ class Batch {
   /// Bytes of values delivered; for `raw` and `null`, of the samples covered.
   virtual uint64_t payload_bytes() const = 0;
 
-  /// Stops charging the reader's budget for variable columns that outgrew their estimate.
-  virtual void LeaveBudget() = 0;
   /// Keeps one column's memory valid and unchanged, even after the batch is dropped or filled
-  /// again. Null if the batch cannot do that, and must be held whole.
-  virtual std::shared_ptr<const void> Keep(size_t /*column*/) const { return nullptr; }
+  /// again.
+  virtual std::shared_ptr<const void> Keep(size_t column) const = 0;
 };
 
 }  // namespace pqfeed

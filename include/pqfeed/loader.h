@@ -31,9 +31,11 @@ struct LoaderOptions {
   /// set, several ranks drop it under kSamples and kBlocks, where it is other samples each epoch,
   /// and otherwise take `even_steps`.
   std::optional<bool> drop_last;
-  /// Threads that fill batches. They never change the order.
-  size_t workers = 8;
-  /// Batches filled ahead of the one that the caller holds.
+  /// Threads that fill batches; with 0, one for each core of this rank. They never change the
+  /// order.
+  size_t workers = 0;
+  /// Batches filled ahead of the one that the caller holds. There are more where the workers need
+  /// that and the budget has room, unless this is 0.
   size_t prefetch = 2;
   /// At most this many steps an epoch; 0 for no cap.
   uint64_t max_steps = 0;
@@ -120,7 +122,7 @@ struct LoaderState {
   bool operator==(const LoaderState&) const = default;
 };
 
-/// One rank's batches, in a fixed order, read ahead by its own threads.
+/// One rank's batches, in a fixed order, read ahead by the engine's threads.
 /// One thread consumes; Cancel, worker_stats, StateAt and ResumePoint may be called from any.
 class Loader {
  public:
@@ -130,9 +132,6 @@ class Loader {
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
-
-  /// What such a loader asks of the reader's budget at the most, for Reader::MemoryNeeded.
-  static Demand DemandOf(const Reader& reader, const LoaderOptions& options);
 
   /// Starts reading an epoch (they count from 1), and abandons any that is under way.
   /// Nothing is read before this call, nor past the epoch's end.

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,6 +17,7 @@
 
 namespace pqfeed {
 
+/// All but kPaged need the library pqfeed::baselines.
 enum class ReaderKind {
   kReopen,      // per sample: open, parse the footer, decode the row group with Arrow, close
   kHandle,      // keeps handles and footers
@@ -104,48 +104,6 @@ struct ReaderOptions {
   bool verify_checksums = true;
 };
 
-/// What some consumers will ask of a reader. All but `streams` are per consumer.
-struct Demand {
-  size_t streams = 1;
-  size_t batches = 1;
-  size_t batch_rows = 1;
-  size_t workers = 1;
-};
-
-/// Whether the samples that follow a batch's in their files will be wanted next.
-enum class Access { kSequential, kRandom };
-
-/// A share of the work on a batch, counted as its rows [begin, end). The rows themselves may be
-/// filled by other slices too, and are whole only after Reader::Finish.
-struct Slice {
-  size_t begin = 0;
-  size_t end = 0;
-};
-
-/// Samples [begin, end).
-struct IdRange {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-};
-
-/// Keeps storage busy ahead of someone who reads stretches of consecutive samples. Thread-safe.
-/// It must not outlive its reader, and reads nothing more once dropped.
-class ReadAhead {
- public:
-  virtual ~ReadAhead() = default;
-
-  /// The first `samples` of the stretches have been fetched, and what only they needed can go.
-  /// Call it as often as that number grows, starting with 0. It never waits for data, and leaves
-  /// failed reads for Fetch to report.
-  virtual void Advance(uint64_t samples) = 0;
-
-  /// Whether DecodeAhead has something to do just now. It takes no lock.
-  virtual bool CanDecodeAhead() const { return false; }
-  /// For a thread with nothing to fetch: does some of the work that later samples will need.
-  /// It may wait for data, and also leaves failures for Fetch to report.
-  virtual void DecodeAhead() {}
-};
-
 /// Sample ids in, batches filled. Thread-safe. Owns the file handles, footers and caches.
 /// After an error the batch's content is undefined, and the reader can still be used.
 class Reader {
@@ -170,39 +128,9 @@ class Reader {
   std::unique_ptr<Batch> NewBatch(size_t rows) { return NewBatch(rows, {}); }
 
   /// Fills `batch` with these samples, keeping order and duplicates.
-  void Read(std::span<const uint64_t> ids, Batch& batch, size_t threads = 1);
-
-  /// Read in three steps, for callers with threads of their own. Plan does no I/O, and cuts the
-  /// batch into slices that suit the reader and `workers`. Fetch each slice once, from any thread,
-  /// starting them in order. Finish after the last has returned.
-  virtual std::span<const Slice> Plan(std::span<const uint64_t> ids, Access access, size_t workers,
-                                      Batch& batch) = 0;
-  virtual void Fetch(Batch& batch, size_t slice) = 0;
-  virtual void Finish(Batch& batch) = 0;
-
-  /// Says which samples will be read with Access::kSequential. `next` gives one stretch after
-  /// another, and then nothing; Advance calls it. Null if this reader does not read ahead.
-  virtual std::unique_ptr<ReadAhead> StartReadAhead(
-      const std::function<std::optional<IdRange>()>& /*next*/) {
-    return nullptr;
-  }
-
-  /// DatasetInfo::sample_bytes, or more where the first rows show that the footers understate it.
-  /// It may read those rows.
-  virtual uint64_t MeasureSampleBytes() const { return dataset().sample_bytes; }
-
-  /// A hash of a sample of the files' pages, which the first call reads; 0 stands for none. Unless
-  /// it is `required`, failing storage gives 0, so that a checkpoint can still be saved.
-  virtual uint64_t HashOfPages(bool /*required*/) { return 0; }
-
-  /// The memory, beyond MemoryNeeded, with which Access::kRandom decodes each page only once.
-  virtual uint64_t MemoryToKeepDecoded() const { return dataset().rows * dataset().sample_bytes; }
-
-  /// The smallest `memory_bytes` that serves this demand beside those already admitted.
-  virtual uint64_t MemoryNeeded(const Demand& demand) const = 0;
-  /// Sets the demand's batches aside in the budget, and sizes the caches for its workers, until
-  /// the result is dropped. Throws kMemory, with the amount needed, if it does not fit.
-  [[nodiscard]] virtual std::shared_ptr<void> Admit(const Demand& demand) = 0;
+  /// Up to `threads` threads take part, the caller's among them; with 0, one for each core.
+  virtual void Read(std::span<const uint64_t> ids, Batch& batch, size_t threads) = 0;
+  void Read(std::span<const uint64_t> ids, Batch& batch) { Read(ids, batch, 1); }
 
   /// Forgets cached data, so that it is read from storage again. Handles, footers and page maps
   /// stay.

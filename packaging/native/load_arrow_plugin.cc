@@ -10,9 +10,9 @@
 
 namespace pqfeed {
 
-std::shared_ptr<Reader> MakeGroupReader(std::unique_ptr<Catalog> catalog,
-                                        const ReaderOptions& options,
-                                        std::shared_ptr<MemoryBudget> budget) {
+std::shared_ptr<RowSource> MakeGroupReader(std::shared_ptr<Catalog> catalog,
+                                           const ReaderOptions& options,
+                                           std::shared_ptr<MemoryBudget> budget) {
   Dl_info core{};
   dladdr(reinterpret_cast<void*>(&MakeGroupReader), &core);
   const auto path = std::filesystem::path(core.dli_fname).replace_filename("libpqfeed_arrow.so");

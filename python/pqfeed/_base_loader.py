@@ -166,6 +166,9 @@ class BaseLoader(ABC):
             settings = replace(self._settings, stride=workers, turn_steps=turn_steps, **share)
         return self._stream_of(settings)
 
+    def _transform_threads(self) -> int:
+        return self._settings.threads or self.dataset._files.default_threads() or core.cores()
+
     def _stream_of(self, settings: Settings) -> Stream:
         streams = self._streams.get_or_make(dict)
         if settings not in streams:

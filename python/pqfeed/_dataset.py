@@ -191,7 +191,11 @@ class Dataset:
     def __getitem__(self, index: SupportsIndex | slice | Iterable[SupportsIndex]) -> dict[str, Any]:
         """One sample for an integer, with None for nulls; a batch for a slice or a list of ids."""
         if isinstance(index, slice):
-            return self.take(np.arange(*index.indices(len(self))))
+            begin, end, step = index.indices(len(self))
+            if step != 1 or self._subset is not None:
+                return self.take(np.arange(begin, end, step))
+            threads = self._files.default_threads()
+            return self._assemble(self._reader().take_range(begin, end, threads))
         if isinstance(index, str):
             raise TypeError(f"the index is a sample's number; pass columns=[{index!r}] to Dataset")
         if isinstance(index, Iterable) and getattr(index, "ndim", 1) > 0:
@@ -204,7 +208,7 @@ class Dataset:
         ids: Iterable[SupportsIndex],
         out: Mapping[str, Any] | None = None,
         *,
-        threads: int = 8,
+        threads: int | None = None,
     ) -> Batch:
         """Reads these samples into a batch, keeping their order and duplicates.
 
@@ -213,7 +217,8 @@ class Dataset:
             out: Your own arrays or CPU tensors to fill, pinned ones for instance, for any of the
                 fixed-size columns. Each needs the column's type and room for `len(ids)` rows.
                 The result holds views of them. After an error their content is undefined.
-            threads: How many threads may read at once.
+            threads: How many threads may read at once; by default one for each core that this
+                process may use.
         """
         wanted = sample_ids(ids, len(self))
         if self._subset is not None:
@@ -222,7 +227,8 @@ class Dataset:
         memory = {name: array.reshape(-1).view(np.uint8) for name, array in targets.items()}
         described = self._assemble.columns if memory else ()
         buffers = [None if column.masks_struct else memory.get(column.name) for column in described]
-        arrays = self._reader().take(wanted, buffers, whole_number("threads", threads, 1))
+        threads = thread_count(threads) or self._files.default_threads()
+        arrays = self._reader().take(wanted, buffers, threads)
         for index, column in enumerate(self.columns if targets else ()):
             if column.name in targets:
                 own, parts = targets[column.name], arrays[index]
@@ -272,6 +278,10 @@ def as_dataset(dataset: Dataset | Source, options: Mapping[str, Any]) -> Dataset
             "here only with a path"
         )
     return dataset
+
+
+def thread_count(threads: int | None) -> int:
+    return 0 if threads is None else whole_number("threads", threads, 1)
 
 
 def byte_count(name: str, value: int | str, least: int) -> int:

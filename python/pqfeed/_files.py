@@ -77,8 +77,14 @@ class Files:
 
     def budget_divisor(self) -> int:
         """How many processes share the budget that the core would give to each."""
-        if self.options["memory"]:
-            return 1
+        return 1 if self.options["memory"] else self._sharers()
+
+    def default_threads(self) -> int:
+        """This process's share of the rank's cores; 0, for the core's choice, if it has all."""
+        sharers = self._sharers()
+        return 0 if sharers == 1 else max(core.cores() // sharers, 1)
+
+    def _sharers(self) -> int:
         if (group := group_share()) not in (None, self._group) and not in_worker():
             self._group, self._ranks_on_host = group, unannounced_ranks_on_host()
         return self._ranks_on_host * worker_place()[1]

@@ -37,7 +37,8 @@ class Loader(BaseLoader):
             By default only several ranks that shuffle by "blocks" or True drop it.
         even_steps: Deliver every row once, in the same number of steps on every rank, by making
             the last batches shorter. It is the default for several ranks with the other shuffles.
-        threads: Threads that fill batches. They never change the order.
+        threads: Threads that fill batches; by default one for each core that this rank may use.
+            They never change the order.
         prefetch: Batches filled ahead.
         max_steps: At most this many batches an epoch.
         transform: A function of a batch, whose result is delivered in the batch's place. It runs
@@ -56,7 +57,7 @@ class Loader(BaseLoader):
         world_size: int | None = None,
         drop_last: bool | None = None,
         even_steps: bool = False,
-        threads: int = 8,
+        threads: int | None = None,
         prefetch: int = 2,
         max_steps: int | None = None,
         transform: Callable[[Batch], Any] | None = None,
@@ -82,7 +83,7 @@ class Loader(BaseLoader):
             stream.close()
 
     def _delivery(self) -> Delivery:
-        threads = 0 if self._transform is None else self._settings.threads
+        threads = 0 if self._transform is None else self._transform_threads()
         return Delivery(chained(self.dataset._assemble, self._transform), threads)
 
     def _shares_with_workers(self) -> bool:

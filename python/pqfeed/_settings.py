@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ._dataset import byte_count
+from ._dataset import byte_count, thread_count
 from ._errors import UsageError, whole_number
 from ._job import EVERYTHING, Share
 
@@ -23,6 +23,7 @@ class Settings:
     seed: int
     drop_last: bool | None
     threads: int
+    """0 stands for this process's share of the cores."""
     prefetch: int
     max_steps: int
     window: int
@@ -40,7 +41,7 @@ class Settings:
         seed: int,
         drop_last: bool | None,
         even_steps: bool,
-        threads: int,
+        threads: int | None,
         prefetch: int,
         max_steps: int | None,
     ) -> Settings:
@@ -55,7 +56,7 @@ class Settings:
             seed=whole_number("seed", seed, bits=64),
             drop_last=None if drop_last is None else bool(drop_last),
             even_steps=bool(even_steps),
-            threads=whole_number("threads", threads, 1),
+            threads=thread_count(threads),
             prefetch=whole_number("prefetch", prefetch),
             max_steps=0 if max_steps is None else whole_number("max_steps", max_steps, 1),
         )

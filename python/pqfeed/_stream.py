@@ -86,4 +86,5 @@ class Stream:
     def _options(self) -> core.LoaderOptions:
         arguments = asdict(self.settings)
         arguments["shuffle"] = core.Shuffle[self.settings.shuffle]
+        arguments["threads"] = self.settings.threads or self._dataset._files.default_threads()
         return core.LoaderOptions(subset=self._dataset._subset, **arguments)

@@ -13,7 +13,7 @@ from ._errors import UsageError, row_number
 
 
 def sample_ids(ids: Iterable[Any], rows: int) -> NDArray[np.uint64]:
-    """A private copy of `ids`, with negative ones counted from the end."""
+    """`ids`, with negative ones counted from the end. They are copied only if they must be."""
     if np.ma.is_masked(ids):
         raise UsageError("some ids are null: leave them out, as ids.compressed() does")
     if not hasattr(ids, "__array__"):
@@ -30,9 +30,12 @@ def sample_ids(ids: Iterable[Any], rows: int) -> NDArray[np.uint64]:
         raise TypeError("ids must be integers, not bool; Dataset.select takes a mask")
     if array.dtype.kind not in "iu" and not too_large_for_numpy:
         raise TypeError(f"ids must be integers, not {array.dtype}")
-    for extreme in (int(array.min()), int(array.max())):
+    least = int(array.min())
+    for extreme in (least, int(array.max())):
         if not -rows <= extreme < rows:
             raise IndexError(f"there is no sample {extreme}: the dataset has {rows}")
+    if least >= 0 and array.dtype in (np.int64, np.uint64):
+        return np.require(array, requirements=["C", "A"]).view(np.uint64)
     signed = array.astype(np.int64)
     signed[signed < 0] += rows
     return signed.view(np.uint64)

@@ -26,7 +26,7 @@ def selected_ids(choice: Iterable[Any] | slice, rows: int) -> NDArray[np.uint64]
     if array.dtype == object and set(map(type, array.flat)) <= {bool, np.bool_, type(None)}:
         array = array.astype(np.bool_)  # a mask with nulls, from pyarrow or Polars
     if array.dtype != np.bool_:
-        return sample_ids(choice, rows)
+        return sample_ids(choice, rows).copy()  # the caller may change them later
     if array.shape != (rows,):
         raise UsageError(f"the mask has the shape {array.shape}, but there are {rows} samples")
     return np.flatnonzero(np.ma.filled(array, False)).astype(np.uint64)

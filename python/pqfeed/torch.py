@@ -22,9 +22,9 @@ except ModuleNotFoundError as missing:
 from ._ahead import run_transform
 from ._base_loader import BaseLoader
 from ._batch import Batch
-from ._dataset import Dataset, as_dataset
+from ._dataset import Dataset, as_dataset, thread_count
 from ._device import Transfer
-from ._errors import UsageError, whole_number
+from ._errors import UsageError
 from ._files import Source
 from ._frameworks import Consumer
 from ._job import in_worker
@@ -71,7 +71,7 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
         world_size: int | None = None,
         drop_last: bool | None = None,
         even_steps: bool = False,
-        threads: int = 8,
+        threads: int | None = None,
         prefetch: int = 2,
         max_steps: int | None = None,
         bfloat16: Iterable[str] = (),
@@ -94,7 +94,7 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
         self._assemble = TensorAssembler(self.dataset._assemble, self._bfloat16)
 
     def _delivery(self) -> Delivery:
-        threads = 0 if self._transform is None else self._settings.threads
+        threads = 0 if self._transform is None else self._transform_threads()
         if self._single_samples:
             sample = partial(_only_sample, bfloat16=self._bfloat16, transform=self._transform)
             prepare = chained(self.dataset._assemble, sample)
@@ -143,7 +143,7 @@ class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     Args:
         dataset: A `pqfeed.Dataset`, or a path with any options of `Dataset`.
-        threads: How many threads may read one batch.
+        threads: How many threads may read one batch; by default this process's share of the cores.
         bfloat16: The names of the uint16 columns to view as bfloat16.
         transform: A function of a batch of tensors, whose result is delivered in its place. It
             runs in the process that reads. A single sample is a row of that result, which must
@@ -154,13 +154,13 @@ class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
         self,
         dataset: Dataset | Source,
         *,
-        threads: int = 8,
+        threads: int | None = None,
         bfloat16: Iterable[str] = (),
         transform: Callable[[dict[str, Any]], Any] | None = None,
         **dataset_options: Any,
     ) -> None:
         self.dataset = as_dataset(dataset, dataset_options)
-        self._threads = whole_number("threads", threads, 1)
+        self._threads = thread_count(threads) or None
         self._bfloat16 = bfloat16_columns(self.dataset.columns, bfloat16)
         self._transform = checked_transform(transform)
 

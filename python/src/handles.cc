@@ -8,7 +8,7 @@
 #include "arrays.h"
 #include "base/fail.h"
 #include "base/units.h"
-#include "loader/batch_pool.h"
+#include "engine/batch_pool.h"
 
 namespace pqfeed::python {
 
@@ -30,22 +30,25 @@ struct ReaderHandle::Part {
   }
 
   std::shared_ptr<BatchPool> PoolFor(size_t rows) {
+    const auto make = [&] {
+      return std::make_shared<BatchPool>(RowSource::Of(*reader).format(), rows, nullptr);
+    };
     if (!KeepsSpare(rows)) {
-      return std::make_shared<BatchPool>(rows, 0);
+      return make();
     }
     const std::lock_guard lock(mutex);
-    if (!pool || pool_rows != rows) {
-      pool = std::make_shared<BatchPool>(rows, 1);
-      pool_rows = rows;
+    if (!pool || pool->rows() != rows) {
+      pool = make();
+      pool->SetCapacity(1);
     }
     return pool;
   }
 
-  std::shared_ptr<const Batch> ReadPooled(std::span<const uint64_t> ids, size_t threads) {
+  std::shared_ptr<const Batch> ReadPooled(const TakenIds& ids, size_t threads) {
     const auto source = PoolFor(ids.size());
-    auto entry = source->Take(*reader);
+    auto entry = source->Take();
     try {
-      reader->Read(ids, *entry->batch, threads);
+      RowSource::Of(*reader).ReadBorrowing(ids, entry->batch, threads);
     } catch (...) {
       source->Abandon(std::move(entry), /*whole=*/false);
       throw;
@@ -53,12 +56,11 @@ struct ReaderHandle::Part {
     return source->Lend(std::move(entry));
   }
 
-  std::shared_ptr<const Batch> ReadInto(std::span<const uint64_t> ids,
+  std::shared_ptr<const Batch> ReadInto(const TakenIds& ids,
                                         std::span<const std::span<std::byte>> buffers,
                                         size_t threads) const {
     auto batch = reader->NewBatch(ids.size(), buffers);
-    reader->Read(ids, *batch, threads);
-    batch->LeaveBudget();
+    RowSource::Of(*reader).ReadBorrowing(ids, *batch, threads);
     return batch;
   }
 
@@ -66,7 +68,6 @@ struct ReaderHandle::Part {
   uint64_t largest_spare = 0;
   std::mutex mutex;
   std::shared_ptr<BatchPool> pool;
-  size_t pool_rows = 0;
 };
 
 ReaderHandle::ReaderHandle(const std::vector<std::string>& paths, const ReaderOptions& options)
@@ -76,13 +77,13 @@ ReaderHandle::ReaderHandle(const std::shared_ptr<Part>& part) : part_(*part), ow
 
 const std::shared_ptr<Reader>& ReaderHandle::reader() const { return part_.reader; }
 
-nb::list ReaderHandle::Take(std::span<const uint64_t> ids,
-                            std::span<const std::span<std::byte>> buffers, size_t threads) {
+nb::list ReaderHandle::Take(const TakenIds& ids, std::span<const std::span<std::byte>> buffers,
+                            size_t threads) {
   if (!DeliversSamples(reader()->kind())) {
     Fail(ErrorKind::kUsage, "the ", Name(reader()->kind()), " reader delivers no samples");
   }
   std::shared_ptr<const Batch> batch;
-  Interruptibly([&] {
+  PollingForSignals([&] {
     batch =
         buffers.empty() ? part_.ReadPooled(ids, threads) : part_.ReadInto(ids, buffers, threads);
   });

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "loader/cursor.h"
+#include "engine/row_source.h"
+#include "plan/cursor.h"
 #include "pqfeed/loader.h"
 #include "runtime.h"
 
@@ -22,8 +23,7 @@ class ReaderHandle {
 
   const std::shared_ptr<Reader>& reader() const;
   /// `buffers` is empty, or as for Reader::NewBatch.
-  nb::list Take(std::span<const uint64_t> ids, std::span<const std::span<std::byte>> buffers,
-                size_t threads);
+  nb::list Take(const TakenIds& ids, std::span<const std::span<std::byte>> buffers, size_t threads);
 
  private:
   struct Part;

@@ -7,8 +7,8 @@
 
 #include "convert.h"
 #include "handles.h"
-#include "loader/progress.h"
-#include "loader/state.h"
+#include "plan/progress.h"
+#include "plan/state.h"
 
 namespace pqfeed::python {
 namespace {
@@ -73,7 +73,10 @@ void MakeCursor(Cursor* self, const ReaderHandle& handle, const LoaderOptions& o
                 const std::optional<LoaderState>& saved) {
   Reader& reader = *handle.reader();
   if (saved && saved->pages != 0) {
-    Interruptibly([&] { CheckSamePages(*saved, reader); });
+    Interruptibly([&] {
+      CheckSamePages(*saved, reader.dataset(),
+                     [&] { return RowSource::Of(reader).HashOfPages(/*required=*/true); });
+    });
   }
   new (self) Cursor(saved ? Cursor(reader.dataset(), options, *saved)
                           : Cursor(Order(reader.dataset(), options)));

@@ -16,8 +16,8 @@
 #include "catalog/table_plan.h"
 #include "convert.h"
 #include "handles.h"
-#include "loader/state.h"
 #include "loader_bindings.h"
+#include "plan/state.h"
 #include "pqfeed/version.h"
 #include "table_bindings.h"
 
@@ -38,7 +38,7 @@ std::string_view AsText(const Text& values) {
 
 uint64_t HashOfPages(const ReaderHandle& self) {
   uint64_t hash = 0;
-  Interruptibly([&] { hash = self.reader()->HashOfPages(/*required=*/false); });
+  Interruptibly([&] { hash = RowSource::Of(*self.reader()).HashOfPages(/*required=*/false); });
   return hash;
 }
 
@@ -68,7 +68,11 @@ nb::list Take(ReaderHandle& self, const Ids& ids, const std::vector<std::optiona
     buffers.push_back(array ? std::as_writable_bytes(std::span(array->data(), array->size()))
                             : std::span<std::byte>());
   }
-  return self.Take({ids.data(), ids.size()}, buffers, threads);
+  return self.Take({.list = {ids.data(), ids.size()}}, buffers, threads);
+}
+
+nb::list TakeRange(ReaderHandle& self, uint64_t begin, uint64_t end, size_t threads) {
+  return self.Take({.range = {begin, std::max(begin, end)}}, {}, threads);
 }
 
 void MakeDatasetOptions(DatasetOptions* self, Names columns, Names ragged, bool decode_npy,
@@ -130,6 +134,7 @@ void BindReader(nb::module_& module) {
            nb::arg("s3"), nb::arg("direct_io"), nb::arg("map_cached"), nb::arg("keep_mapped"),
            nb::arg("memory"), nb::arg("cache"), nb::arg("verify_checksums"))
       .def("take", &Take, nb::arg("ids"), nb::arg("out").noconvert(), nb::arg("threads"))
+      .def("take_range", &TakeRange, nb::arg("begin"), nb::arg("end"), nb::arg("threads"))
       .def("columns", [](ReaderHandle& self) { return DescribeColumns(self.reader()->dataset()); })
       .def("files", [](ReaderHandle& self) { return DescribeFiles(self.reader()->dataset()); })
       .def("warnings",
@@ -161,6 +166,7 @@ void Bind(nb::module_& module) {
   module.attr("STATE_VERSION") = LoaderState::kVersion;
   module.def("parse_bytes", &ParseBytes, nb::arg("text"));
   module.def("default_memory", &DefaultMemoryBudget);
+  module.def("cores", &CoresForRank);
   module.def("export_to_arrow", &ExportToArrow, nb::arg("node"));
   module.def(
       "split_bytes",

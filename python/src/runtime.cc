@@ -43,6 +43,11 @@ void RetakeGil(PyThreadState* thread) {
   }
 }
 
+/// Python runs signal handlers only on its main thread, whose id is the process's.
+bool HandlesSignals() {
+  return syscall(SYS_gettid) == getpid();  // gettid() is newer than the wheel's glibc
+}
+
 }  // namespace
 
 void WithoutGil(const std::function<void()>& work) {
@@ -63,8 +68,7 @@ void WithoutGil(const std::function<void()>& work) {
 }
 
 void Interruptibly(const std::function<void()>& work) {
-  // Python runs signal handlers only on its main thread, whose id is the process's.
-  if (syscall(SYS_gettid) != getpid()) {  // gettid() is newer than the wheel's glibc
+  if (!HandlesSignals()) {
     WithoutGil(work);
     return;
   }
@@ -82,6 +86,23 @@ void Interruptibly(const std::function<void()>& work) {
     }
   }
   done.get();
+}
+
+void PollingForSignals(const std::function<void()>& work) {
+  using Clock = std::chrono::steady_clock;
+  const std::function<void()> poll = [last = Clock::now()]() mutable {
+    if (Clock::now() - last > kSignalInterval && HandlesSignals()) {
+      last = Clock::now();
+      const nb::gil_scoped_acquire gil;
+      if (PyErr_CheckSignals() != 0) {
+        throw nb::python_error();
+      }
+    }
+  };
+  WithoutGil([&] {
+    const CancelScope scope(CancelScope::Current(), &poll);
+    work();
+  });
 }
 
 void Cancellation::Enter() const { cancellation = flag_; }

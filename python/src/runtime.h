@@ -17,6 +17,9 @@ void WithoutGil(const std::function<void()>& work);
 /// WithoutGil for work that may wait long: Ctrl-C cancels it, and raises once it has stopped.
 void Interruptibly(const std::function<void()>& work);
 
+/// The same without a thread of its own, for work that calls PollForCancel wherever it waits.
+void PollingForSignals(const std::function<void()>& work);
+
 /// Lets one thread end the native waits of others, which then raise.
 class Cancellation {
  public:

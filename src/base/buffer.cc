@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
@@ -59,6 +60,21 @@ Buffer::Buffer(size_t size) : size_(size) {
   }
   size_t room = Footprint(size);
   data_ = static_cast<std::byte*>(std::align(AlignmentOf(size), size, start, room));
+}
+
+void Buffer::Grow(size_t size, size_t used) {
+  if (used == 0) {
+    *this = Buffer();
+  }
+  Buffer larger(size);
+  if (size_ >= kHugePage &&
+      mremap(data_, size_, size, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) != MAP_FAILED) {
+    data_ = nullptr;
+    size_ = 0;
+  } else {
+    std::copy_n(data_, used, larger.data_);
+  }
+  *this = std::move(larger);
 }
 
 Buffer::~Buffer() {

@@ -31,8 +31,11 @@ class Buffer {
   /// The memory that a buffer of this size takes, with the room for aligning it.
   static size_t Footprint(size_t size);
 
+  /// Keeps the first `used` bytes, and moves large buffers without copying them. Throws kMemory.
+  void Grow(size_t size, size_t used);
+
   std::byte* data() const { return data_; }
-  bool is_on_heap() const { return heap_block_ != nullptr; }
+
   size_t size() const { return size_; }
   std::span<std::byte> span() const { return {data_, size_}; }
 

@@ -1,21 +1,24 @@
 #include "base/buffer_pool.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
+#include <vector>
 
+#include "base/buffer.h"
 #include "base/checked.h"
 #include "base/units.h"
 
 namespace pqfeed {
 namespace {
 
-/// The heap recycles smaller blocks well enough. Larger ones leave holes in it.
+/// The heap recycles smaller blocks well enough.
 constexpr size_t kSmallestPooled = 2 * kKiB;
-/// Take looks through them one by one.
-constexpr size_t kMostIdleBlocks = 1024;
+constexpr size_t kSlabBytes = 64 * kKiB;
+/// Smaller reads gain little from huge pages.
+constexpr size_t kSmallestInHugePages = 16 * kKiB;
+/// Each size of block takes a whole huge page.
+constexpr uint64_t kLeastBudgetForHugePages = 512 * kMiB;
 
 size_t CapacityFor(size_t size) {
   return size < kSmallestPooled ? size : RoundUp(size, std::bit_floor(size) / 8);
@@ -23,42 +26,89 @@ size_t CapacityFor(size_t size) {
 
 }  // namespace
 
-BufferPool::Lease::~Lease() {
-  if (pool_ != nullptr && capacity() >= kSmallestPooled) {
-    pool_->Return(std::move(block_));
-  }
-}
+struct BufferPool::Slab {
+  Reservation charge;
+  Buffer buffer;
+  /// The size of its blocks, plus one in huge pages.
+  uint64_t kind = 0;
+  std::vector<std::byte*> free;
+  size_t in_use = 0;
+  Slabs::iterator open_at;
+  Slabs::iterator idle_at;
+};
 
-BufferPool::Lease& BufferPool::Lease::operator=(Lease&& other) noexcept {
-  std::swap(pool_, other.pool_);
-  std::swap(block_, other.block_);
-  std::swap(size_, other.size_);
-  return *this;
+struct BufferPool::Lease {
+  ~Lease() {
+    if (slab != nullptr) {
+      pool->Return(*slab, block);
+    }
+  }
+
+  BufferPool* pool = nullptr;
+  Slab* slab = nullptr;
+  std::byte* block = nullptr;
+};
+
+BufferPool::BufferPool(std::shared_ptr<MemoryBudget> budget) : budget_(std::move(budget)) {}
+
+BufferPool::~BufferPool() {
+  while (!idle_.empty()) {
+    RemoveOldest();
+  }
 }
 
 size_t BufferPool::ChargeFor(size_t size) { return Buffer::Footprint(CapacityFor(size)); }
 
-BufferPool::Lease BufferPool::Take(size_t size) {
-  Lease lease;
-  lease.size_ = size;
-  const size_t capacity = CapacityFor(size);
-  if (capacity >= kSmallestPooled) {
-    const std::lock_guard lock(mutex_);
-    // Newest first: it is the likeliest to be in the processor's cache.
-    for (auto block = idle_.rbegin(); block != idle_.rend(); ++block) {
-      if (block->buffer.size() >= size && block->buffer.size() <= capacity + capacity / 4) {
-        lease.block_ = std::move(*block);
-        idle_.erase(std::next(block).base());
-        idle_bytes_ -= lease.capacity();
-        break;
-      }
+bool BufferPool::Reuse(uint64_t kind, Lease& lease) {
+  const uint64_t largest = kind < kSlabBytes || kind % 2 == 1 ? kind : kind + kind / 4;
+  for (auto open = open_.lower_bound(kind); open != open_.end() && open->first <= largest; ++open) {
+    if (open->second.empty()) {
+      continue;
     }
+    Slab& slab = *open->second.front();
+    if (slab.in_use++ == 0) {
+      idle_.erase(slab.idle_at);
+      idle_bytes_ -= slab.buffer.size();
+    }
+    lease.slab = &slab;
+    lease.block = slab.free.back();
+    slab.free.pop_back();
+    if (slab.free.empty()) {
+      open->second.pop_front();
+    }
+    return true;
   }
-  if (lease.capacity() < size) {
-    lease.block_ = {Reservation(budget_, ChargeFor(size)), Buffer(capacity)};
+  return false;
+}
+
+SharedMemory BufferPool::Take(size_t size, bool huge) {
+  if (size < kSmallestPooled) {
+    Reservation charge(budget_, ChargeFor(size));
+    const auto own = std::make_shared<std::pair<Reservation, Buffer>>(std::move(charge), size);
+    return {own->second.span(), own};
   }
-  lease.pool_ = this;
-  return lease;
+  huge = huge && size >= kSmallestInHugePages && size < kHugePage &&
+         budget_->limit() >= kLeastBudgetForHugePages;
+  const size_t capacity = huge ? std::bit_ceil(size) : CapacityFor(size);
+  const uint64_t kind = capacity + (huge ? 1 : 0);
+  const auto lease = std::make_shared<Lease>();
+  lease->pool = this;
+  if (const std::lock_guard lock(mutex_); Reuse(kind, *lease)) {
+    return {{lease->block, size}, lease};
+  }
+  const size_t slab_bytes = RoundUp(huge ? kHugePage : kSlabBytes, capacity);
+  auto slab = std::make_unique<Slab>(Reservation(budget_, slab_bytes), Buffer(slab_bytes), kind);
+  for (size_t offset = slab_bytes - capacity; offset > 0; offset -= capacity) {
+    slab->free.push_back(slab->buffer.data() + offset);
+  }
+  slab->in_use = 1;
+  lease->block = slab->buffer.data();
+  lease->slab = slab.release();
+  if (!lease->slab->free.empty()) {
+    const std::lock_guard lock(mutex_);
+    lease->slab->open_at = open_[kind].insert(open_[kind].begin(), lease->slab);
+  }
+  return {{lease->block, size}, lease};
 }
 
 void BufferPool::SetIdleLimit(uint64_t bytes) {
@@ -66,42 +116,37 @@ void BufferPool::SetIdleLimit(uint64_t bytes) {
   idle_limit_ = bytes;
 }
 
-bool BufferPool::FreeOne() {
-  std::unique_lock lock(mutex_);
-  if (idle_.empty()) {
-    return false;
-  }
-  FreeOldest();
-  TrimHeapIfDue(std::move(lock));
-  return true;
-}
-
-void BufferPool::Return(Block block) {
-  std::unique_lock lock(mutex_);
-  idle_bytes_ += block.buffer.size();
-  idle_.push_back(std::move(block));
-  while (idle_bytes_ > idle_limit_ || idle_.size() > kMostIdleBlocks) {
-    FreeOldest();
-  }
-  TrimHeapIfDue(std::move(lock));
-}
-
-void BufferPool::FreeOldest() {
-  const Buffer& buffer = idle_.front().buffer;
-  idle_bytes_ -= buffer.size();
-  freed_to_heap_ += buffer.is_on_heap() ? buffer.size() : 0;
+std::unique_ptr<BufferPool::Slab> BufferPool::RemoveOldest() {
+  std::unique_ptr<Slab> slab(idle_.front());
   idle_.pop_front();
+  idle_bytes_ -= slab->buffer.size();
+  open_[slab->kind].erase(slab->open_at);
+  return slab;
 }
 
-// Holes in the heap stay resident, and no budget sees them. Trimming stalls the whole program if
-// its own heap has many, so it waits until ours could pass the budget.
-void BufferPool::TrimHeapIfDue(std::unique_lock<std::mutex> lock) {
-  const uint64_t holes = std::min(freed_to_heap_, budget_->peak());
-  if (holes >= 16 * kMiB && budget_->used() + holes > budget_->limit()) {
-    ++heap_trims_;
-    freed_to_heap_ = 0;
-    lock.unlock();
-    malloc_trim(0);
+bool BufferPool::FreeOne() {
+  std::unique_ptr<Slab> oldest;  // unmapped after the lock is released
+  const std::lock_guard lock(mutex_);
+  oldest = idle_.empty() ? nullptr : RemoveOldest();
+  return oldest != nullptr;
+}
+
+void BufferPool::Return(Slab& slab, std::byte* block) {
+  std::vector<std::unique_ptr<Slab>> surplus;  // unmapped after the lock is released
+  const std::lock_guard lock(mutex_);
+  Slabs& open = open_[slab.kind];
+  if (slab.free.empty()) {
+    slab.open_at = open.insert(open.begin(), &slab);
+  } else {
+    open.splice(open.begin(), open, slab.open_at);
+  }
+  slab.free.push_back(block);
+  if (--slab.in_use == 0) {
+    slab.idle_at = idle_.insert(idle_.end(), &slab);
+    idle_bytes_ += slab.buffer.size();
+  }
+  while (idle_bytes_ > idle_limit_) {
+    surplus.push_back(RemoveOldest());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "base/fail.h"
 
@@ -12,13 +13,24 @@ constexpr std::chrono::nanoseconds kPollInterval = std::chrono::milliseconds(20)
 
 thread_local const std::atomic<bool>* current_flag = nullptr;
 
+thread_local const std::function<void()>* current_poll = nullptr;
+
 }  // namespace
 
-CancelScope::CancelScope(const std::atomic<bool>* flag) : outer_(current_flag) {
-  current_flag = flag;
+CancelScope::CancelScope(const std::atomic<bool>* flag, const std::function<void()>* poll)
+    : outer_(std::exchange(current_flag, flag)), outer_poll_(std::exchange(current_poll, poll)) {}
+
+CancelScope::~CancelScope() {
+  current_flag = outer_;
+  current_poll = outer_poll_;
 }
 
-CancelScope::~CancelScope() { current_flag = outer_; }
+bool PollForCancel() {
+  if (current_poll != nullptr) {
+    (*current_poll)();
+  }
+  return current_flag != nullptr && *current_flag;
+}
 
 const std::atomic<bool>* CancelScope::Current() { return current_flag; }
 

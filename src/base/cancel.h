@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 
 namespace pqfeed {
@@ -11,7 +12,8 @@ namespace pqfeed {
 /// It is per thread so that the request also reaches reads that Arrow makes on our behalf.
 class CancelScope {
  public:
-  explicit CancelScope(const std::atomic<bool>* flag);
+  /// `poll` may set the flag, or throw. See PollForCancel.
+  explicit CancelScope(const std::atomic<bool>* flag, const std::function<void()>* poll = nullptr);
   ~CancelScope();
   CancelScope(const CancelScope&) = delete;
   CancelScope& operator=(const CancelScope&) = delete;
@@ -21,9 +23,13 @@ class CancelScope {
 
  private:
   const std::atomic<bool>* outer_;
+  const std::function<void()>* outer_poll_;
 };
 
 void ThrowIfCancelled();
+/// Runs the scope's `poll`, which may do anything, so the caller must hold no lock. Returns the
+/// flag.
+bool PollForCancel();
 
 /// One bounded wait, to be called in a loop that checks its own condition.
 void WaitOrCancel(std::condition_variable& changed, std::unique_lock<std::mutex>& lock);

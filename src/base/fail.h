@@ -1,6 +1,8 @@
 #pragma once
 
 #include <concepts>
+#include <exception>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,6 +32,17 @@ template <typename... Pieces>
 template <typename... Pieces>
 [[noreturn]] void Corrupt(const Pieces&... pieces) {
   Fail(ErrorKind::kCorrupt, pieces...);
+}
+
+/// Empty if it is not an Error.
+inline std::optional<ErrorKind> KindOf(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    return error.kind();
+  } catch (...) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace pqfeed

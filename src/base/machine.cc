@@ -80,6 +80,13 @@ size_t RanksOnHost() {
   return 1;
 }
 
+size_t CoresForRank() {
+  // A launcher may have bound the rank to its own cores already, but a quota is shared.
+  const auto online = static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+  const auto shared = static_cast<size_t>(std::ceil(std::min(online, CpuQuota().value_or(online))));
+  return std::clamp<size_t>(shared / RanksOnHost(), 1, UsableCores());
+}
+
 std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const std::string& root) {
   std::optional<uint64_t> tightest;
   for (const auto& [folder, unified] : ControlGroups(membership, root, "memory")) {

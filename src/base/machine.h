@@ -13,6 +13,8 @@ size_t UsableCores();
 std::optional<double> CpuQuota();
 /// The processes of this job on this host, as torchrun, MPI's launchers and srun announce them.
 size_t RanksOnHost();
+/// This rank's share of the cores, which is at least one.
+size_t CoresForRank();
 /// The machine's memory, or less where a container or `ulimit -v` limits this process.
 uint64_t UsableMemoryBytes();
 /// Half of that, shared among the host's ranks.

@@ -8,8 +8,8 @@
 
 namespace pqfeed {
 
-/// Counts bytes against a limit. Thread-safe, and it never waits: callers bound how many of them
-/// work at once (see WorkGate), and a charge that still does not fit throws.
+/// Counts bytes against a limit. Thread-safe, and it never waits: work is held back before
+/// it starts (see engine/grants.h), and a charge that still does not fit throws.
 class MemoryBudget {
  public:
   explicit MemoryBudget(uint64_t limit) : limit_(limit) {}

@@ -16,4 +16,12 @@ struct SharedBytes {
   }
 };
 
+/// The same for memory that is yet to be filled.
+struct SharedMemory {
+  std::span<std::byte> bytes;
+  std::shared_ptr<const void> owner;
+
+  operator SharedBytes() const { return {bytes, owner}; }  // NOLINT(google-explicit-constructor)
+};
+
 }  // namespace pqfeed

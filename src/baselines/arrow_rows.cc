@@ -169,7 +169,7 @@ class RowCopier {
   }
 
   uint64_t CopyVariable() {
-    out_.BeginRows(batch_row_, rows_.size());
+    out_.BeginRows(batch_row_);
     Slots slots = rows_;
     const auto depth = static_cast<size_t>(out_.column().ragged_depth);
     const std::optional<Nesting::Outline>& outline = leaf_.nesting.outline;
@@ -184,7 +184,7 @@ class RowCopier {
       return AddOutline(*outline, slots);
     }
     if (!out_.column().is_bytes()) {
-      const auto room = out_.AddValues(slots.size() * ByteWidth(out_.column().dtype));
+      const auto room = out_.AddValues(slots.size());
       slots.CopyNumbers(leaf_.type, out_, room.data());
       out_.MarkNulls(depth, slots.valid());
       return room.size();
@@ -213,7 +213,7 @@ class RowCopier {
     if (std::cmp_less(level, out_.column().offset_levels())) {
       std::ranges::fill(out_.AddLengths(level, count), 0);
     } else {
-      room = out_.AddValues(count * width);
+      room = out_.AddValues(count);
     }
     for (size_t at = 0; at < room.size(); at += width) {
       std::memcpy(&room[at], out_.null_value(), width);
@@ -226,13 +226,9 @@ class RowCopier {
   /// Returns their sum.
   uint64_t AddLengths(size_t level, const Slots& slots) {
     const std::span<int64_t> lengths = out_.AddLengths(level, slots.size());
-    const uint32_t fixed = level < leaf_.fixed_lengths.size() ? leaf_.fixed_lengths[level] : 0;
     uint64_t total = 0;
     for (int64_t slot = 0; slot < slots.size(); ++slot) {
       total += lengths[slot] = slots.Length(slot);
-      if (fixed != 0 && lengths[slot] != fixed && !slots.IsNull(slot)) {
-        Corrupt("a list has ", lengths[slot], " items, but its type says ", fixed);
-      }
     }
     if (slots.are_lists() && std::cmp_not_equal(total, slots.ItemCount())) {
       Corrupt("a null list has items");

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "baselines/arrow_session.h"
-#include "scan/column_writer.h"
-#include "scan/plan.h"
+#include "batch/column_writer.h"
+#include "plan/runs.h"
 
 namespace pqfeed {
 

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <deque>
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/load_once_cache.h"
 #include "base/machine.h"
@@ -9,18 +11,20 @@
 #include "baselines/arrow_rows.h"
 #include "baselines/readers.h"
 #include "catalog/error_place.h"
-#include "scan/reader_base.h"
+#include "decode/block.h"
+#include "decode/chunk_decoder.h"
+#include "engine/dataset_reader.h"
 
 namespace pqfeed {
 namespace {
 
 /// Decodes whole row groups with Arrow. `reopen` keeps nothing between samples, `handle` keeps
 /// files and footers, and `persistent` also keeps the decoded groups.
-class GroupReader final : public ReaderBase {
+class GroupReader final : public DatasetReader {
  public:
-  GroupReader(std::unique_ptr<Catalog> catalog, const ReaderOptions& options,
+  GroupReader(std::shared_ptr<Catalog> catalog, const ReaderOptions& options,
               std::shared_ptr<MemoryBudget> budget)
-      : ReaderBase(std::move(catalog), options, std::move(budget)),
+      : DatasetReader(std::move(catalog), options, std::move(budget)),
         keeps_handles_(options.kind != ReaderKind::kReopen),
         keeps_groups_(options.kind == ReaderKind::kPersistent),
         footers_(*catalog_, budget_, keeps_handles_),
@@ -29,11 +33,11 @@ class GroupReader final : public ReaderBase {
     for (size_t group = 0; group < catalog_->groups().size(); ++group) {
       const ArrowCost cost = CostOf(group);
       decoded_bytes += cost.kept;
-      if (cost.peak > needs_.per_worker) {
-        needs_ = {.per_worker = cost.peak, .largest_group = group};
+      if (cost.peak > needs_.per_task) {
+        needs_ = {.per_task = cost.peak, .largest_group = group};
       }
     }
-    needs_.per_worker += footers_.peak_bytes() + catalog_->store().costs().bounce_bytes;
+    needs_.per_task += footers_.peak_bytes() + catalog_->store().costs().bounce_bytes;
     needs_.shared = keeps_groups_ ? std::min(options.cache_bytes, decoded_bytes) : 0;
     budget_->SetReclaimer(
         [this] { return mappings_.FreeOne() || cache_.EvictOne() || footers_.EvictOne(); });
@@ -42,6 +46,11 @@ class GroupReader final : public ReaderBase {
   ~GroupReader() override { budget_->SetReclaimer(nullptr); }
 
   void DropCachedData() override { cache_.Trim(0); }
+  bool blocks() const override { return true; }
+  bool imitates_dlio() const override { return true; }
+  std::unique_ptr<Fill> NewFill(JobQueue& queue) override {
+    return std::make_unique<GroupFill>(*this, queue);
+  }
 
  private:
   struct Decoded {
@@ -69,51 +78,139 @@ class GroupReader final : public ReaderBase {
     return total;
   }
 
-  BatchPlan Cut(std::vector<RowRun> runs, Access, size_t) const override {
-    // With `persistent` a task for each group, so that the other workers go on to load the next
-    // instead of waiting.
-    std::vector<Slice> slices;
-    for (const RowRun& run : runs) {
-      const size_t step = keeps_groups_ ? run.rows : 1;
-      for (size_t row = run.batch_row; row < run.batch_row + run.rows; row += step) {
-        slices.push_back({row, row + step});
-      }
+  /// Each task is one run.
+  class GroupFill final : public DatasetFill {
+   public:
+    GroupFill(GroupReader& reader, JobQueue& queue) : DatasetFill(reader, queue), reader_(reader) {}
+
+   private:
+    struct Held {
+      Grants::Grant grant;
+      bool alone = false;
+      /// By field, the rows of variable ones until the batch has room, so that the group can go.
+      std::vector<std::unique_ptr<ColumnBuffers>> rows;
+      Reservation charge;
+    };
+
+    void Plan() override {
+      const size_t fields = catalog_.fields().size();
+      FindRuns(catalog_, request_.ids, plan_.runs);
+      // `persistent` has a task for each group, so that the other workers go on to load the next.
+      reader_.keeps_groups_ ? PlanByRuns(plan_, fields) : PlanByRows(plan_, 1, fields);
+      held_.clear();
+      held_.resize(plan_.tasks.size());
     }
-    return PlanByRows(runs, std::move(slices), catalog_->fields().size());
-  }
 
-  void Adapt(const Load& load) override {
-    open_groups_ = std::max(load.workers, load.streams);
-    mappings_.SetIdleLimit(load.workers * needs_.per_worker);
-    // Arrow's allocator is the faster for small buffers, but keeps memory for every thread that has
-    // used it. Where the budget has no room to spare for that, the system's serves.
-    const uint64_t room = (load.spare_bytes - needs_.shared) / (load.workers + load.streams);
-    small_buffers_ = room / 2 >= needs_.per_worker + 8 * kMiB ? arrow::default_memory_pool()
-                                                              : arrow::system_memory_pool();
-  }
-
-  void Run(BatchBuffers& batch, const Task& task, RouteTally& routes) override {
-    for (const RowRun& run : batch.plan().RunsOf(task)) {
-      const RowGroup& place = catalog_->groups()[run.group];
-      const std::shared_ptr<Decoded> group = keeps_groups_ ? Cached(run.group) : Decode(run.group);
-      for (size_t field = task.fields.begin; field < task.fields.end; ++field) {
-        const Leaf& leaf = catalog_->leaf(place.file, field);
-        if (leaf.is_constant()) {
-          continue;
+    bool Run(size_t task, Pass pass) override {
+      Held& held = held_[task];
+      if (pass != Pass::kValues && !ReadWithGrant(task)) {
+        return false;
+      }
+      const RowRun& run = plan_.runs[task];
+      for (size_t field = 0; field < catalog_.fields().size(); ++field) {
+        const Leaf& leaf = catalog_.leaf(catalog_.groups()[run.group].file, field);
+        if (const auto own = PassOf(field, pass); own && (held.rows[field] || leaf.is_constant())) {
+          ColumnWriter out(*request_.batch, field, *own, CursorsOf(field), tasks_[task].log);
+          out.SetRun(task);
+          leaf.is_constant() ? WriteConstants(leaf, {&run, 1}, {&out, &tasks_[task].routes})
+                             : CopyItems(*held.rows[field], 0, run.rows, run.batch_row, out);
         }
-        try {
-          ColumnWriter out(batch, task, field);
-          routes.Add(Route::kGroupReader,
-                     CopyArrowRows(leaf, group->PathOf(leaf), run, place.first_row, out));
-        } catch (...) {
-          catalog_->Rethrow(nullptr, run.group, field);
+      }
+      if (pass == Pass::kValues) {
+        held.rows.clear();
+        held.charge = {};
+      }
+      return true;
+    }
+
+    /// False if the task has been suspended.
+    bool ReadWithGrant(size_t task) {
+      Held& held = held_[task];
+      const Grants::Amount wanted{held.alone ? UINT64_MAX / 2 : reader_.task_bytes_.load()};
+      if (!queue_.cancelled() && !grants_.TryRaise(held.grant, wanted, PriorityOf(task))) {
+        grants_.Wait(held.grant, wanted, queue_, PriorityOf(task), Again(task));
+        return false;
+      }
+      std::exception_ptr error;
+      try {
+        ThrowIfCancelled();
+        Read(task);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      grants_.Release(held.grant);
+      // What Arrow takes is an estimate, so a task that lacks memory tries again with all there is.
+      if (error && (KindOf(error) != ErrorKind::kMemory || std::exchange(held.alone, true))) {
+        std::rethrow_exception(error);
+      }
+      return !error || ReadWithGrant(task);
+    }
+
+    void Read(size_t task) {
+      const RowRun& run = plan_.runs[task];
+      const RowGroup& place = catalog_.groups()[run.group];
+      const std::shared_ptr<Decoded> group =
+          reader_.keeps_groups_ ? reader_.Cached(run.group) : reader_.Decode(run.group);
+      held_[task].rows.clear();
+      held_[task].rows.resize(catalog_.fields().size());
+      held_[task].charge = Reservation(reader_.budget_);
+      tasks_[task].routes = {};
+      for (size_t field = 0; field < catalog_.fields().size(); ++field) {
+        if (const Leaf& leaf = catalog_.leaf(place.file, field); !leaf.is_constant()) {
+          try {
+            tasks_[task].routes.Add(Route::kGroupReader,
+                                    Copy(task, field, leaf, group->PathOf(leaf)));
+          } catch (...) {
+            catalog_.Rethrow(nullptr, run.group, field);
+          }
         }
       }
       const bool spent = (group->rows_delivered += run.rows) >= place.live_rows;
-      if (spent && cache_.bytes() > options_.cache_bytes) {
-        cache_.Erase(run.group);
+      if (spent && reader_.cache_.bytes() > reader_.options_.cache_bytes) {
+        reader_.cache_.Erase(run.group);
       }
     }
+
+    uint64_t Copy(size_t task, size_t index, const Leaf& leaf, const ArrayPath& path) {
+      const RowRun& run = plan_.runs[task];
+      const uint64_t first_row = catalog_.groups()[run.group].first_row;
+      const Field& field = catalog_.fields()[index];
+      if (field.column.is_fixed()) {
+        ColumnWriter out(*request_.batch, index, Pass::kOnly, {}, tasks_[task].log);
+        return CopyArrowRows(leaf, path, run, first_row, out);
+      }
+      const Charge afterwards = [](uint64_t) {};
+      ColumnBuffers& rows =
+          *(held_[task].rows[index] = std::make_unique<ColumnBuffers>(field.column));
+      rows.BeginPart(run.rows, afterwards);
+      std::vector<uint64_t> cursors(rows.levels());
+      for (size_t depth = 1; depth <= rows.levels(); ++depth) {
+        rows.Resize(depth, 0, afterwards);
+      }
+      TaskLog log;
+      ColumnWriter out(field, rows, 0, Pass::kOnly, cursors, log);
+      const uint64_t bytes =
+          CopyArrowRows(leaf, path, {run.group, run.first, run.rows}, first_row, out);
+      log.ApplyNulls(afterwards);
+      rows.EndPart();
+      held_[task].charge.Resize(held_[task].charge.bytes() + rows.bytes());
+      return bytes;
+    }
+
+    GroupReader& reader_;
+    std::deque<Held> held_;
+  };
+
+  Grants::Amount Adapt(const Load& load) override {
+    task_bytes_ = needs_.per_task;
+    open_groups_ = std::max(load.workers, load.streams);
+    mappings_.SetIdleLimit(load.workers * needs_.per_task);
+    // Arrow's allocator is the faster for small buffers, but keeps memory for every thread that has
+    // used it. Where the budget has no room to spare for that, the system's serves.
+    const uint64_t room = (load.spare_bytes - needs_.shared) / (load.workers + load.streams);
+    small_buffers_ = room / 2 >= needs_.per_task + 8 * kMiB ? arrow::default_memory_pool()
+                                                            : arrow::system_memory_pool();
+    return DatasetReader::Adapt(load);
   }
 
   std::shared_ptr<Decoded> Cached(size_t group) {
@@ -181,15 +278,16 @@ class GroupReader final : public ReaderBase {
   LoadOnceCache<Decoded> cache_;
   /// How many groups can be in the middle of being read from.
   std::atomic<size_t> open_groups_ = 1;
+  std::atomic<uint64_t> task_bytes_ = 0;
   std::atomic<uint64_t> overhead_ns_ = 0;
   std::atomic<uint64_t> loads_ = 0;
 };
 
 }  // namespace
 
-std::shared_ptr<Reader> MakeGroupReader(std::unique_ptr<Catalog> catalog,
-                                        const ReaderOptions& options,
-                                        std::shared_ptr<MemoryBudget> budget) {
+std::shared_ptr<RowSource> MakeGroupReader(std::shared_ptr<Catalog> catalog,
+                                           const ReaderOptions& options,
+                                           std::shared_ptr<MemoryBudget> budget) {
   return std::make_shared<GroupReader>(std::move(catalog), options, std::move(budget));
 }
 

@@ -1,27 +1,36 @@
 #include "baselines/readers.h"
-#include "scan/reader_base.h"
+#include "engine/dataset_reader.h"
 
 namespace pqfeed {
 namespace {
 
-/// The harness's ceiling: no buffers and no reads.
-class NullReader final : public ReaderBase {
+class NullFill final : public DatasetFill {
  public:
-  using ReaderBase::ReaderBase;
+  using DatasetFill::DatasetFill;
 
  private:
-  BatchPlan Cut(std::vector<RowRun> runs, Access, size_t) const override {
-    const size_t rows = runs.empty() ? 0 : runs.back().batch_row + runs.back().rows;
-    return PlanByRows(runs, CutEvery(rows, rows), 0);
+  void Plan() override {
+    FindRuns(catalog_, request_.ids, plan_.runs);
+    PlanByRows(plan_, request_.rows, 0);
   }
-  void Run(BatchBuffers&, const Task&, RouteTally&) override {}
+  bool Run(size_t /*task*/, Pass /*pass*/) override { return true; }
+};
+
+/// The harness's ceiling: no buffers and no reads.
+class NullReader final : public DatasetReader {
+ public:
+  using DatasetReader::DatasetReader;
+
+  std::unique_ptr<Fill> NewFill(JobQueue& queue) override {
+    return std::make_unique<NullFill>(*this, queue);
+  }
 };
 
 }  // namespace
 
-std::shared_ptr<Reader> MakeNullReader(std::unique_ptr<Catalog> catalog,
-                                       const ReaderOptions& options,
-                                       std::shared_ptr<MemoryBudget> budget) {
+std::shared_ptr<RowSource> MakeNullReader(std::shared_ptr<Catalog> catalog,
+                                          const ReaderOptions& options,
+                                          std::shared_ptr<MemoryBudget> budget) {
   return std::make_shared<NullReader>(std::move(catalog), options, std::move(budget));
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "catalog/catalog.h"
-#include "scan/plan.h"
+#include "plan/runs.h"
 
 namespace pqfeed {
 

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <map>
 
+#include "base/cancel.h"
 #include "base/checked.h"
 #include "base/units.h"
 #include "baselines/raw_blocks.h"
 #include "baselines/raw_stream.h"
 #include "baselines/readers.h"
-#include "scan/reader_base.h"
+#include "engine/dataset_reader.h"
 
 namespace pqfeed {
 namespace {
@@ -14,30 +15,34 @@ namespace {
 /// The storage's ceiling: fetches each sample's share of its row group, and decodes nothing.
 /// Its batches have no buffers, since filling one costs as much as all that `paged` does to a
 /// tensor.
-class RawReader final : public ReaderBase {
+class RawReader final : public DatasetReader {
  public:
-  RawReader(std::unique_ptr<Catalog> catalog, const ReaderOptions& options,
+  RawReader(std::shared_ptr<Catalog> catalog, const ReaderOptions& options,
             std::shared_ptr<MemoryBudget> budget)
-      : ReaderBase(std::move(catalog), options, std::move(budget)),
+      : DatasetReader(std::move(catalog), options, std::move(budget)),
         costs_(catalog_->store().costs()),
         blocks_(*catalog_, costs_.gap_bytes),
-        pool_(budget_),
-        arenas_(pool_) {
+        pool_(budget_) {
     for (const RowGroup& group : catalog_->groups()) {
       if (group.live_rows != group.rows) {
         Fail(ErrorKind::kUnsupported, dataset().files[group.file].path,
              " has deleted rows, which the raw reader cannot pass over; use the paged reader");
       }
     }
-    needs_.per_worker = BufferPool::ChargeFor(
+    needs_.per_task = BufferPool::ChargeFor(
         costs_.cached ? kCopyBytes : std::max(costs_.request_bytes, kSmallestAlignedBuffer));
     budget_->SetReclaimer([this] { return pool_.FreeOne(); });
   }
 
   ~RawReader() override { budget_->SetReclaimer(nullptr); }
 
-  std::unique_ptr<ReadAhead> StartReadAhead(const RawStream::NextStretch& next) override {
-    return std::make_unique<Ahead>(*this, std::make_shared<RawStream>(*catalog_, arenas_, next));
+  bool blocks() const override { return true; }
+  std::unique_ptr<Fill> NewFill(JobQueue& queue) override {
+    return std::make_unique<RawFill>(*this, queue);
+  }
+  std::unique_ptr<ReadAhead> NewReadAhead(JobQueue& /*queue*/, size_t /*workers*/,
+                                          const NextIds& next) override {
+    return std::make_unique<Ahead>(*this, std::make_shared<RawStream>(*catalog_, pool_, next));
   }
 
   void DropCachedData() override { blocks_.Forget(); }
@@ -58,11 +63,12 @@ class RawReader final : public ReaderBase {
       const std::lock_guard lock(reader_.streams_mutex_);
       std::erase(reader_.streams_, stream_);
     }
-    void Advance(uint64_t samples) override {
-      stream_->Advance(samples, reader_.batch_rows_, reader_.ahead_bytes_);
-    }
 
    private:
+    void Advance(const Progress& progress) override {
+      stream_->Advance(progress.position, progress.reach, reader_.ahead_bytes_);
+    }
+
     RawReader& reader_;
     std::shared_ptr<RawStream> stream_;
   };
@@ -72,30 +78,58 @@ class RawReader final : public ReaderBase {
     ByteRange range;
   };
 
-  BatchPlan Cut(std::vector<RowRun> runs, Access access, size_t workers) const override {
-    const size_t rows = runs.empty() ? 0 : runs.back().batch_row + runs.back().rows;
-    const uint64_t row_cost = dataset().stored_bytes / (dataset().rows + 1) + 1 +
-                              (access == Access::kRandom ? costs_.gap_bytes : 0);
-    const uint64_t task_rows = std::max(CeilDiv(rows, workers), CeilDiv(kLeastTaskBytes, row_cost));
-    return PlanByRows(runs, CutEvery(rows, task_rows), 0);
-  }
+  class RawFill final : public DatasetFill {
+   public:
+    RawFill(RawReader& reader, JobQueue& queue) : DatasetFill(reader, queue), reader_(reader) {}
 
-  void Adapt(const Load& load) override {
+   private:
+    void Plan() override {
+      const DatasetInfo& dataset = catalog_.info();
+      const uint64_t row_cost = dataset.stored_bytes / (dataset.rows + 1) + 1 +
+                                (request_.forwards ? 0 : reader_.costs_.gap_bytes);
+      FindRuns(catalog_, request_.ids, plan_.runs);
+      PlanByRows(
+          plan_,
+          std::max(CeilDiv(request_.rows, request_.workers), CeilDiv(kLeastTaskBytes, row_cost)),
+          0);
+      turns_.resize(std::max(turns_.size(), plan_.tasks.size()));
+    }
+
+    /// Each task that the budget has room for gets a grant of one.
+    bool Run(size_t task, Pass /*pass*/) override {
+      if (!queue_.cancelled() && !grants_.TryRaise(turns_[task], {1}, PriorityOf(task))) {
+        grants_.Wait(turns_[task], {1}, queue_, PriorityOf(task), Again(task));
+        return false;
+      }
+      try {
+        ThrowIfCancelled();
+        reader_.Fetch(plan_.RunsOf(plan_.tasks[task]), request_.forwards);
+      } catch (...) {
+        grants_.Release(turns_[task]);
+        throw;
+      }
+      grants_.Release(turns_[task]);
+      return true;
+    }
+
+    RawReader& reader_;
+    std::deque<Grants::Grant> turns_;
+  };
+
+  Grants::Amount Adapt(const Load& load) override {
     // A stream may overshoot by one request.
-    const uint64_t for_workers = (load.workers + load.streams) * needs_.per_worker;
+    const uint64_t for_workers = (load.workers + load.streams) * needs_.per_task;
     const uint64_t spare = load.spare_bytes - std::min(load.spare_bytes, for_workers);
-    const uint64_t for_arenas = costs_.wants_huge_pages ? ArenaPool::ShareOf(spare) : 0;
-    arenas_.SetLimit(for_arenas);
-    batch_rows_ = load.batch_rows;
-    ahead_bytes_ = costs_.cached
-                       ? costs_.read_ahead_bytes
-                       : std::min(costs_.read_ahead_bytes, (spare - for_arenas) / load.streams);
-    const uint64_t left = spare - for_arenas - (costs_.cached ? 0 : ahead_bytes_ * load.streams);
+
+    ahead_bytes_ = costs_.cached ? costs_.read_ahead_bytes
+                                 : std::min(costs_.read_ahead_bytes, spare / 2 / load.streams);
+    const uint64_t left = spare - (costs_.cached ? 0 : ahead_bytes_ * load.streams);
     // Half, since the pool rounds sizes up.
     task_bytes_ = std::max(costs_.request_bytes,
                            std::min(2 * costs_.read_ahead_bytes, left / load.workers / 2));
     pool_.SetIdleLimit(ahead_bytes_ * load.streams + for_workers + load.workers * task_bytes_);
     dataset_fits_ = dataset().stored_bytes <= load.spare_bytes;
+    return {load.workers, UINT64_MAX};  // see RawFill::Run
   }
 
   /// Waits for what was read ahead, and returns how many of the run's first rows that is.
@@ -113,22 +147,21 @@ class RawReader final : public ReaderBase {
     return rows;
   }
 
-  void Run(BatchBuffers& batch, const Task& task, RouteTally&) override {
-    const Access access = batch.access();
-    const auto fetch = [&](std::span<const RowRun> runs) { FetchRuns(runs, access); };
-    if (access == Access::kRandom && dataset_fits_ && blocks_.has_neighbours()) {
-      blocks_.Fetch(batch.plan().RunsOf(task), fetch);
+  void Fetch(std::span<const RowRun> wanted, bool forwards) {
+    const auto fetch = [&](std::span<const RowRun> runs) { FetchRuns(runs, forwards); };
+    if (!forwards && dataset_fits_ && blocks_.has_neighbours()) {
+      blocks_.Fetch(wanted, fetch);
     } else {
-      fetch(batch.plan().RunsOf(task));
+      fetch(wanted);
     }
   }
 
-  void FetchRuns(std::span<const RowRun> runs, Access access) {
+  void FetchRuns(std::span<const RowRun> runs, bool forwards) {
     std::map<size_t, std::vector<ByteRange>> by_file;
-    bool read_ahead = access == Access::kSequential;
+    bool read_ahead = forwards;
     for (RowRun run : runs) {
       std::vector<ByteRange>& ranges = by_file[catalog_->groups()[run.group].file];
-      const uint64_t ahead = access == Access::kSequential ? AwaitStreams(run) : 0;
+      const uint64_t ahead = forwards ? AwaitStreams(run) : 0;
       read_ahead = read_ahead && ahead == run.rows;
       if (!costs_.cached) {
         run = {run.group, run.first + ahead, run.rows - ahead};
@@ -165,7 +198,7 @@ class RawReader final : public ReaderBase {
         prefetches.back()->HoldUntilDone(std::move(file));
       }
     }
-    const BufferPool::Lease room = pool_.Take(kCopyBytes);
+    const SharedMemory room = pool_.Take(kCopyBytes);
     for (size_t i = 0; i < pieces.size(); ++i) {
       // A read that overtook it would bring the range in as small pages.
       if (prefetch && prefetches[i]) {
@@ -174,7 +207,7 @@ class RawReader final : public ReaderBase {
       const auto [index, range] = pieces[i];
       const std::shared_ptr<File> file = catalog_->handles().Get(index);
       for (uint64_t offset = range.begin; offset < range.end; offset += kCopyBytes) {
-        const auto out = room.span().first(std::min(kCopyBytes, range.end - offset));
+        const auto out = room.bytes.first(std::min(kCopyBytes, range.end - offset));
         // For less, a mapping costs more than it saves.
         range.size() < kCopyBytes ? file->ReadAt(offset, out) : file->Copy(offset, out);
       }
@@ -186,8 +219,9 @@ class RawReader final : public ReaderBase {
     for (const Piece& piece : pieces) {
       wanted += RoundUp(piece.range.size(), costs_.alignment);
     }
-    const ArenaPool::Part buffer =
-        arenas_.Take(std::max(std::min<uint64_t>(wanted, task_bytes_), kSmallestAlignedBuffer));
+    const SharedMemory buffer =
+        pool_.Take(std::max(std::min<uint64_t>(wanted, task_bytes_), kSmallestAlignedBuffer),
+                   costs_.wants_huge_pages);
     const std::span<std::byte> room = buffer.bytes;
     std::vector<std::unique_ptr<PendingRead>> reads;
     const auto wait_for_all = [&] {
@@ -211,8 +245,6 @@ class RawReader final : public ReaderBase {
   const StorageCosts costs_;
   RawBlocks blocks_;
   BufferPool pool_;
-  ArenaPool arenas_;
-  std::atomic<uint64_t> batch_rows_ = 0;
   std::atomic<uint64_t> ahead_bytes_ = 0;
   /// The most that one task has in flight.
   std::atomic<uint64_t> task_bytes_ = 0;
@@ -223,9 +255,9 @@ class RawReader final : public ReaderBase {
 
 }  // namespace
 
-std::shared_ptr<Reader> MakeRawReader(std::unique_ptr<Catalog> catalog,
-                                      const ReaderOptions& options,
-                                      std::shared_ptr<MemoryBudget> budget) {
+std::shared_ptr<RowSource> MakeRawReader(std::shared_ptr<Catalog> catalog,
+                                         const ReaderOptions& options,
+                                         std::shared_ptr<MemoryBudget> budget) {
   return std::make_shared<RawReader>(std::move(catalog), options, std::move(budget));
 }
 

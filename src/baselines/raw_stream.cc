@@ -30,16 +30,19 @@ std::vector<ByteRange> ShareOfChunks(const Catalog& catalog, const RowRun& run) 
   return ranges;
 }
 
-RawStream::RawStream(Catalog& catalog, ArenaPool& pool, NextStretch next)
+RawStream::RawStream(Catalog& catalog, BufferPool& pool, NextIds next)
     : catalog_(catalog), pool_(pool), costs_(catalog.store().costs()), next_(std::move(next)) {}
 
 bool RawStream::PlanSegment() {
   while (stretch_.begin == stretch_.end) {
-    const std::optional<IdRange> next = next_();
-    if (!next) {
+    if (!stretches_.empty()) {
+      stretch_ = stretches_.back();
+      stretches_.pop_back();
+    } else if (next_(stretches_)) {
+      std::ranges::reverse(stretches_);
+    } else {
       return false;
     }
-    stretch_ = *next;
   }
   const auto groups = catalog_.groups();
   size_t group = catalog_.GroupOf(stretch_.begin);
@@ -83,7 +86,7 @@ void RawStream::Start(Request& request) {
   }
   const uint64_t size = request.range.size();
   if (!costs_.cached) {
-    request.buffer = pool_.Take(std::max(size, kSmallestAlignedBuffer));
+    request.buffer = pool_.Take(std::max(size, kSmallestAlignedBuffer), costs_.wants_huge_pages);
   }
   std::shared_ptr<File> file = catalog_.handles().Get(request.file);
   request.read = costs_.cached
@@ -93,12 +96,12 @@ void RawStream::Start(Request& request) {
     request.read->HoldUntilDone(std::move(file));
   }
   request.started = request.counted = true;
-  started_bytes_ += std::max<uint64_t>(size, request.buffer.capacity);
+  started_bytes_ += std::max<uint64_t>(size, request.buffer.bytes.size());
 }
 
 void RawStream::Uncount(Request& request) {
   if (std::exchange(request.counted, false)) {
-    started_bytes_ -= std::max<uint64_t>(request.range.size(), request.buffer.capacity);
+    started_bytes_ -= std::max<uint64_t>(request.range.size(), request.buffer.bytes.size());
   }
 }
 

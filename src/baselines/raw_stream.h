@@ -7,10 +7,12 @@
 #include <optional>
 #include <vector>
 
-#include "base/arena_pool.h"
+#include "base/buffer_pool.h"
 #include "base/units.h"
 #include "catalog/catalog.h"
-#include "scan/plan.h"
+#include "plan/requests.h"
+#include "plan/runs.h"
+#include "plan/scans.h"
 
 namespace pqfeed {
 
@@ -24,9 +26,7 @@ std::vector<ByteRange> ShareOfChunks(const Catalog& catalog, const RowRun& run);
 /// Where the system caches what is read, they fill its cache; elsewhere their bytes are dropped.
 class RawStream {
  public:
-  using NextStretch = std::function<std::optional<IdRange>()>;
-
-  RawStream(Catalog& catalog, ArenaPool& pool, NextStretch next);
+  RawStream(Catalog& catalog, BufferPool& pool, NextIds next);
 
   /// As ReadAhead::Advance. The consumer may be at work on `batch_rows` further samples, and
   /// requests of `ahead_bytes` are kept started.
@@ -44,7 +44,7 @@ class RawStream {
     bool started = false;
     /// It counts towards the bytes ahead.
     bool counted = false;
-    ArenaPool::Part buffer;
+    SharedMemory buffer;
     std::shared_ptr<PendingRead> read;
   };
   /// Consecutive samples of one file, whose requests were planned together.
@@ -63,12 +63,14 @@ class RawStream {
   void Uncount(Request& request);
 
   Catalog& catalog_;
-  ArenaPool& pool_;
+  BufferPool& pool_;
   const StorageCosts costs_;
-  const NextStretch next_;
+  const NextIds next_;
 
   std::mutex mutex_;
-  /// What is left of the last stretch.
+  /// The last first.
+  std::vector<IdRange> stretches_;
+  /// What is left of the one being planned.
   IdRange stretch_;
   uint64_t planned_samples_ = 0;
   std::deque<Segment> segments_;

@@ -221,29 +221,6 @@ uint64_t Catalog::FindLive(const RowGroup& group, uint64_t live) const {
   return rows->Find(group.first_id - info_.files[group.file].first_id + live) - group.first_row;
 }
 
-uint64_t Catalog::CountLive(const RowGroup& group, uint64_t begin, uint64_t end) const {
-  const RowSelection* rows = selection(group);
-  return rows == nullptr ? end - begin
-                         : rows->CountBefore(group.first_row + end) -
-                               rows->CountBefore(group.first_row + begin);
-}
-
-bool Catalog::IsStored(size_t field) const {
-  const FieldSource& source = sources_[field];
-  return !source.slots.empty() &&
-         std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
-           return !leaf(schema.file, field).is_constant();
-         });
-}
-
-bool Catalog::HasConstants(size_t field) const {
-  const FieldSource& source = sources_[field];
-  return source.slots.empty() ||
-         std::ranges::any_of(tables_.schemas, [&](const Tables::Schema& schema) {
-           return leaf(schema.file, field).is_constant();
-         });
-}
-
 Chunk Catalog::chunk(size_t group, size_t field) const {
   return leaf(tables_.groups[group].file, field).is_constant()
              ? Chunk{}

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "catalog/contents.h"
 #include "catalog/handle_pool.h"
 #include "catalog/listing.h"
 #include "catalog/records.h"
@@ -17,7 +18,7 @@ namespace pqfeed {
 
 /// Files joined into one table, with what their footers say about the chosen columns.
 /// Thread-safe once made. Owns the file handles. Making it parses each footer once.
-class Catalog {
+class Catalog final : public Contents {
  public:
   /// A column that cannot be delivered, and the message that kThrow would give.
   struct Refusal {
@@ -33,25 +34,16 @@ class Catalog {
           const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
           OnRefusal on_refusal = OnRefusal::kThrow);
 
-  const DatasetInfo& info() const { return info_; }
-  std::span<const Field> fields() const { return fields_; }
-  std::span<const RowGroup> groups() const { return tables_.groups; }
-  /// Index in groups(). The id must exist.
-  size_t GroupOf(uint64_t id) const;
-  /// Null if none of the group's rows is deleted. It numbers the rows within the file.
-  const RowSelection* selection(const RowGroup& group) const {
+  const DatasetInfo& info() const override { return info_; }
+  std::span<const Field> fields() const override { return fields_; }
+  std::span<const RowGroup> groups() const override { return tables_.groups; }
+  size_t GroupOf(uint64_t id) const override;
+  const RowSelection* selection(const RowGroup& group) const override {
     return group.live_rows == group.rows ? nullptr : tables_.selections[group.file].get();
   }
-  /// The number in its group of the row that has `live` live ones before it; past the last, the
-  /// group's end.
-  uint64_t FindLive(const RowGroup& group, uint64_t live) const;
-  /// Among a group's rows [begin, end).
-  uint64_t CountLive(const RowGroup& group, uint64_t begin, uint64_t end) const;
-  /// False if every file has it as a constant.
-  bool IsStored(size_t field) const;
-  bool HasConstants(size_t field) const;
-  Chunk chunk(size_t group, size_t field) const;
-  const Leaf& leaf(size_t file, size_t field) const;
+  uint64_t FindLive(const RowGroup& group, uint64_t live) const override;
+  Chunk chunk(size_t group, size_t field) const override;
+  const Leaf& leaf(size_t file, size_t field) const override;
   /// DatasetInfo::sample_bytes for a batch from the row group with the largest rows.
   uint64_t MostSampleBytes(size_t batch_rows) const;
   const std::vector<Refusal>& refused() const { return refused_; }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "catalog/null_in_stack.h"
 #include "catalog/nulls.h"
 #include "catalog/partitions.h"
 #include "format/cast.h"
@@ -135,11 +136,6 @@ Candidate OnItsOwn(const Tables& tables, const DatasetOptions& options, Candidat
 }
 
 }  // namespace
-
-void RefuseNullInStack(const std::string& column, const std::string& stack) {
-  Fail(ErrorKind::kUsage, "column '", column, "' has nulls, and stack '", stack,
-       "' has no mask for them: give the stack a fill, the number that takes their place");
-}
 
 std::vector<Column> ArrangeOutputs(const Tables& tables, const DatasetOptions& options,
                                    std::vector<Candidate>& fields) {

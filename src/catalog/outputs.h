@@ -12,7 +12,4 @@ namespace pqfeed {
 std::vector<Column> ArrangeOutputs(const Tables& tables, const DatasetOptions& options,
                                    std::vector<Candidate>& fields);
 
-/// For a stack without a fill. Throws kUsage.
-[[noreturn]] void RefuseNullInStack(const std::string& column, const std::string& stack);
-
 }  // namespace pqfeed

@@ -1,49 +1,24 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 
-#include "base/buffer.h"
 #include "base/memory_budget.h"
 #include "catalog/records.h"
-#include "format/hybrid.h"
-#include "format/page_header.h"
+#include "format/page_reader.h"
 #include "io/store.h"
 
 namespace pqfeed {
 
-/// One kind of a page's levels, a run of equal ones at a time.
-class PeekedLevels {
- public:
-  PeekedLevels(Bytes bytes, Encoding encoding, uint32_t max_level, uint32_t entries);
-
-  /// How many of the next levels are `level()`. Some must be left.
-  uint32_t Available();
-  uint32_t level() const { return level_; }
-  void Consume(uint32_t count) { available_ -= count; }
-
- private:
-  Bytes bytes_;
-  bool bit_packed_;
-  uint32_t max_level_;
-  int width_;
-  HybridDecoder hybrid_;
-  /// Levels that have not been decoded, and those that have but are not in the current run.
-  uint32_t left_;
-  std::span<const uint32_t> decoded_;
-  uint64_t bit_ = 0;
-  uint32_t level_ = 0;
-  uint32_t available_ = 0;
-};
-
-/// Walks a chunk's pages, and reads and decompresses only as much of each as is asked for, so that
-/// a look at a huge page is cheap. It checks no checksum. For one thread. What it returns lasts
-/// until the next call. Throws kCorrupt, and OpeningNeedsMemory.
-class PagePeek {
+/// Takes the page reader through a chunk's pages while a dataset is opened, with reads that block.
+/// For one thread. What it returns lasts until the next call. Throws kCorrupt, and
+/// OpeningNeedsMemory.
+class PagePeek final : private PageBytes {
  public:
   struct Levels {
-    PeekedLevels repetitions;
-    PeekedLevels definitions;
+    LevelRuns repetitions;
+    LevelRuns definitions;
     /// Where the values start in the body.
     uint64_t end = 0;
   };
@@ -56,20 +31,16 @@ class PagePeek {
   bool Next();
   const PageHeader& header() const { return header_; }
   /// The first `size` bytes of the uncompressed body.
-  Bytes Body(uint64_t size);
+  Bytes Body(uint64_t size) { return page_->Body(size)->first(size); }
   Levels ReadLevels(const Nesting& nesting);
   /// For memory that its caller takes for this page.
-  void Charge(uint64_t bytes);
+  void Charge(uint64_t bytes) { Reserve(callers_, callers_.bytes() + bytes); }
 
  private:
-  struct Memory {
-    Reservation reservation;
-    Buffer buffer;
-  };
-
-  Bytes Stored(uint64_t offset, uint64_t size);
-  void DecompressBody(uint64_t size, uint64_t plain);
-  void Allocate(Memory& memory, uint64_t bytes);
+  bool Have(ByteRange /*range*/) override { return true; }
+  SharedBytes View(ByteRange range) override;
+  Bytes AtHand(uint64_t offset) override;
+  SharedMemory Allocate(size_t size) override;
   void Reserve(Reservation& reservation, uint64_t bytes) const;
 
   File& file_;
@@ -79,9 +50,10 @@ class PagePeek {
   PageHeader header_;
   uint64_t page_offset_;
   uint64_t entries_ = 0;
-  Memory stored_;
+  SharedBytes stored_;
   uint64_t stored_offset_ = 0;
-  Memory body_;
+  std::optional<PageStartReader> page_;
+  std::array<std::vector<std::byte>, 2> converted_;
   Reservation callers_;
 };
 

@@ -95,4 +95,19 @@ struct RowGroup {
   uint64_t stored_bytes = 0;
 };
 
+/// The entries in each of a chunk's rows, where the file promises that all have as many. Otherwise
+/// it is 0, and a page's rows cannot be told from its header.
+inline uint64_t DeclaredRowValues(const Chunk& chunk, const RowGroup& group, const Field& field,
+                                  const Leaf& leaf) {
+  if (leaf.nesting.depth() == 0) {
+    return 1;
+  }
+  // Were the shape only inferred, rows of other lengths in a page that we pass over could shift all
+  // later rows unseen.
+  const bool declared = !field.lengths.empty() && field.declared &&
+                        chunk.entries % group.rows == 0 &&
+                        chunk.entries / group.rows == field.column.row_values();
+  return declared ? field.column.row_values() : 0;
+}
+
 }  // namespace pqfeed

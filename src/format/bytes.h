@@ -30,7 +30,7 @@ Number LoadUnaligned(const std::byte* source) {
 
 template <typename Number>
 void StoreUnaligned(Number value, void* out) {
-  std::memcpy(out, &value, sizeof value);
+  std::memcpy(out, static_cast<const void*>(&value), sizeof value);
 }
 
 /// memcpy that accepts the null pointers of empty buffers.

@@ -47,53 +47,6 @@ void AppendValid(std::vector<uint8_t>& mask, size_t before, size_t count, bool v
   }
 }
 
-/// A stream of levels as runs of equal ones, however they are stored.
-class LevelRuns {
- public:
-  LevelRuns(Bytes runs, size_t max_level, uint32_t entries)
-      : decoder_(runs, LevelWidth(max_level)),
-        max_level_(static_cast<uint32_t>(max_level)),
-        undecoded_(entries),
-        count_(max_level == 0 ? entries : 0) {}
-
-  /// How many entries have the current level.
-  uint32_t Available() {
-    if (count_ == 0) {
-      Refill();
-    }
-    return count_;
-  }
-  uint32_t level() const { return level_; }
-  void Consume(uint32_t count) { count_ -= count; }
-
- private:
-  void Refill() {
-    if (unpacked_.empty()) {
-      const HybridDecoder::Run run = decoder_.Next(undecoded_);
-      undecoded_ -= run.count;
-      unpacked_ = run.values;
-      level_ = run.repeated_value;
-      count_ = run.count;
-    }
-    if (!unpacked_.empty()) {
-      level_ = unpacked_.front();
-      for (count_ = 1; count_ < unpacked_.size() && unpacked_[count_] == level_; ++count_) {
-      }
-      unpacked_ = unpacked_.subspan(count_);
-    }
-    if (level_ > max_level_) {
-      RefuseLevel(level_, max_level_);
-    }
-  }
-
-  HybridDecoder decoder_;
-  uint32_t max_level_;
-  uint32_t undecoded_;
-  std::span<const uint32_t> unpacked_;
-  uint32_t level_ = 0;
-  uint32_t count_;
-};
-
 /// Lists of any lengths.
 class ListScanner {
  public:
@@ -376,6 +329,49 @@ void KeepOnlyOutline(PageRows& page, const Nesting::Outline& outline, const Char
 }
 
 }  // namespace
+
+LevelRuns::LevelRuns(Bytes runs, size_t max_level, uint32_t entries)
+    : decoder_(runs, LevelWidth(max_level)),
+      max_level_(static_cast<uint32_t>(max_level)),
+      undecoded_(entries),
+      count_(max_level == 0 ? entries : 0) {}
+
+void LevelRuns::Refill() {
+  if (unpacked_.empty()) {
+    const HybridDecoder::Run run = decoder_.Next(undecoded_);
+    undecoded_ -= run.count;
+    unpacked_ = run.values;
+    level_ = run.repeated_value;
+    count_ = run.count;
+  }
+  if (!unpacked_.empty()) {
+    level_ = unpacked_.front();
+    for (count_ = 1; count_ < unpacked_.size() && unpacked_[count_] == level_; ++count_) {
+    }
+    unpacked_ = unpacked_.subspan(count_);
+  }
+  if (level_ > max_level_) {
+    RefuseLevel(level_, max_level_);
+  }
+}
+
+RowCount CountRows(Bytes repetition, size_t depth, uint32_t entries) {
+  HybridDecoder levels(repetition, LevelWidth(depth));
+  RowCount rows;
+  for (uint32_t left = entries; left > 0;) {
+    const auto [count, repeated, values] = levels.Next(left);
+    rows.continues |= left == entries && (values.empty() ? repeated : values[0]) != 0;
+    left -= count;
+    const auto begun = static_cast<uint32_t>(values.empty() ? (repeated == 0 ? count : 0)
+                                                            : std::ranges::count(values, 0U));
+    rows.begun += begun;
+    rows.last_entries =
+        begun == 0 ? rows.last_entries + count
+                   : 1 + static_cast<uint32_t>(std::find(values.rbegin(), values.rend(), 0U) -
+                                               values.rbegin());
+  }
+  return rows;
+}
 
 uint32_t PageRows::ValuesBefore(uint32_t slot) const {
   if (valid.empty()) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "format/bytes.h"
+#include "format/hybrid.h"
 #include "format/leaf.h"
 
 namespace pqfeed {
@@ -16,10 +17,47 @@ struct Levels {
   uint32_t entries = 0;
 };
 
+/// A stream of levels as runs of equal ones, however they are stored.
+class LevelRuns {
+ public:
+  LevelRuns(Bytes runs, size_t max_level, uint32_t entries);
+
+  /// How many entries have the current level. Some must be left.
+  uint32_t Available() {
+    if (count_ == 0) {
+      Refill();
+    }
+    return count_;
+  }
+  uint32_t level() const { return level_; }
+  void Consume(uint32_t count) { count_ -= count; }
+
+ private:
+  void Refill();
+
+  HybridDecoder decoder_;
+  uint32_t max_level_;
+  uint32_t undecoded_;
+  std::span<const uint32_t> unpacked_;
+  uint32_t level_ = 0;
+  uint32_t count_;
+};
+
+/// What a page's repetition levels say of its rows.
+struct RowCount {
+  uint32_t begun = 0;
+  /// The first entry belongs to a row of an earlier page.
+  bool continues = false;
+  /// The entries of its last row.
+  uint32_t last_entries = 0;
+};
+
+RowCount CountRows(Bytes repetition, size_t depth, uint32_t entries);
+
 /// What is known of a page before its levels are read.
 struct PageStart {
   /// How the pages before left their last row: for a tensor, its values so far, and for other
-  /// lists, how many of them are open. It is 0 where a row must begin.
+  /// lists, how many of them may be open. It is 0 where a row must begin.
   uint64_t carry = 0;
   /// The number in the file of the next row to begin, for messages.
   uint64_t next_row = 0;

@@ -117,6 +117,24 @@ uint32_t FindValues(const Nesting& nesting, const PageHeader& header, Bytes star
   return static_cast<uint32_t>(FindLevels(nesting, header, start).end);
 }
 
+Levels LevelsOf(const Nesting& nesting, const PageHeader& header, Bytes body,
+                std::array<std::vector<std::byte>, 2>& converted, const Charge& charge) {
+  const LevelSections sections = FindLevels(nesting, header, body);
+  if (sections.end > body.size()) {
+    Corrupt("the levels are longer than the page");
+  }
+  const auto runs = [&](size_t kind, Encoding encoding, size_t max_level) -> Bytes {
+    const Bytes stored = body.subspan(sections.ranges[kind].begin, sections.ranges[kind].size());
+    if (encoding != Encoding::kBitPacked || max_level == 0 || header.type == PageType::kDataV2) {
+      return stored;
+    }
+    const auto width = static_cast<int>(std::bit_width(max_level));
+    return converted[kind] = HybridFromBitPacked(stored, width, header.entries, charge);
+  };
+  return {runs(0, header.repetition_encoding, nesting.depth()),
+          runs(1, header.definition_encoding, nesting.max_definition), header.entries};
+}
+
 DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes body,
                       const PageStart& start, bool read_whole, const Charge& charge,
                       const SplitBytes* split) {
@@ -126,17 +144,7 @@ DataPage OpenDataPage(const PageRules& rules, const PageHeader& header, Bytes bo
     Corrupt("the levels are longer than the page");
   }
   std::array<std::vector<std::byte>, 2> converted;
-  const auto runs = [&](size_t kind, Encoding encoding, size_t max_level) -> Bytes {
-    const Bytes stored = body.subspan(sections.ranges[kind].begin, sections.ranges[kind].size());
-    if (encoding != Encoding::kBitPacked || max_level == 0 || header.type == PageType::kDataV2) {
-      return stored;
-    }
-    const auto width = static_cast<int>(std::bit_width(max_level));
-    return converted[kind] = HybridFromBitPacked(stored, width, header.entries, charge);
-  };
-  const Levels levels{runs(0, header.repetition_encoding, rules.nesting.depth()),
-                      runs(1, header.definition_encoding, rules.nesting.max_definition),
-                      header.entries};
+  const Levels levels = LevelsOf(rules.nesting, header, body, converted, charge);
   DataPage page{ScanLevels(rules.nesting, rules.lengths, levels, start, charge),
                 {sections.end, header.uncompressed_bytes}};
   if (rules.nesting.outline) {

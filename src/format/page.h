@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -61,6 +62,10 @@ std::optional<SplitBody> SplitStoredBody(const PageRules& rules, const PageHeade
 /// Where a data page's values begin, given the start of its uncompressed body. If that is past the
 /// end of `start`, it is only a lower bound: ask again with that many bytes.
 uint32_t FindValues(const Nesting& nesting, const PageHeader& header, Bytes start);
+
+/// `body` reaches to the values. Levels in the old encoding are put into `converted`.
+Levels LevelsOf(const Nesting& nesting, const PageHeader& header, Bytes body,
+                std::array<std::vector<std::byte>, 2>& converted, const Charge& charge);
 
 /// A data page, less its bytes. Immutable.
 struct DataPage {

@@ -42,6 +42,8 @@ class Dictionary {
     return {starts_[index] + 4, starts_[index + 1]};
   }
   Bytes body() const { return body_; }
+  /// Its values lie in body(), each behind its length.
+  bool has_lengths() const { return !starts_.empty() && split_ == nullptr; }
   /// Where it is not null, it stands for body().
   const SplitBytes* split() const { return split_; }
 
@@ -82,10 +84,15 @@ class ValueDecoder {
   /// Numbers. Writes exactly `run.count` of them, at any alignment.
   virtual void DecodeNumbers(const ValueRun& run, std::byte* out) const;
 
-  /// Strings and binary. The first writes each value's length and returns their sum. The second
-  /// writes the values end to end, into exactly that much room.
+  /// Strings and binary. The first writes each value's length, unless `lengths` is null, and
+  /// returns their sum. The second writes the values end to end, into exactly that much room.
   virtual uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const;
   virtual void DecodeBytes(const ValueRun& run, std::span<std::byte> out) const;
+  /// Writes where each value lies, behind four bytes that give its length, in the page's bytes or
+  /// in the dictionary's. False if the values are not stored so.
+  virtual bool PointAtBytes(const ValueRun& /*run*/, const std::byte** /*places*/) const {
+    return false;
+  }
   /// The run's only value: where it lies, if that is in one piece, and otherwise in `scratch`.
   virtual Bytes ViewBytes(const ValueRun& run, const Scratch& scratch) const;
 };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/shared_bytes.h"
+#include "base/storage_costs.h"
 #include "base/wait_times.h"
 #include "pqfeed/error.h"
 #include "pqfeed/stats.h"
@@ -55,6 +56,9 @@ class PendingRead {
   /// Returns once the destination is full, or throws what the read failed with, each time that it
   /// is called. Honours CancelScope, and counts as the calling thread's time in storage.
   virtual void Wait() = 0;
+  /// Has `done` called once Wait would not block, on any thread and with no lock held. That may be
+  /// at once, or after this is dropped. It can be set only once.
+  virtual void OnDone(std::function<void()> done) = 0;
   /// Takes a handle that keeps the file open. Where descriptors are scarce, it is let go of as soon
   /// as the read is over, whether or not anyone waits.
   virtual void HoldUntilDone(std::shared_ptr<void> handle) { held_ = std::move(handle); }
@@ -77,7 +81,7 @@ class File {
   /// flight, in the order in which they were started, however few threads wait for them.
   virtual std::unique_ptr<PendingRead> StartRead(uint64_t offset, std::span<std::byte> out) = 0;
 
-  /// Whether the byte at `offset` is in the system's cache. True where that cannot be told.
+  /// Whether the byte at `offset` is in the system's cache. False where that cannot be told.
   virtual bool SeemsCached(uint64_t /*offset*/) { return true; }
   /// Where StorageCosts::cached, starts to bring a range into the system's cache, which does not
   /// count as a read. Null if there is nothing to do.
@@ -111,26 +115,6 @@ class NewFile {
   virtual std::string Stage() = 0;
   /// Throws rather than replace an existing file.
   virtual void Commit() = 0;
-};
-
-/// What reading costs. It is all that the layers above know about the kind of storage.
-struct StorageCosts {
-  /// Offsets, sizes and addresses that are multiples of this need no extra copy.
-  uint64_t alignment = 1;
-  /// The most memory that this copy takes, for each read that is under way.
-  uint64_t bounce_bytes = 0;
-  /// The size of request that gives the best throughput.
-  uint64_t request_bytes = 1 << 20;
-  /// Reading this many unwanted bytes costs about as much as another request.
-  uint64_t gap_bytes = 4 << 10;
-  /// Requests that the store keeps in flight.
-  size_t depth = 1;
-  /// Bytes that should be on their way ahead of a sequential reader, if memory allows.
-  uint64_t read_ahead_bytes = 0;
-  /// The system keeps what was read, so that small and repeated reads are cheap.
-  bool cached = true;
-  /// The device writes into the reader's memory, and does so faster into huge pages.
-  bool wants_huge_pages = false;
 };
 
 struct StoreTraits {

@@ -28,7 +28,7 @@ namespace {
 /// What one file takes whatever its pages: read buffers and slabs.
 constexpr uint64_t kLeastWriterBytes = 48 * kMiB;
 
-struct Task {
+struct FileTask {
   SourceFile source;
   std::string path;
   bool finished = false;
@@ -60,14 +60,14 @@ void RefuseCopiesInSource(const std::string& source, const SourceFiles& sources,
   }
 }
 
-std::vector<Task> ListTasks(const RewriteJob& job, const SourceFiles& sources,
-                            const std::string& destination) {
+std::vector<FileTask> ListTasks(const RewriteJob& job, const SourceFiles& sources,
+                                const std::string& destination) {
   if (sources.kind == SourceFiles::Kind::kFile && HasParquetSuffix({destination})) {
     if (const auto there = job.to->Stat(destination); !(there && there->is_folder)) {
       return {{sources.files.front(), destination}};
     }
   }
-  std::vector<Task> tasks;
+  std::vector<FileTask> tasks;
   tasks.reserve(sources.files.size());
   for (const SourceFile& file : sources.files) {
     tasks.push_back({file, JoinPath(destination, file.name)});
@@ -76,10 +76,10 @@ std::vector<Task> ListTasks(const RewriteJob& job, const SourceFiles& sources,
 }
 
 void RefuseOtherData(const RewriteJob& job, const SourceFiles& sources,
-                     const std::string& destination, const std::vector<Task>& tasks) {
+                     const std::string& destination, const std::vector<FileTask>& tasks) {
   std::set<std::string_view> own;
   bool makes_train = false;
-  for (const Task& task : tasks) {
+  for (const FileTask& task : tasks) {
     own.insert(task.path);
     makes_train = makes_train || task.source.name.starts_with("train/");
   }
@@ -93,7 +93,7 @@ void RefuseOtherData(const RewriteJob& job, const SourceFiles& sources,
     return job.options.sample_bytes == 0 && source &&
            ReadMarker(*job.to, file) == RewriteMarker(job, {*source});
   });
-  if (std::ranges::none_of(tasks, &Task::finished)) {
+  if (std::ranges::none_of(tasks, &FileTask::finished)) {
     RefusePlaceInDataset(*job.to, destination);
   }
 }
@@ -119,7 +119,7 @@ void CopyCard(const RewriteJob& job, const FileInfo& card, const std::string& de
 }
 
 /// Decided over all files, so that they keep one schema.
-void FindTensors(RewriteJob& job, const std::vector<Task>& tasks, RewriteResult& result) {
+void FindTensors(RewriteJob& job, const std::vector<FileTask>& tasks, RewriteResult& result) {
   const auto names =
       BinaryColumns(SourceFooter(*job.from->Open(tasks.front().source.info)), job.options.columns);
   if (names.empty()) {
@@ -127,7 +127,7 @@ void FindTensors(RewriteJob& job, const std::vector<Task>& tasks, RewriteResult&
   }
   std::vector<std::string> paths(tasks.size());
   std::ranges::transform(tasks, paths.begin(),
-                         [](const Task& task) { return task.source.info.path; });
+                         [](const FileTask& task) { return task.source.info.path; });
   const Catalog catalog(
       job.from, paths, {.columns = names, .decode_npy = true, .interface = Interface::kCommandLine},
       std::make_shared<MemoryBudget>(MemoryCeiling(job.options)));
@@ -165,7 +165,7 @@ uint64_t DescriptionBytes(const ChunkMetadata& chunk, const parquet::ColumnDescr
          (has_statistics ? (pages + 3 * parts) * 4 * statistic : 0);
 }
 
-void Measure(const RewriteJob& job, const SourceFooter& footer, Task& task) {
+void Measure(const RewriteJob& job, const SourceFooter& footer, FileTask& task) {
   const RewrittenSchema schema = RewriteSchema(footer, job.options.columns, job.tensors, "");
   const uint64_t group_rows = job.options.row_group_rows;
   task.footer_bytes = footer.bytes().size() + schema.leaves.size() * 4 * kKiB;
@@ -198,7 +198,7 @@ void Measure(const RewriteJob& job, const SourceFooter& footer, Task& task) {
 }
 
 /// Finds whatever can be found wrong before anything is written.
-void Survey(const RewriteJob& job, Task& task) {
+void Survey(const RewriteJob& job, FileTask& task) {
   const std::string& source = task.source.info.path;
   if (const std::optional<FileInfo> there = job.to->Stat(task.path)) {
     task.finished =
@@ -222,15 +222,15 @@ void Survey(const RewriteJob& job, Task& task) {
 
 /// Page sizes are not in the footer. Several files go at once if they would fit with a page as
 /// large as its chunk; else one has all the memory, and fails if a page really is too large.
-size_t ShareMemory(RewriteJob& job, const std::vector<Task>& tasks) {
+size_t ShareMemory(RewriteJob& job, const std::vector<FileTask>& tasks) {
   const RewriteOptions& options = job.options;
   const uint64_t least = kLeastWriterBytes + (job.to->traits().remote ? kUploadBytes : 0) +
-                         std::ranges::max(tasks, {}, &Task::footer_bytes).footer_bytes;
+                         std::ranges::max(tasks, {}, &FileTask::footer_bytes).footer_bytes;
   const size_t most = WritersThatFit(options.threads, tasks.size(), options.memory_bytes, least);
   const uint64_t ceiling = MemoryCeiling(options);
   const uint64_t room = ceiling - std::min(ceiling, ResidentBytes());
   const uint64_t worst =
-      std::min(room, std::ranges::max(tasks, {}, &Task::memory_bytes).memory_bytes);
+      std::min(room, std::ranges::max(tasks, {}, &FileTask::memory_bytes).memory_bytes);
   const size_t writers = std::clamp<size_t>(room / (least + worst), 1, most);
   job.memory_bytes = room / writers - std::min(room / writers, least - kLeastWriterBytes / 2);
   return writers;
@@ -247,22 +247,22 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
   const SourceFiles sources = ListSourceFiles(*job.from, source, options);
   job.options.columns = sources.columns;
   RefuseCopiesInSource(source, sources, destination);
-  std::vector<Task> tasks = ListTasks(job, sources, destination);
+  std::vector<FileTask> tasks = ListTasks(job, sources, destination);
   if (options.decode_npy) {
     FindTensors(job, tasks, result);
   }
   ParallelFor(tasks.size(), FootersAtOnce(options), [&](size_t i) { Survey(job, tasks[i]); });
-  if (options.sample_bytes > 0 || !std::ranges::all_of(tasks, &Task::finished)) {
+  if (options.sample_bytes > 0 || !std::ranges::all_of(tasks, &FileTask::finished)) {
     RefuseOtherData(job, sources, destination, tasks);
   }
-  result.files_kept = std::erase_if(tasks, [](const Task& task) { return task.finished; });
+  result.files_kept = std::erase_if(tasks, [](const FileTask& task) { return task.finished; });
   result.files_written = tasks.size();
   if (tasks.empty()) {
     return result;
   }
   uint64_t work = 0;
   uint64_t output_bytes = 0;
-  for (const Task& task : tasks) {
+  for (const FileTask& task : tasks) {
     work += 2 * task.chunk_bytes;
     output_bytes += task.output_bytes;
     result.rows += task.rows;

@@ -23,7 +23,7 @@ uint64_t Fold(uint64_t counter) {
 
 /// Eight random bytes at a time, each passed through `shape`.
 template <typename Shape>
-void Fill(uint64_t key, std::span<std::byte> out, Shape shape) {
+void FillWith(uint64_t key, std::span<std::byte> out, Shape shape) {
   size_t at = 0;
   for (; at + sizeof(uint64_t) <= out.size(); at += sizeof(uint64_t)) {
     const uint64_t word = shape(Fold(key += kGoldenRatio));
@@ -73,19 +73,19 @@ void FillRow(DType dtype, uint64_t column_key, uint64_t row, std::span<std::byte
   const uint64_t key = DeriveKey(column_key, row);
   switch (dtype) {
     case DType::kBool:
-      return Fill(key, out, [](uint64_t random) { return random & 0x0101010101010101; });
+      return FillWith(key, out, [](uint64_t random) { return random & 0x0101010101010101; });
     case DType::kFloat16:
-      return Fill(key, out, FourFloat16s);
+      return FillWith(key, out, FourFloat16s);
     case DType::kFloat32:
-      return Fill(key, out, [column_key](uint64_t random) {
+      return FillWith(key, out, [column_key](uint64_t random) {
         return Float32(random, column_key) | (Float32(random >> 32, column_key) << 32);
       });
     case DType::kFloat64:
-      return Fill(key, out, Finite<0x7FF0000000000000>);
+      return FillWith(key, out, Finite<0x7FF0000000000000>);
     case DType::kString:
-      return Fill(key, out, EightLetters);
+      return FillWith(key, out, EightLetters);
     default:
-      return Fill(key, out, [](uint64_t random) { return random; });
+      return FillWith(key, out, [](uint64_t random) { return random; });
   }
 }
 

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <latch>
 #include <thread>
@@ -10,7 +11,6 @@
 #include "base/machine.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "base/work_gate.h"
 #include "support/files.h"
 
 namespace pqfeed {
@@ -91,41 +91,32 @@ TEST(Pool, ReusesBuffersAndKeepsThemCharged) {
   const auto budget = std::make_shared<MemoryBudget>(kGiB);
   BufferPool pool(budget);
   pool.SetIdleLimit(8 * kMiB);
-  const std::byte* first = pool.Take(3 * kMiB).span().data();
+  const std::byte* first = pool.Take(3 * kMiB).bytes.data();
   EXPECT_EQ(reinterpret_cast<uintptr_t>(first) % (2 * kMiB), 0U);
   EXPECT_EQ(budget->used(), 3 * kMiB);
-  EXPECT_EQ(pool.Take(3 * kMiB - 100).span().data(), first);
+  EXPECT_EQ(pool.Take(3 * kMiB - 100).bytes.data(), first);
   EXPECT_TRUE(pool.FreeOne());
   EXPECT_EQ(budget->used(), 0U);
 }
 
-TEST(Pool, AlignsSmallBuffersAndChargesTheRoomForIt) {
+TEST(Pool, CutsSmallBuffersFromSlabsThatGoBackWhole) {
   const auto budget = std::make_shared<MemoryBudget>(kGiB);
   BufferPool pool(budget);
-  for (const auto& [size, alignment] : {std::pair(100U, 64U), std::pair(8192U, 4096U)}) {
-    const BufferPool::Lease lease = pool.Take(size);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(lease.span().data()) % alignment, 0U);
-    EXPECT_EQ(budget->used(), size + alignment);
+  std::vector<SharedMemory> buffers(1000);
+  std::ranges::generate(buffers, [&] { return pool.Take(8192); });
+  for (const SharedMemory& buffer : buffers) {
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.bytes.data()) % 4096, 0U);
   }
-}
-
-TEST(Pool, TrimsTheHeapOnlyWhenItsHolesCouldPassTheBudget) {
-  const auto trims_in = [](uint64_t limit) {
-    BufferPool pool(std::make_shared<MemoryBudget>(limit));
-    for (int round = 0; round < 10; ++round) {
-      std::vector<BufferPool::Lease> leases(1000);
-      std::ranges::generate(leases, [&] { return pool.Take(30'000); });
-    }
-    return pool.heap_trims();
-  };
-  EXPECT_GT(trims_in(40 * kMiB), 0U);
-  EXPECT_EQ(trims_in(64 * kMiB), 0U);
+  EXPECT_GE(budget->used(), 1000U * 8192);
+  EXPECT_LE(budget->used(), 1200U * 8192);
+  buffers.clear();
+  EXPECT_EQ(budget->used(), 0U);
 }
 
 TEST(Pool, ThreadsShareItWithACacheInsideABudget) {
   struct Held {
-    BufferPool::Lease lease;
-    uint64_t cost() const { return lease.capacity(); }
+    SharedMemory lease;
+    uint64_t cost() const { return lease.bytes.size(); }
   };
   const auto budget = std::make_shared<MemoryBudget>(2 * kMiB);
   BufferPool pool(budget);
@@ -136,25 +127,12 @@ TEST(Pool, ThreadsShareItWithACacheInsideABudget) {
     const uint64_t key = i * 7 % 61;
     const auto held = cache.Get(key, [&] {
       auto made = std::make_shared<Held>(Held{pool.Take(100 * kKiB)});
-      made->lease.span()[0] = static_cast<std::byte>(key);
+      made->lease.bytes[0] = static_cast<std::byte>(key);
       return made;
     });
-    EXPECT_EQ(held->lease.span()[0], static_cast<std::byte>(key));
+    EXPECT_EQ(held->lease.bytes[0], static_cast<std::byte>(key));
   });
   EXPECT_GT(cache.misses(), 61U);
-}
-
-TEST(Gate, BoundsWorkersAndLetsOneWorkAlone) {
-  WorkGate gate;
-  gate.SetPlaces(3);
-  std::atomic<int> inside = 0;
-  ParallelFor(400, 8, [&](size_t i) {
-    const bool alone = i % 10 == 0;
-    const WorkGate::Pass pass(gate, alone ? WorkGate::Mode::kAlone : WorkGate::Mode::kShared);
-    ++inside;
-    std::this_thread::yield();
-    EXPECT_LE(inside--, alone ? 1 : 3);
-  });
 }
 
 TEST(Parallel, ThrowsTheLowestFailure) {

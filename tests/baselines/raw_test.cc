@@ -3,8 +3,9 @@
 #include <random>
 
 #include "base/units.h"
-#include "baselines/open_reader.h"
-#include "scan/plan.h"
+#include "engine/open_reader.h"
+#include "plan/requests.h"
+#include "stepper.h"
 #include "support/files.h"
 #include "tensor_files.h"
 
@@ -14,21 +15,8 @@ constexpr StorageCosts kUncached{
     .request_bytes = 64 * kKiB, .depth = 8, .read_ahead_bytes = 256 * kKiB, .cached = false};
 
 struct RawOverFakeStore {
-  explicit RawOverFakeStore(IdRange stretch, size_t batch_rows)
-      : admitted(reader->Admit({.batch_rows = batch_rows})),
-        ahead(reader->StartReadAhead(
-            [next = std::optional(stretch)]() mutable { return std::exchange(next, {}); })) {
+  RawOverFakeStore(IdRange stretch, size_t batch_rows) : steps(*reader, stretch, batch_rows) {
     store->ClearLog();
-  }
-
-  void Read(uint64_t first, size_t rows) const {
-    std::vector<uint64_t> ids(rows);
-    std::iota(ids.begin(), ids.end(), first);
-    const auto batch = reader->NewBatch(rows);
-    const size_t slices = reader->Plan(ids, Access::kSequential, 1, *batch).size();
-    for (size_t slice = 0; slice < slices; ++slice) {
-      reader->Fetch(*batch, slice);
-    }
   }
 
   uint64_t BytesRead() const {
@@ -40,38 +28,37 @@ struct RawOverFakeStore {
   }
 
   std::shared_ptr<FakeStore> store = TensorFiles{}.Store(kUncached);
-  std::shared_ptr<Reader> reader = OpenReader(store, {"data"}, {.kind = ReaderKind::kRaw});
-  std::shared_ptr<void> admitted;
-  std::unique_ptr<ReadAhead> ahead;
+  std::shared_ptr<RowSource> reader = OpenReader(store, {"data"}, {.kind = ReaderKind::kRaw});
+  Stepper steps;
 };
 
 TEST(RawReadAhead, KeepsItsWindowStartedAndFetchesEachByteOnce) {
   for (const size_t rows : {2, 48}) {
-    const RawOverFakeStore raw({0, 48}, rows);
-    raw.ahead->Advance(0);
+    RawOverFakeStore raw({0, 48}, rows);
+    raw.steps.Advance(0);
     EXPECT_GE(raw.BytesRead(), kUncached.read_ahead_bytes / 2);
     EXPECT_LE(raw.BytesRead(), kUncached.read_ahead_bytes + kUncached.request_bytes);
     for (uint64_t id = 0; id < 48; id += rows) {
-      raw.Read(id, rows);
-      raw.ahead->Advance(id + rows);
+      raw.steps.Read(id);
+      raw.steps.Advance(id + rows);
     }
     EXPECT_EQ(raw.BytesRead(), raw.reader->dataset().stored_bytes);
   }
 }
 
 TEST(RawReadAhead, SamplesThatWereNotAnnouncedAreFetchedToo) {
-  const RawOverFakeStore raw({0, 18}, 48);
-  raw.ahead->Advance(0);
-  raw.Read(0, 48);
+  RawOverFakeStore raw({0, 18}, 48);
+  raw.steps.Advance(0);
+  raw.steps.Read(0);
   EXPECT_EQ(raw.BytesRead(), raw.reader->dataset().stored_bytes);
 }
 
 TEST(RawReadAhead, AFailedReadIsReportedToWhoeverNeedsIt) {
-  const RawOverFakeStore raw({0, 48}, 2);
+  RawOverFakeStore raw({0, 48}, 2);
   raw.store->FailOnce(0);
-  EXPECT_NO_THROW(raw.ahead->Advance(0));
-  EXPECT_THROW(raw.Read(0, 2), Error);
-  EXPECT_NO_THROW(raw.Read(0, 2));
+  EXPECT_NO_THROW(raw.steps.Advance(0));
+  EXPECT_THROW(raw.steps.Read(0), Error);
+  EXPECT_NO_THROW(raw.steps.Read(0));
 }
 
 TEST(Raw, NeedsNoMemoryForItsBatches) {
@@ -101,7 +88,7 @@ struct RawShortRows : testing::TestWithParam<bool> {
   std::shared_ptr<FakeStore> store =
       TensorFiles{.rows = 5000, .group_rows = 1300, .wide = 10, .narrow = 3}.Store(
           {.request_bytes = 64 * kKiB, .gap_bytes = 4 * kKiB, .cached = GetParam()});
-  std::shared_ptr<Reader> reader;
+  std::shared_ptr<RowSource> reader;
 };
 INSTANTIATE_TEST_SUITE_P(Cached, RawShortRows, testing::Bool());
 

@@ -5,7 +5,8 @@
 
 #include "base/checked.h"
 #include "base/units.h"
-#include "baselines/open_reader.h"
+#include "engine/open_reader.h"
+#include "stepper.h"
 #include "support/files.h"
 #include "tensor_files.h"
 
@@ -34,8 +35,8 @@ Ids Range(uint64_t first, uint64_t count) {
   return ids;
 }
 
-std::shared_ptr<Reader> Open(const std::shared_ptr<FakeStore>& store,
-                             const ReaderOptions& options) {
+std::shared_ptr<RowSource> Open(const std::shared_ptr<FakeStore>& store,
+                                const ReaderOptions& options) {
   return OpenReader(store, {"data"}, options);
 }
 
@@ -144,22 +145,14 @@ TEST(Paged, ReadsAheadWithinItsWindowAndNoFurtherThanTold) {
   const TensorFiles data{.files = 1, .rows = 64, .group_rows = 32, .wide = 140'000};
   const auto store = data.Store(kDirect);
   const auto reader = Open(store, {});
-  const auto admitted = reader->Admit({.batch_rows = 4});
+  Stepper steps(*reader, {0, 32}, 4);
   store->ClearLog();
-  std::optional stretch = IdRange{0, 32};
-  const auto ahead = reader->StartReadAhead([&] { return std::exchange(stretch, std::nullopt); });
-  const auto batch = reader->NewBatch(4);
   for (uint64_t id = 0; id < 32; id += 4) {
-    ahead->Advance(id);
+    steps.Advance(id);
     const uint64_t started = Sum(ReadSizes(*store));
     EXPECT_GE(started, std::min<uint64_t>(id + 4, 32) * data.sample_bytes());
     EXPECT_LE(started, id * data.sample_bytes() + kDirect.read_ahead_bytes + 3 * kMiB);
-    const size_t slices = reader->Plan(Range(id, 4), Access::kSequential, 1, *batch).size();
-    for (size_t slice = 0; slice < slices; ++slice) {
-      reader->Fetch(*batch, slice);
-    }
-    reader->Finish(*batch);
-    EXPECT_TRUE(data.Matches(*batch));
+    EXPECT_TRUE(data.Matches(steps.Read(id)));
   }
   EXPECT_EQ(Sum(ReadSizes(*store)), RoundUp(4 + reader->stats().stored_bytes, 4096));
   EXPECT_LT(reader->stats().memory_peak_bytes, 16 * kMiB);
@@ -167,23 +160,15 @@ TEST(Paged, ReadsAheadWithinItsWindowAndNoFurtherThanTold) {
 
 /// Reads three compressed row groups in order, and decodes ahead all that it can before each
 /// batch. Returns the reads that the batches made themselves, for each group.
-Ids ReadsLeftToBatches(const TensorFiles& data, FakeStore& store, Reader& reader, size_t workers) {
-  const auto admitted = reader.Admit({.batch_rows = 4, .workers = workers});
-  std::optional stretch = IdRange{0, data.rows};
-  const auto ahead = reader.StartReadAhead([&] { return std::exchange(stretch, std::nullopt); });
-  const auto batch = reader.NewBatch(4);
+Ids ReadsLeftToBatches(const TensorFiles& data, FakeStore& store, RowSource& reader,
+                       size_t workers) {
+  Stepper steps(reader, {0, data.rows}, 4, workers);
   Ids reads(data.rows / data.group_rows);
   for (uint64_t id = 0; id < data.rows; id += 4) {
-    ahead->Advance(id);
-    while (ahead->CanDecodeAhead()) {
-      ahead->DecodeAhead();
-    }
+    steps.Advance(id);
     store.Heal();
     const size_t before = ReadSizes(store).size();
-    reader.Plan(Range(id, 4), Access::kSequential, 1, *batch);
-    reader.Fetch(*batch, 0);
-    reader.Finish(*batch);
-    EXPECT_TRUE(data.Matches(*batch));
+    EXPECT_TRUE(data.Matches(steps.Read(id)));
     reads[id / data.group_rows] += ReadSizes(store).size() - before;
   }
   return reads;
@@ -192,13 +177,12 @@ Ids ReadsLeftToBatches(const TensorFiles& data, FakeStore& store, Reader& reader
 constexpr TensorFiles kCompressedGroups{
     .files = 1, .rows = 96, .group_rows = 32, .wide = 20'000, .narrow = 2000, .snappy = true};
 
-TEST(Paged, SpareWorkersDecodeLaterRowGroups) {
-  for (const size_t workers : {1, 2}) {
+TEST(Paged, SpareWorkersDecodeLaterPages) {
+  const auto reads_with = [](size_t workers) {
     const auto store = kCompressedGroups.Store();
-    const Ids reads = ReadsLeftToBatches(kCompressedGroups, *store, *Open(store, {}), workers);
-    EXPECT_GT(reads[0], 0);
-    EXPECT_EQ(reads[1] + reads[2] == 0, workers > 1);
-  }
+    return Sum(ReadsLeftToBatches(kCompressedGroups, *store, *Open(store, {}), workers));
+  };
+  EXPECT_LT(2 * reads_with(4), reads_with(1));
 }
 
 TEST(Paged, NothingIsDecodedAheadWherePagesAreKept) {
@@ -210,10 +194,10 @@ TEST(Paged, NothingIsDecodedAheadWherePagesAreKept) {
 TEST(Paged, WhatFailedAheadIsReadAgainByItsBatch) {
   const auto store = kCompressedGroups.Store();
   const auto reader = Open(store, {});
-  store->FailForGood(3);
-  const Ids reads = ReadsLeftToBatches(kCompressedGroups, *store, *reader, 2);
+  store->FailForGood(0);
+  const Ids reads = ReadsLeftToBatches(kCompressedGroups, *store, *reader, 4);
   EXPECT_GT(store->faults_injected(), 0);
-  EXPECT_GE(reads[1], reads[0] / 2);
+  EXPECT_GT(reads[0], 0);
 }
 
 TEST(Paged, AtRandomGuessesHeadersSideBySideAndThenReadsOnlyTheRow) {

@@ -124,9 +124,6 @@ void Reading(const std::string& path, pqfeed::ReaderKind kind) {
   const auto reader =
       pqfeed::Reader::Open(path, {.kind = kind, .dataset = {.columns = {"id", "maybe", "tokens"}}});
   Check(reader->kind() == kind);
-  const pqfeed::Demand demand{.streams = 1, .batches = 1, .batch_rows = 4, .workers = 2};
-  Check(reader->MemoryNeeded(demand) > 0);
-  const std::shared_ptr<void> admission = reader->Admit(demand);
 
   Numbers mine(4);
   const std::vector<std::span<std::byte>> buffers{std::as_writable_bytes(std::span(mine)), {}, {}};
@@ -139,19 +136,7 @@ void Reading(const std::string& path, pqfeed::ReaderKind kind) {
   Check(Copy(tokens.offsets.at(0)) == Numbers{0, 1, 1, 4, 7});
   Check(Copy(tokens.valid) == std::vector<uint8_t>{1, 0, 1, 1} && batch->column(0).valid.empty());
   Check(AsNumbers(batch->RowBytes(2, 2)) == Numbers{1, 2, 3} && batch->RowBytes(1, 0).empty());
-  batch->LeaveBudget();
 
-  for (const auto access : {pqfeed::Access::kSequential, pqfeed::Access::kRandom}) {
-    mine.assign(4, -1);
-    const Ids ids{2, 3, 4, 5};
-    const std::span<const pqfeed::Slice> slices = reader->Plan(ids, access, 2, *batch);
-    Check(slices.front().begin == 0 && slices.back().end == 4);
-    for (size_t slice = 0; slice < slices.size(); ++slice) {
-      reader->Fetch(*batch, slice);
-    }
-    reader->Finish(*batch);
-    Check(mine == Numbers{2, 3, 4, 5});
-  }
   const pqfeed::ReaderStats stats = reader->stats();
   if (kind == pqfeed::ReaderKind::kPersistent) {
     Check(stats.cache_hits + stats.cache_misses > 0);

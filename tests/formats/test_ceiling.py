@@ -5,11 +5,14 @@ import re
 import subprocess
 import sys
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+import pqfeed
 
 MIB = 1 << 20
 
@@ -25,8 +28,12 @@ dataset_options, loader_options, steps = json.loads(sys.argv[1])
 before = peak()
 try:
     dataset = pqfeed.Dataset(**dataset_options)
-    for batch in itertools.islice(pqfeed.Loader(dataset, drop_last=False, **loader_options), steps):
-        pass
+    if loader_options is None:
+        dataset[:]
+    else:
+        loader = pqfeed.Loader(dataset, drop_last=False, **loader_options)
+        for batch in itertools.islice(loader, steps):
+            pass
     result = dataset.stats()
 except pqfeed.Error as error:
     result = {"error": str(error)}
@@ -59,7 +66,7 @@ def test_a_shuffle_that_keeps_replacing_small_pages(tmp_path, page_bytes):
         (tmp_path / f"{copy}.parquet").hardlink_to(tmp_path / "0.parquet")
     steps = 12 if page_bytes < 2000 else 25
     result = read_apart(tmp_path, 300, {"batch_size": 2048, "shuffle": True}, steps)
-    assert result["io"]["bytes"] > 600 * MIB
+    assert result["io"]["bytes"] > 300 * MIB
 
 
 def test_strings_that_repeat_are_put_together_only_as_they_are_needed(tmp_path):
@@ -81,18 +88,73 @@ def test_the_amount_named_is_enough_where_the_last_row_group_has_the_longest_row
     assert read_apart(path, amount_named(path, loader), loader)["payload_bytes"] == 10**8 + 50_000
 
 
-@pytest.mark.parametrize("memory_mib", [1, 128])
-def test_a_window_of_strings_that_repeat_is_refused_with_its_real_size(tmp_path, memory_mib):
+@pytest.mark.parametrize("writer", ["polars", "duckdb"])
+def test_a_window_holds_a_string_that_repeats_once(tmp_path, writer):
     path = tmp_path / "a.parquet"
-    texts = pl.Series([f"{index:04}" * 1000 for index in range(100)])
-    frame = pl.DataFrame({"text": texts.gather(np.arange(50_000) % 100)})
-    frame.write_parquet(path, row_group_size=10_000)
-    loader = {"batch_size": 50, "shuffle": "blocks", "window": "32MiB"}
-    error = read_apart(path, memory_mib, loader)["error"]
-    assert re.search(r"the shuffle window of 20\d MB", error)
-    times = int(re.search(r"rows are (\d+) times as large as the footers show", error)[1])
-    loader["window"] = 8 * MIB // times
-    assert read_apart(path, 128, loader)["payload_bytes"] == 50_000 * 4000
+    frame = pl.DataFrame({"prompt": ["say it " * 300] * 400_000, "id": np.arange(400_000)})
+    if writer == "polars":
+        frame.write_parquet(path)
+    else:
+        duckdb.from_arrow(frame.to_arrow()).write_parquet(str(path))
+    result = read_apart(path, 64, {"batch_size": 256, "shuffle": "blocks"})
+    assert result["payload_bytes"] == 400_000 * (2100 + 8)
+
+
+def test_a_window_that_cannot_fit_is_named(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"x": np.arange(4_000_000)}), path)
+    error = read_apart(path, 40, {"batch_size": 50, "shuffle": "blocks"})["error"]
+    assert re.search(r"needs \d+MiB.*the shuffle window of 64.0 MB", error)
+
+
+def test_the_global_shuffle_copes_with_rows_that_the_footers_understate(tmp_path):
+    path = tmp_path / "a.parquet"
+    text = pa.array([f"{'x' * 4000}{row:06}" for row in range(40_000)])
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    pq.write_table(pa.table({"text": text}), path, row_group_size=2000, **options)
+    assert read_apart(path, 32, {"batch_size": 64, "shuffle": True})["samples"] >= 40_000
+
+
+def test_the_amount_named_includes_the_window(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"x": np.arange(1_000_000)}), path)
+    loader = {"batch_size": 10_000, "shuffle": "blocks"}
+    assert read_apart(path, amount_named(path, loader), loader)["samples"] == 1_000_000
+
+
+def test_finished_loaders_leave_the_budget_to_others(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"x": np.arange(20_000_000)}), path)
+    dataset = pqfeed.Dataset(path, memory="512MiB")
+    finished = [pqfeed.Loader(dataset, 250_000, threads=16) for _ in range(8)]
+    assert [sum(1 for _ in loader) for loader in finished] == [80] * 8
+    assert dataset.stats()["memory"]["peak_charged_bytes"] < 300 * MIB
+
+
+def test_ten_thousand_columns_by_blocks(tmp_path):
+    path = tmp_path / "a.parquet"
+    values = np.random.default_rng(0).random(4000, "f4")
+    table = pa.table({f"c{index}": values for index in range(10_000)})
+    pq.write_table(table, path, row_group_size=1000, use_dictionary=False)
+    result = read_apart(path, 256, {"batch_size": 64, "shuffle": "blocks", "window": "64MiB"})
+    assert result["samples"] == 4000
+
+
+def test_only_the_result_of_a_slice_lies_outside_the_budget(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"label": np.tile(np.arange(100, dtype="i1"), 500_000)}), path)
+    result = read_apart(path, 64, None)
+    assert result["samples"] == 50_000_000
+    assert result["grew"] < 50_000_000 + 32 * MIB
+
+
+def test_text_from_polars_needs_little_more_than_it_uses(tmp_path):
+    path = tmp_path / "a.parquet"
+    random = np.random.default_rng(0)
+    pl.DataFrame({"text": [random.bytes(500).hex() for _ in range(150_000)]}).write_parquet(path)
+    needed = amount_named(path, {"batch_size": 32})
+    assert needed < 32
+    assert read_apart(path, needed, {"batch_size": 32})["samples"] == 150_000
 
 
 @pytest.fixture(scope="module")

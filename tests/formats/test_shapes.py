@@ -60,8 +60,7 @@ def test_an_unequal_row_far_into_the_data_is_named_and_never_shifts(tmp_path, re
         pqfeed.Dataset(path, reader=reader).take([900])
     assert pqfeed.Dataset(path, reader=reader, ragged="x")[1000]["x"][0] == 1001 * 600
     if reader == "paged":
-        with pytest.raises(pqfeed.Error, match="row 900"):
-            pqfeed.Dataset(path).take([1000])
+        assert pqfeed.Dataset(path)[1000]["x"].tolist() == rows[1000].as_py()
 
 
 @pytest.mark.parametrize("reader", ["paged", "persistent"])

@@ -151,22 +151,23 @@ def test_other_shuffles_name_the_world_size_that_changed(dataset, shuffle):
         pqfeed.Loader(dataset, 5, shuffle=shuffle, rank=0, world_size=2).load_state_dict(state)
 
 
-def test_the_global_shuffle_keeps_the_data_or_warns_whatever_the_budget(tmp_path):
+def test_the_global_shuffle_reads_few_times_over_or_warns_whatever_the_budget(tmp_path):
     random = np.random.default_rng(0)
-    table = pa.table({f"c{index}": random.random(400_000, "f4") for index in range(10)})
+    columns = {f"c{index}": random.random(400_000, "f4") for index in range(10)}
     path = tmp_path / "a.parquet"
-    pq.write_table(table, path, row_group_size=8192, compression="none")
-    warned = []
-    for memory_mib in range(12, 48, 3):
+    pq.write_table(pa.table(columns), path, row_group_size=8192, compression="none")
+    orders, passes = [], {}
+    for memory_mib in (5, 8, 12, 18, 27, 48):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             loader = pqfeed.Loader(path, 256, shuffle=True, memory=memory_mib << 20)
-            steps = sum(1 for _ in itertools.islice(loader, 20))
-        warned.append(any('"blocks"' in str(each.message) for each in caught))
-        assert steps == 20
-        assert warned[-1] or loader.stats()["io"]["bytes"] < 2 * path.stat().st_size
+            orders.append(np.concatenate([batch["c3"] for batch in loader]))
+        if not any('"blocks"' in str(each.message) for each in caught):
+            passes[memory_mib] = loader.stats()["io"]["bytes"] / path.stat().st_size
+    assert all(np.array_equal(order, orders[0]) for order in orders)
     # The decoded values take 16 MB.
-    assert warned[0] and not any(warned[7:])
+    assert 5 not in passes and max(passes.values()) < 12
+    assert passes[18] < 7 and passes[48] < 1.5
 
 
 @pytest.mark.parametrize("compression", ["none", "snappy"])
@@ -175,8 +176,8 @@ def test_the_global_shuffle_warns_of_values_in_dictionaries(tmp_path, compressio
     path = tmp_path / "a.parquet"
     table = pa.table({"text": [random.bytes(2500) for _ in range(12_000)]})
     pq.write_table(table, path, row_group_size=300, compression=compression)
-    with pytest.warns(UserWarning, match='up to (299|300) times .* "blocks"'):
-        next(iter(pqfeed.Loader(path, 16, shuffle=True, memory="16MiB")))
+    with pytest.warns(UserWarning, match=r'about \d+ times .* "blocks"'):
+        next(iter(pqfeed.Loader(path, 16, shuffle=True, memory="10MiB")))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         next(iter(pqfeed.Loader(path, 16, shuffle=True, memory="100MiB")))

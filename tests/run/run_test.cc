@@ -76,7 +76,8 @@ struct ListBatch final : Batch {
     return column(0).values.first(row == 0 ? 3 : 0);
   }
   uint64_t payload_bytes() const override { return 3; }
-  void LeaveBudget() override {}
+  size_t rows() const override { return ids().size(); }
+  std::shared_ptr<const void> Keep(size_t) const override { return nullptr; }
 
   std::vector<Column> schema = {{.name = "a", .dtype = DType::kUInt8, .ragged_depth = 2}};
   std::vector<uint64_t> numbers = {7, 8};

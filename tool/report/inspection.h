@@ -3,7 +3,7 @@
 #include <string>
 
 #include "common/json.h"
-#include "scan/layout.h"
+#include "engine/layout.h"
 #include "write/copy_size.h"
 
 namespace pqfeed {

@@ -12,6 +12,7 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "common/statistics.h"
+#include "engine/row_source.h"
 #include "io/store.h"
 #include "job/child.h"
 #include "job/progress.h"
@@ -26,7 +27,7 @@ constexpr uint64_t kDefaultReads = 6;
 constexpr std::array kPasses = {"first_touch", "re_read"};
 
 /// The row groups that hold rows, in a file whose footer a reader has already checked.
-std::vector<Slice> RowGroups(const DataFile& data, const StorageOptions& options) {
+std::vector<IdRange> RowGroups(const DataFile& data, const StorageOptions& options) {
   const std::shared_ptr<Store> store = OpenStore(data.path, options);
   const std::shared_ptr<File> file = store->Open(store->Stat(data.path).value());
   uint32_t size = 0;
@@ -34,7 +35,7 @@ std::vector<Slice> RowGroups(const DataFile& data, const StorageOptions& options
   std::vector<std::byte> footer(std::min<uint64_t>(size, data.bytes));
   file->ReadAt(data.bytes - 8 - footer.size(), footer);
   const auto metadata = parquet::FileMetaData::Make(footer.data(), &size);
-  std::vector<Slice> groups;
+  std::vector<IdRange> groups;
   size_t begin = 0;
   for (int index = 0; index < metadata->num_row_groups(); ++index) {
     if (const auto rows = static_cast<size_t>(metadata->RowGroup(index)->num_rows()); rows > 0) {
@@ -120,7 +121,7 @@ class Bench {
   void Open() {
     reader_ = Reader::Open(plan_.data, options_);
     const size_t rows = Paged() ? dataset_.max_group_rows : 1;
-    admission_ = reader_->Admit({.batch_rows = rows});
+    admission_ = RowSource::Of(*reader_).Admit({.batch_rows = rows});
     batch_ = reader_->NewBatch(rows);
   }
 
@@ -132,7 +133,7 @@ class Bench {
 
   /// Asking Arrow's readers for one row makes them decode the group once. `paged` would read only
   /// that row, so it is asked for all.
-  void ReadGroup(const Slice& group) {
+  void ReadGroup(const IdRange& group) {
     std::vector<uint64_t> ids(Paged() ? group.end - group.begin : 1);
     std::iota(ids.begin(), ids.end(), group.begin);
     reader_->Read(ids, *batch_);
@@ -148,7 +149,7 @@ class Bench {
     }
     uint64_t rows = 0;
     for (uint64_t read = 0; read < reads_; ++read) {
-      const Slice& group = groups_[read % groups_.size()];
+      const IdRange& group = groups_[read % groups_.size()];
       ReadGroup(group);
       rows += group.end - group.begin;
     }
@@ -200,7 +201,7 @@ class Bench {
   const MicrobenchPlan& plan_;
   ReaderOptions options_;
   DatasetInfo dataset_;
-  std::vector<Slice> groups_;
+  std::vector<IdRange> groups_;
   uint64_t reads_ = 0;
   std::shared_ptr<Reader> reader_;
   std::shared_ptr<void> admission_;

@@ -19,6 +19,7 @@
 #include "catalog/listing.h"
 #include "common/files.h"
 #include "common/statistics.h"
+#include "engine/demand.h"
 #include "job/interrupt.h"
 #include "job/progress.h"
 #include "probe/host.h"
@@ -200,10 +201,10 @@ class Training {
       OpenCopies(reading_, loading);
     }
     // Asked for all at once first, so that a refusal names the whole amount.
-    Demand demand = Loader::DemandOf(*reader_, loading);
+    Demand demand = DemandOf(*reader_, loading);
     demand.streams *= plan_.accelerators;
-    record_.needed_bytes = reader_->MemoryNeeded(demand);
-    reader_->Admit(demand).reset();
+    record_.needed_bytes = RowSource::Of(*reader_).MemoryNeeded(demand);
+    RowSource::Of(*reader_).Admit(demand).reset();
     LimitSteps(loading);
     for (uint64_t index = 0; index < plan_.accelerators; ++index) {
       loading.rank = ranks_.rank() * plan_.accelerators + index;

@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "common/statistics.h"
+#include "engine/demand.h"
 #include "job/interrupt.h"
 #include "job/progress.h"
 #include "run/result.h"
@@ -199,8 +200,8 @@ Json VerifyReaders(VerifyPlan plan) {
   std::shared_ptr<Reader> reader = Reader::Open(plan.data, options);
   const DatasetInfo dataset = reader->dataset();
   FitToDataset(plan.workload, dataset, plan.data);
-  uint64_t reference_bytes = reader->MemoryNeeded(
-      Loader::DemandOf(*reader, Sampling(plan, ReaderKind::kPersistent, dataset)));
+  uint64_t reference_bytes = RowSource::Of(*reader).MemoryNeeded(
+      DemandOf(*reader, Sampling(plan, ReaderKind::kPersistent, dataset)));
   if (!std::ranges::all_of(dataset.columns, &Column::is_fixed)) {  // footers may understate those
     reference_bytes = std::max(reference_bytes, options.memory_bytes / 4);
   }

@@ -24,7 +24,7 @@ class ByteArrayDecoder final : public ValueDecoder {
 
   uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const override {
     const uint32_t* starts = &starts_[run.first];
-    for (size_t i = 0; i < run.count; ++i) {
+    for (size_t i = 0, count = lengths == nullptr ? 0 : run.count; i < count; ++i) {
       lengths[i] = starts[i + 1] - starts[i] - length_bytes_;
     }
     return starts[run.count] - starts[0] - uint64_t{run.count} * length_bytes_;
@@ -41,6 +41,16 @@ class ByteArrayDecoder final : public ValueDecoder {
         AppendValue(RangeOf(run.first + i, starts_[run.first]), run.bytes, out);
       }
     }
+  }
+
+  bool PointAtBytes(const ValueRun& run, const std::byte** places) const override {
+    if (length_bytes_ == 0 || run.split != nullptr) {
+      return false;
+    }
+    for (uint32_t i = 0; i < run.count; ++i) {
+      places[i] = run.bytes.data() + (starts_[run.first + i] - starts_[run.first]);
+    }
+    return true;
   }
 
   Bytes ViewBytes(const ValueRun& run, const Scratch& scratch) const override {
@@ -126,7 +136,9 @@ class DeltaByteArrayDecoder final : public ValueDecoder {
   uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const override {
     uint64_t total = 0;
     for (uint32_t i = 0; i < run.count; ++i) {
-      lengths[i] = Length(run.first + i);
+      if (lengths != nullptr) {
+        lengths[i] = Length(run.first + i);
+      }
       total += Length(run.first + i);
     }
     return total;

@@ -71,7 +71,7 @@ inline void CheckValueBytes(uint64_t bytes, uint64_t count, size_t width) {
 }
 
 inline uint64_t FillLengths(size_t count, size_t length, int64_t* lengths) {
-  std::fill_n(lengths, count, static_cast<int64_t>(length));
+  std::fill_n(lengths, lengths == nullptr ? 0 : count, static_cast<int64_t>(length));
   return count * length;
 }
 

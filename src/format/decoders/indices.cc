@@ -32,7 +32,9 @@ class DictionaryDecoder final : public ValueDecoder {
   uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const override {
     uint64_t total = 0;
     ForEachValue(run, [&](ByteRange value) {
-      *lengths++ = static_cast<int64_t>(value.size());
+      if (lengths != nullptr) {
+        *lengths++ = static_cast<int64_t>(value.size());
+      }
       total += value.size();
     });
     return total;
@@ -44,6 +46,15 @@ class DictionaryDecoder final : public ValueDecoder {
     }
     const Bytes body = DictionaryOf(run).body();
     ForEachValue(run, [&](ByteRange value) { AppendValue(value, body, out); });
+  }
+
+  bool PointAtBytes(const ValueRun& run, const std::byte** places) const override {
+    if (!DictionaryOf(run).has_lengths()) {
+      return false;
+    }
+    const std::byte* const body = DictionaryOf(run).body().data();
+    ForEachValue(run, [&](ByteRange value) { *places++ = body + value.begin - sizeof(uint32_t); });
+    return true;
   }
 
   Bytes ViewBytes(const ValueRun& run, const Scratch& scratch) const override {

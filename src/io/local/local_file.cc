@@ -55,9 +55,9 @@ class LocalFile final : public WatchedFile {
     const iovec part{&byte, 1};
     const uint64_t start = NowNanoseconds();
     const ssize_t count = preadv2(fd_.get(), &part, 1, static_cast<off_t>(offset), RWF_NOWAIT);
-    const bool would_wait = count < 0 && errno == EAGAIN;
+
     context_->meter.AddRead(std::max<ssize_t>(count, 0), NowNanoseconds() - start);
-    return !would_wait;
+    return count >= 0;
   }
 
   std::unique_ptr<PendingRead> Prefetch(uint64_t offset, uint64_t size) override {

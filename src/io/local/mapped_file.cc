@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/buffer.h"
@@ -34,9 +35,9 @@ bool AddressSpaceIsLimited() {
 }  // namespace
 
 MappedFile::MappedFile(int fd, uint64_t file_bytes)
-    : mapping_(fd, 0, file_bytes), guard_(mapping_.pages()) {
-  regions_.resize(mapping_.pages().size() / kHugePage);
-}
+    : mapping_(fd, 0, file_bytes),
+      guard_(mapping_.pages()),
+      regions_(mapping_.pages().size() / kHugePage) {}
 
 struct MappedFiles::Hold {
   std::shared_ptr<MappedFiles> files;
@@ -55,12 +56,12 @@ std::shared_ptr<MappedFile> MappedFiles::Map(int fd, const FileInfo& info) {
   if (!MapsCheaply(fd) || AddressSpaceIsLimited() || !ShowsResidence(fd, info.size)) {
     return nullptr;
   }
+  auto file = std::make_shared<MappedFile>(fd, info.size);
   const std::lock_guard lock(mutex_);
   std::weak_ptr<MappedFile>& known = known_[{info.device, info.inode, info.size}];
-  if (auto file = known.lock()) {
-    return file;
+  if (auto earlier = known.lock()) {
+    return earlier;
   }
-  auto file = std::make_shared<MappedFile>(fd, info.size);
   if (!file->usable()) {
     return nullptr;
   }
@@ -100,22 +101,18 @@ std::optional<SharedBytes> MappedFiles::View(const std::shared_ptr<MappedFile>& 
   if (!file->kept_ && std::ranges::any_of(regions, is_new) && !IsWorthNewRegion(size)) {
     return std::nullopt;
   }
-  bool cached = true;
+  struct Look {
+    size_t region = 0;
+    bool at_page_size = false;
+  };
+  std::vector<Look> looks;
   for (size_t index = first; index < end; ++index) {
     MappedFile::Region& region = file->regions_[index];
-    // Asking about every page would cost a fifth of the copy. One that is missing after all is
-    // simply read when it is touched.
     if (is_new(region) || !region.cached || size >= kSmallestViewToCheck) {
-      const uint64_t begin = std::max(offset, index * kHugePage);
-      const uint64_t stop = std::min(offset + size, (index + 1) * kHugePage);
-      const uint64_t middle = begin + (stop - begin) / 2;
-      region.cached = file->IsCached(middle, 1);
-      if (region.cached && is_new(region) && !file->kept_ &&
-          (small_regions_ > 0 || views_of_new_regions_ % kViewsPerLook == 1)) {
-        small_regions_ = file->mapping_.IsHugePage(middle) ? 0 : small_regions_ + 1;
-      }
+      looks.push_back(
+          {index, is_new(region) && !file->kept_ &&
+                      (small_regions_ > 0 || views_of_new_regions_ % kViewsPerLook == 1)});
     }
-    cached = cached && region.cached;
     if (is_new(region)) {
       ++region.holders;  // in a kept file, for good
       if (!file->kept_) {
@@ -137,8 +134,19 @@ std::optional<SharedBytes> MappedFiles::View(const std::shared_ptr<MappedFile>& 
   for (const Recent& old : forgotten) {
     Release(*old.file, old.region, old.region + 1);
   }
-  if (!cached) {
-    return std::nullopt;
+  // Asking about every page would cost a fifth of the copy. One that is missing after all is
+  // simply read when it is touched.
+  for (const auto [index, at_page_size] : looks) {
+    const uint64_t begin = std::max(offset, index * kHugePage);
+    const uint64_t middle = std::midpoint(begin, std::min(offset + size, (index + 1) * kHugePage));
+    const bool cached = file->IsCached(middle, 1);
+    file->regions_[index].cached = cached;
+    if (!cached) {
+      return std::nullopt;
+    }
+    if (at_page_size) {
+      small_regions_ = file->mapping_.IsHugePage(middle) ? 0 : small_regions_ + 1;
+    }
   }
   return SharedBytes{file->mapping_.pages().subspan(offset, size), hold};
 }

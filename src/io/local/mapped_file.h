@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -32,7 +33,7 @@ class MappedFile {
   struct Region {
     uint32_t holders = 0;
     /// Since it was first held, a page of it has been seen in the page cache.
-    bool cached = false;
+    std::atomic<bool> cached = false;
   };
 
   const Mapping mapping_;
@@ -76,7 +77,7 @@ class MappedFiles : public std::enable_shared_from_this<MappedFiles> {
   uint64_t keep_bytes_left_;
   size_t held_regions_ = 0;
   /// How many of the latest regions, one after another, were found in small pages.
-  size_t small_regions_ = 0;
+  std::atomic<size_t> small_regions_ = 0;
   size_t views_of_new_regions_ = 0;
   uint64_t refused_bytes_ = 0;
   /// Each holds its region, since neighbouring reads follow one another.

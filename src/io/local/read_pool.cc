@@ -26,6 +26,7 @@ struct ReadPool::Job {
   std::condition_variable done;
   std::exception_ptr error;
   std::shared_ptr<void> held;
+  std::function<void()> on_done;
 };
 
 struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
@@ -39,19 +40,29 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
   /// would cost as much as the reads. Unlocks first, or the thread would wake only to wait again.
   void OfferAndUnlock(Lock& lock) {
     const bool wanted = !waking && CanStartOne();
-    if (wanted && idle == 0 && threads < most_threads) {
-      try {
-        std::thread([self = shared_from_this()] { self->Serve(); }).detach();
-        ++threads;
-        ++idle;
-      } catch (const std::system_error&) {
-        most_threads = threads;  // Wait makes the reads that no thread does
-      }
-    }
+    const bool starts = wanted && idle == 0 && threads < most_threads;
+    threads += starts ? 1 : 0;
+    idle += starts ? 1 : 0;
     waking |= wanted && idle > 0;
     lock.unlock();
-    if (wanted) {
+    if (starts) {
+      StartThread();
+    } else if (wanted) {
       offered.notify_one();
+    }
+  }
+
+  void StartThread() {
+    try {
+      std::thread([self = shared_from_this()] { self->Serve(); }).detach();
+    } catch (const std::system_error&) {
+      Lock lock(mutex);
+      most_threads = --threads;
+      --idle;
+      waking = false;
+      while (threads == 0 && !jobs.empty()) {
+        Run(*jobs.front(), lock);
+      }
     }
   }
 
@@ -76,6 +87,11 @@ struct ReadPool::Queue : std::enable_shared_from_this<Queue> {
     job.state = Job::State::kDone;
     job.held.reset();
     job.done.notify_all();
+    if (const std::function<void()> done = std::move(job.on_done)) {
+      lock.unlock();
+      done();
+      lock.lock();
+    }
   }
 
   void Serve() {
@@ -145,6 +161,18 @@ class ReadPool::Ticket final : public PendingRead {
     }
     if (job_.error) {
       std::rethrow_exception(job_.error);
+    }
+  }
+
+  void OnDone(std::function<void()> done) override {
+    Queue::Lock lock(queue_->mutex);
+    if (job_.state == Job::State::kDone) {
+      lock.unlock();
+      return done();
+    }
+    job_.on_done = std::move(done);
+    if (queue_->threads == 0 && job_.state == Job::State::kQueued) {
+      queue_->Run(job_, lock);
     }
   }
 

@@ -32,6 +32,7 @@ class S3Client {
     Pending& operator=(const Pending&) = delete;
 
     void Wait() override { Response(); }
+    void OnDone(std::function<void()> done) override { request_->OnDone(std::move(done)); }
     const S3Response& Response();
 
    private:

@@ -49,6 +49,14 @@ const S3Response& S3Request::Wait() {
   return response_;
 }
 
+void S3Request::OnDone(std::function<void()> done) {
+  if (const std::lock_guard lock(mutex_); !done_) {
+    on_done_ = std::move(done);
+    return;
+  }
+  done();
+}
+
 void S3Request::Cancel() {
   const std::lock_guard lock(mutex_);
   cancelled_ = true;
@@ -76,6 +84,9 @@ void S3Request::Finish(S3Response response, std::exception_ptr error) {
     error_ = std::move(error);
   }
   finished_.notify_all();
+  if (on_done_) {
+    on_done_();
+  }
 }
 
 }  // namespace pqfeed

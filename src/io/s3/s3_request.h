@@ -72,6 +72,7 @@ class S3Request {
 
   /// Throws what the request failed with. Honours CancelScope.
   const S3Response& Wait();
+  void OnDone(std::function<void()> done);
   /// Once this returns, neither the destination nor `check` is used again.
   void Cancel();
   bool cancelled() const { return cancelled_; }
@@ -88,6 +89,7 @@ class S3Request {
   std::condition_variable finished_;
   std::atomic<bool> cancelled_ = false;
   bool done_ = false;
+  std::function<void()> on_done_;
   S3Response response_;
   std::exception_ptr error_;
 };

@@ -71,7 +71,8 @@ StorageCosts S3Timing::costs() const {
           .gap_bytes = 256 * kKiB,
           .depth = depth,
           .read_ahead_bytes = std::max(least_depth_ * kRequestBytes, depth * kMiB),
-          .cached = false};
+          .cached = false,
+          .round_trip_bytes = std::max<uint64_t>(latency_, kMiB)};  // at a byte a nanosecond
 }
 
 double S3Timing::ExpectedWait() const {

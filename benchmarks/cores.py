@@ -1,0 +1,140 @@
+"""Measures how a loader uses its cores, and what an exact shuffle costs beyond the budget."""
+
+import itertools
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from multiprocessing.synchronize import Event
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.random import Generator
+
+import pqfeed
+from suite.shapes import MAKERS, Columns
+
+ROUNDS = 7
+CORES = sorted(os.sched_getaffinity(0))
+
+
+def nested(random: Generator, rows: int, _: int) -> Columns:
+    """Twenty sentences a row, of about twenty tokens."""
+    ends = np.cumsum([0, *random.integers(1, 40, 20 * rows)])
+    sentences = pa.ListArray.from_arrays(ends, (random.zipf(1.2, ends[-1]) % 50_000).astype("i4"))
+    return {"sentences": pa.ListArray.from_arrays(np.arange(rows + 1) * 20, sentences)}
+
+
+# What makes the rows, the number of files, and the rows of a file, of a group and of a batch.
+CASES: dict[str, tuple[Callable[[Generator, int, int], Columns], int, int, int, int]] = {
+    "text": (MAKERS["text"], 12, 20_000, 1000, 256),
+    "nested lists": (nested, 12, 30_000, 10_000, 64),
+    "table": (MAKERS["clicks"], 8, 500_000, 250_000, 8192),
+    "small files": (MAKERS["text"], 2000, 100, 100, 256),
+    "one row group": (MAKERS["text"], 1, 200_000, 200_000, 256),
+    "tokens": (MAKERS["tokens"], 12, 20_000, 10_000, 64),
+}
+
+
+def write(folder: Path, case: str) -> None:
+    make, files, rows, group_rows, _ = CASES[case]
+    table = pa.table(make(np.random.default_rng(0), rows, 0))
+    pq.write_table(table, folder / "0.parquet", group_rows)
+    for index in range(1, files):
+        (folder / f"{index}.parquet").hardlink_to(folder / "0.parquet")
+
+
+def epoch(loader: pqfeed.Loader) -> tuple[float, float]:
+    """Its wall time and its CPU time."""
+    loader.dataset.drop_cached_data()
+    wall, cpu = time.perf_counter(), time.process_time()
+    for _ in loader:
+        pass
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def pin(cores: list[int]) -> None:
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
+
+
+def read_on_one_core(folder: Path, options: dict[str, Any], warm: Event) -> None:
+    pin(CORES[:1])
+    loader = pqfeed.Loader(folder, threads=16, **options)
+    epoch(loader)
+    warm.set()
+    epoch(loader)
+    os._exit(0)
+
+
+def runnable_threads(folder: Path, options: dict[str, Any]) -> float:
+    """Of 16 that share one core, where each one that has work is waiting for it."""
+    context = multiprocessing.get_context("spawn")
+    warm = context.Event()
+    child = context.Process(target=read_on_one_core, args=(folder, options, warm))
+    child.start()
+    if not warm.wait(120):
+        sys.exit("the loader did not finish an epoch")
+    pin(CORES[1:])
+    threads, counts = list(Path(f"/proc/{child.pid}/task").glob("*/stat")), []
+    try:
+        while True:
+            counts.append(sum("(pqfeed-worker) R" in path.read_text() for path in threads))
+            time.sleep(0.002)
+    except OSError:  # it has ended
+        child.join()
+    pin(CORES)
+    return statistics.mean(counts)
+
+
+def scaling(folder: Path, options: dict[str, Any]) -> tuple[float, float]:
+    """The speed and the CPU time of the defaults on all cores, over those of one on one."""
+    one, default = (pqfeed.Loader(folder, threads=threads, **options) for threads in (1, None))
+    times = []
+    for cores, loader in itertools.islice(
+        itertools.cycle([(CORES[:1], one), (CORES, default)]), 2 * ROUNDS
+    ):
+        pin(cores)
+        times.append(epoch(loader))
+    ratios = np.min(times[1::2], axis=0) / np.min(times[::2], axis=0)
+    return 1 / ratios[0], ratios[1]
+
+
+def exact_shuffle(folder: Path, batch_size: int) -> float:
+    """Its CPU time over that of reading in order, where the rows take 2.5 times the budget."""
+    plain = pqfeed.Loader(folder, batch_size)
+    in_order = min(epoch(plain)[1] for _ in range(3))
+    memory = int(plain.stats()["payload_bytes"] / 3 / 2.5)
+    shuffled = pqfeed.Loader(folder, batch_size, shuffle=True, memory=memory)
+    return min(epoch(shuffled)[1] for _ in range(2)) / in_order
+
+
+def main() -> None:
+    if len(CORES) < 2:
+        sys.exit("this needs two cores")
+    warnings.filterwarnings("ignore", "a shuffle window|shuffling single")
+    print(f"| data | order | threads at work, of 16 | speed on {len(CORES)} cores | CPU time |")
+    print("|---|---|--:|--:|--:|")
+    for case in sys.argv[1:] or CASES:
+        batch_size = CASES[case][-1]
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write(folder, case)
+            for shuffle, order in ((False, "in order"), ("blocks", "blocks")):
+                options = {"batch_size": batch_size, "shuffle": shuffle}
+                threads, (speed, cpu) = runnable_threads(folder, options), scaling(folder, options)
+                print(f"| {case} | {order} | {threads:.1f} | {speed:.2f} | {cpu:.2f} |", flush=True)
+            if case == "tokens":
+                cost = exact_shuffle(folder, batch_size)
+                print(f"\nThe exact shuffle of tokens takes {cost:.1f} times the CPU.")
+
+
+if __name__ == "__main__":
+    main()

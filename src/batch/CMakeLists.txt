@@ -1,0 +1,1 @@
+pqfeed_layer(batch PURE PUBLIC pqfeed_catalog)

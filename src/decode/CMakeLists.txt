@@ -1,0 +1,1 @@
+pqfeed_layer(decode PURE PUBLIC pqfeed_batch pqfeed_plan)

@@ -1,0 +1,215 @@
+// Turns columns into records and back, a tile of rows at a time so that the records stay in the
+// processor's first cache.
+
+#include "decode/records.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "base/checked.h"
+#include "base/streaming_copy.h"
+#include "base/units.h"
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+namespace pqfeed {
+namespace {
+
+constexpr size_t kTileRows = 64;
+constexpr size_t kCacheLineBytes = 64;
+constexpr size_t kVector = RowLayout::kVectorBytes;
+
+/// Calls `action` with the width as a constant, or with 0 where it has no code of its own.
+template <typename Action>
+void WithFieldWidth(size_t bytes, const Action& action) {
+  switch (bytes) {
+    case 1:
+      return action(std::integral_constant<size_t, 1>());
+    case 2:
+      return action(std::integral_constant<size_t, 2>());
+    case 4:
+      return action(std::integral_constant<size_t, 4>());
+    case 8:
+      return action(std::integral_constant<size_t, 8>());
+    default:
+      return action(std::integral_constant<size_t, 0>());
+  }
+}
+
+#if defined(__SSE2__)
+
+/// Transposes a square of values: vector i is loaded from `from(i)`, and the first `stores` vectors
+/// of the result go to `to(i)`.
+template <size_t kWidth, typename From, typename To>
+[[gnu::always_inline]] inline void TransposeSquare(const From& from, const To& to, size_t stores) {
+  constexpr size_t kLanes = kVector / kWidth;
+  __m128i now[kLanes];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kLanes; ++i) {
+    now[i] = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from(i)));
+  }
+#pragma GCC unroll 4
+  for (size_t round = 1; round < kLanes; round *= 2) {
+    __m128i next[kLanes];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kLanes / 2; ++i) {
+      const __m128i a = now[i];
+      const __m128i b = now[i + kLanes / 2];
+      if constexpr (kWidth == 1) {
+        next[2 * i] = _mm_unpacklo_epi8(a, b);
+        next[2 * i + 1] = _mm_unpackhi_epi8(a, b);
+      } else if constexpr (kWidth == 2) {
+        next[2 * i] = _mm_unpacklo_epi16(a, b);
+        next[2 * i + 1] = _mm_unpackhi_epi16(a, b);
+      } else if constexpr (kWidth == 4) {
+        next[2 * i] = _mm_unpacklo_epi32(a, b);
+        next[2 * i + 1] = _mm_unpackhi_epi32(a, b);
+      } else {
+        next[2 * i] = _mm_unpacklo_epi64(a, b);
+        next[2 * i + 1] = _mm_unpackhi_epi64(a, b);
+      }
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kLanes; ++i) {
+      now[i] = next[i];
+    }
+  }
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kLanes; ++i) {
+    if (i < stores) {
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(to(i)), now[i]);
+    }
+  }
+}
+
+#endif
+
+/// `out` is the group's place in the tile's first record. A vector that the group does not fill
+/// overwrites the fields after it, which are packed later.
+template <size_t kWidth>
+void PackGroup(std::span<const std::byte* const> columns, size_t bytes, size_t first_row,
+               size_t rows, std::byte* out, size_t record_bytes) {
+  const size_t width = kWidth > 0 ? kWidth : bytes;
+  size_t done = 0;
+#if defined(__SSE2__)
+  if constexpr (kWidth > 0) {
+    constexpr size_t kLanes = kVector / kWidth;
+    if (columns.size() > 1) {
+      std::array<const std::byte*, kLanes> from{};
+      for (size_t i = 0; i < kLanes; ++i) {
+        from[i] = columns[std::min(i, columns.size() - 1)] + first_row * kWidth;
+      }
+      for (; done + kLanes <= rows; done += kLanes) {
+        TransposeSquare<kWidth>([&](size_t i) { return from[i] + done * kWidth; },
+                                [&](size_t i) { return out + (done + i) * record_bytes; }, kLanes);
+      }
+    }
+  }
+#endif
+  for (const std::byte* column : columns) {
+    for (size_t row = done; row < rows; ++row) {
+      std::memcpy(out + row * record_bytes, column + (first_row + row) * width, width);
+    }
+    out += width;
+  }
+}
+
+template <size_t kWidth>
+void UnpackGroup(std::span<const std::byte* const> records, size_t offset, size_t bytes,
+                 std::span<std::byte* const> columns, size_t first_row) {
+  const size_t width = kWidth > 0 ? kWidth : bytes;
+  size_t done = 0;
+#if defined(__SSE2__)
+  if constexpr (kWidth > 0) {
+    constexpr size_t kLanes = kVector / kWidth;
+    if (columns.size() > 1) {
+      std::array<std::byte*, kLanes> to{};
+      for (size_t i = 0; i < kLanes; ++i) {
+        to[i] = columns[std::min(i, columns.size() - 1)] + first_row * kWidth;
+      }
+      for (; done + kLanes <= records.size(); done += kLanes) {
+        TransposeSquare<kWidth>([&](size_t i) { return records[done + i] + offset; },
+                                [&](size_t i) { return to[i] + done * kWidth; },
+                                kLanes == 2 ? kLanes : columns.size());
+      }
+    }
+  }
+#endif
+  for (std::byte* column : columns) {
+    for (size_t row = done; row < records.size(); ++row) {
+      std::memcpy(column + (first_row + row) * width, records[row] + offset, width);
+    }
+    offset += width;
+  }
+}
+
+void PrefetchRecord(const std::byte* record, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += kCacheLineBytes) {
+    __builtin_prefetch(record + offset, 0, 2);
+  }
+  __builtin_prefetch(record + bytes - 1, 0, 2);
+}
+
+}  // namespace
+
+void PackRecords(const RowLayout& layout, std::span<const std::byte* const> columns, size_t rows,
+                 std::byte* records) {
+  const size_t record_bytes = layout.record_bytes;
+  // From this size on, the copy goes past the cache.
+  const size_t tile_rows = RoundUp(CeilDiv(16 * kKiB, record_bytes), kTileRows);
+  std::vector<std::byte> tile(std::min(tile_rows, rows) * record_bytes);
+  for (size_t first = 0; first < rows; first += tile_rows) {
+    const size_t count = std::min(tile_rows, rows - first);
+    for (const RowLayout::Group& group : layout.groups) {
+      const RowLayout::Field& field = layout.fields[group.first];
+      WithFieldWidth(field.bytes, [&](auto width) {
+        PackGroup<width()>(columns.subspan(group.first, group.count), field.bytes, first, count,
+                           tile.data() + field.offset, record_bytes);
+      });
+    }
+    CopyToBatch(std::span(tile).first(count * record_bytes), records + first * record_bytes);
+  }
+}
+
+void UnpackRecords(const RowLayout& layout, const std::byte* records,
+                   std::span<const uint32_t> picks, std::span<std::byte* const> columns) {
+  const size_t record_bytes = layout.record_bytes;
+  const size_t prefetches_per_group = CeilDiv(kTileRows, layout.groups.size());
+  std::array<const std::byte*, kTileRows> tile{};
+  size_t prefetched = 0;
+  const auto prefetch_up_to = [&](size_t end) {
+    for (; prefetched < std::min(end, picks.size()); ++prefetched) {
+      PrefetchRecord(records + picks[prefetched] * record_bytes, record_bytes);
+    }
+  };
+  prefetch_up_to(kTileRows);
+  for (size_t first = 0; first < picks.size(); first += kTileRows) {
+    const size_t count = std::min(kTileRows, picks.size() - first);
+    for (size_t row = 0; row < count; ++row) {
+      tile[row] = records + picks[first + row] * record_bytes;
+    }
+    for (const RowLayout::Group& group : layout.groups) {
+      // The next tile is asked for little by little, so that memory works while we do.
+      prefetch_up_to(std::min(prefetched + prefetches_per_group, first + 2 * kTileRows));
+      const RowLayout::Field& field = layout.fields[group.first];
+      // There are more columns than the processor follows by itself.
+      const size_t rows_ahead = std::min(kTileRows, picks.size() - first - count);
+      for (std::byte* column : columns.subspan(group.first, group.count)) {
+        std::byte* ahead = column + (first + count) * field.bytes;
+        for (size_t offset = 0; offset < rows_ahead * field.bytes; offset += kCacheLineBytes) {
+          __builtin_prefetch(ahead + offset, 1, 2);
+        }
+      }
+      WithFieldWidth(field.bytes, [&](auto width) {
+        UnpackGroup<width()>(std::span(tile).first(count), field.offset, field.bytes,
+                             columns.subspan(group.first, group.count), first);
+      });
+    }
+  }
+}
+
+}  // namespace pqfeed

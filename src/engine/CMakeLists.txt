@@ -1,0 +1,1 @@
+pqfeed_layer(engine PUBLIC pqfeed_decode)

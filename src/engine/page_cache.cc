@@ -1,0 +1,194 @@
+#include "engine/page_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/units.h"
+
+namespace pqfeed {
+namespace {
+
+uint64_t CostOf(const ChunkPages::Slot& slot) {
+  return slot.page ? slot.charge.bytes() + slot.page->bytes() - slot.page->table_bytes : 0;
+}
+
+/// Takes those who wait for slots that are not claimed. Needs the chunk's mutex.
+std::vector<std::function<void()>> TakeWaiting(ChunkPages& chunk) {
+  std::vector<std::function<void()>> woken;
+  std::erase_if(chunk.waiting, [&](const auto& waiter) {
+    const bool ends =
+        waiter.first >= chunk.slots.size() || chunk.slots[waiter.first].claimant == nullptr;
+    if (ends) {
+      woken.push_back(waiter.second);
+    }
+    return ends;
+  });
+  return woken;
+}
+
+void WakeAndUnlock(ChunkPages& chunk, std::unique_lock<std::mutex>& lock) {
+  const auto woken = TakeWaiting(chunk);
+  lock.unlock();
+  for (const auto& wake : woken) {
+    wake();
+  }
+}
+
+}  // namespace
+
+void PageCache::SetLimits(uint64_t forwards_bytes, uint64_t scattered_bytes, uint64_t table_bytes) {
+  most_forwards_bytes_ = forwards_bytes;
+  most_scattered_bytes_ = std::max(forwards_bytes, scattered_bytes);
+  most_groups_ = table_bytes / GroupBytes(contents_.fields().size()) + 1;
+}
+
+std::shared_ptr<GroupPages> PageCache::Group(size_t group) {
+  if (const std::lock_guard lock(mutex_); groups_.contains(group)) {
+    return groups_[group];
+  }
+  while (group_count_ > most_groups_ && EvictGroup()) {
+  }
+  const RowGroup& place = contents_.groups()[group];
+  const std::span<const Field> fields = contents_.fields();
+  const auto made = std::make_shared<GroupPages>();
+  made->charge = Reservation(budget_, GroupBytes(fields.size()));
+  for (size_t field = 0; field < fields.size(); ++field) {
+    made->chunks.emplace_back(contents_.chunk(group, field), place, fields[field],
+                              contents_.leaf(place.file, field));
+  }
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = groups_.emplace(group, made);
+  group_count_ = groups_.size();
+  return entry->second;
+}
+
+void PageCache::Forget(size_t group, std::shared_ptr<GroupPages> held) {
+  if (const std::lock_guard lock(mutex_); held.use_count() == 2) {
+    groups_.erase(group);
+    group_count_ = groups_.size();
+  } else {
+    held.reset();
+    return;
+  }
+  for (ChunkPages& chunk : held->chunks) {
+    Drop(chunk, 0, UINT32_MAX);
+  }
+}
+
+void PageCache::Publish(ChunkPages& chunk, uint32_t index, const void* claimant, Page page,
+                        Reservation charge) {
+  std::unique_lock lock(chunk.mutex);
+  if (index < chunk.slots.size() && chunk.slots[index].claimant == claimant) {
+    ChunkPages::Slot& slot = chunk.slots[index];
+    slot.claimant = nullptr;
+    if (page) {
+      slot = {std::move(page), std::move(charge), nullptr, true};
+      page_bytes_ += CostOf(slot);
+    }
+    WakeAndUnlock(chunk, lock);
+  }
+}
+
+void PageCache::Notify(ChunkPages& chunk, uint32_t slot, std::function<void()> wake) {
+  std::unique_lock lock(chunk.mutex);
+  chunk.waiting.emplace_back(slot, std::move(wake));
+  WakeAndUnlock(chunk, lock);
+}
+
+void PageCache::Drop(ChunkPages& chunk, uint32_t begin, uint32_t end) {
+  std::vector<ChunkPages::Slot> dropped;  // they die after the lock is released
+  const std::lock_guard lock(chunk.mutex);
+  for (size_t index = begin; index < std::min<size_t>(end, chunk.slots.size()); ++index) {
+    if (chunk.slots[index].page) {
+      page_bytes_ -= CostOf(chunk.slots[index]);
+      dropped.push_back(std::move(chunk.slots[index]));
+    }
+  }
+}
+
+bool PageCache::DistrustIndex(ChunkPages& chunk) {
+  std::vector<ChunkPages::Slot> dropped;
+  std::unique_lock lock(chunk.mutex);
+  if (!chunk.table.indexed()) {
+    return false;
+  }
+  chunk.table.DistrustIndex();
+  chunk.distrusted = true;
+  ++distrusted_indexes_;
+  dropped.swap(chunk.slots);
+  for (const ChunkPages::Slot& slot : dropped) {
+    page_bytes_ -= CostOf(slot);
+  }
+  WakeAndUnlock(chunk, lock);
+  return true;
+}
+
+std::shared_ptr<GroupPages> PageCache::NextGroup(size_t* group) {
+  const std::lock_guard lock(mutex_);
+  if (groups_.empty()) {
+    return nullptr;
+  }
+  auto next = groups_.upper_bound(hand_);
+  next = next == groups_.end() ? groups_.begin() : next;
+  hand_ = next->first;
+  if (group != nullptr) {
+    *group = hand_;
+  }
+  return next->second;
+}
+
+uint64_t PageCache::EvictPages(ChunkPages& chunk, uint64_t bytes) {
+  std::vector<ChunkPages::Slot> evicted;  // they die after the lock is released
+  uint64_t freed = 0;
+  const std::lock_guard lock(chunk.mutex);
+  for (ChunkPages::Slot& slot : chunk.slots) {
+    const bool spared = std::exchange(slot.used_lately, false) && bytes != UINT64_MAX;
+    // A window may be pointing into its body.
+    if (!spared && freed < bytes && slot.page.use_count() == 1 &&
+        (bytes == UINT64_MAX || !slot.page->owns_body || slot.page->body->owner.use_count() == 1)) {
+      freed += CostOf(slot);
+      evicted.push_back(std::move(slot));
+    }
+  }
+  page_bytes_ -= freed;
+  return freed;
+}
+
+uint64_t PageCache::EvictPages(uint64_t bytes) {
+  uint64_t freed = 0;
+  // Twice round, since the first time may only take away second chances.
+  for (size_t turns = 2 * group_count_; turns > 0 && freed < bytes && page_bytes_ > 0; --turns) {
+    const std::shared_ptr<GroupPages> group = NextGroup();
+    for (size_t field = 0; group && field < group->chunks.size(); ++field) {
+      freed += EvictPages(group->chunks[field],
+                          bytes == UINT64_MAX ? bytes : bytes - std::min(bytes, freed));
+    }
+  }
+  return freed;
+}
+
+bool PageCache::EvictGroup() {
+  for (size_t turns = group_count_; turns > 0; --turns) {
+    size_t index = 0;
+    if (std::shared_ptr<GroupPages> group = NextGroup(&index); group.use_count() == 2) {
+      Forget(index, std::move(group));
+      return true;
+    }
+  }
+  return false;
+}
+
+void PageCache::Trim(bool forwards) {
+  // Many at a time, since finding them may take a look at every group.
+  if (const uint64_t bytes = page_bytes_,
+      most = forwards ? most_forwards_bytes_ : most_scattered_bytes_;
+      bytes > most) {
+    EvictPages(bytes - most + most / 32);
+  }
+}
+
+bool PageCache::EvictSome() {
+  return EvictPages(std::max(kMiB, budget_->limit() / 128)) > 0 || EvictGroup();
+}
+
+}  // namespace pqfeed

@@ -1,1 +1,0 @@
-pqfeed_layer(loader PUBLIC pqfeed_scan)

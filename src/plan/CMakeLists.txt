@@ -1,0 +1,1 @@
+pqfeed_layer(plan PURE PUBLIC pqfeed_catalog)

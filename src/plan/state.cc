@@ -1,0 +1,200 @@
+#include "plan/state.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "base/fail.h"
+#include "plan/permutation.h"
+
+namespace pqfeed {
+namespace {
+
+/// Before it, dropping the tail and DLIO's order of files were the defaults, and windows were
+/// sized for other columns.
+constexpr uint32_t kFirstWithOwnDefaults = 3;
+
+std::string_view Describe(Shuffle shuffle) {
+  switch (shuffle) {
+    case Shuffle::kNone:
+      return "no shuffle";
+    case Shuffle::kFiles:
+      return "the file shuffle";
+    case Shuffle::kSamples:
+      return "the global shuffle";
+    case Shuffle::kBlocks:
+      return "the block shuffle";
+  }
+  return "an unknown shuffle";
+}
+
+/// Never 0, which stands for the whole dataset.
+uint64_t HashOfSubset(const std::vector<uint64_t>& ids) {
+  uint64_t hash = MixBits(ids.size());
+  for (size_t position = 0; position < ids.size(); ++position) {
+    hash += MixBits(ids[position] ^ MixBits(position));
+  }
+  return std::max<uint64_t>(hash, 1);
+}
+
+template <typename... Pieces>
+[[noreturn]] void Refuse(const Pieces&... pieces) {
+  Fail(ErrorKind::kUsage, "cannot resume: the state ", pieces...);
+}
+
+void CheckSameSamples(const LoaderState& saved, const LoaderState& own) {
+  if (saved.dataset != own.dataset && saved.table_version && own.table_version &&
+      saved.table_version != own.table_version) {
+    Refuse("is from version ", *saved.table_version, " of the table, and this is version ",
+           *own.table_version, "; open it with version=", *saved.table_version);
+  }
+  if (saved.dataset != own.dataset) {
+    Refuse("is from another dataset (the files' names, sizes or footers differ)");
+  }
+  if (saved.subset != own.subset) {
+    Refuse("is from another view of the dataset (the samples chosen, or their order, differ)");
+  }
+  if (saved.shuffle != own.shuffle) {
+    Refuse("was saved with ", Describe(saved.shuffle), ", not ", Describe(own.shuffle));
+  }
+  if (own.shuffle != Shuffle::kNone && saved.seed != own.seed) {
+    Refuse("was saved with seed ", saved.seed, ", not ", own.seed);
+  }
+  if (own.shuffle != Shuffle::kNone && saved.seed_change_epoch != own.seed_change_epoch) {
+    Refuse("was saved with the other value of seed_change_epoch");
+  }
+  const bool same_split =
+      own.shuffle == Shuffle::kSamples && !own.even_steps
+          ? saved.batch_size * saved.world_size == own.batch_size * own.world_size
+          : saved.batch_size == own.batch_size && saved.world_size == own.world_size;
+  if (!same_split) {
+    Refuse("was saved with batch size ", saved.batch_size, " and world size ", saved.world_size,
+           ", not ", own.batch_size, " and ", own.world_size,
+           "; they may change only with the global shuffle, and their product never",
+           own.even_steps ? " (with even_steps neither may)" : "");
+  }
+}
+
+void CheckSameSteps(const LoaderState& saved, const LoaderState& own) {
+  if (saved.even_steps != own.even_steps) {
+    Refuse("was saved with the other value of even_steps");
+  }
+  // Under the global shuffle, drop_last decides only whether there is a last, short step.
+  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
+    Refuse("was saved with the other value of drop_last");
+  }
+  if (saved.version >= kFirstWithOwnDefaults && saved.dlio_order != own.dlio_order) {
+    Refuse("was saved with the other value of dlio_order");
+  }
+  if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
+    Refuse("was saved with windows of ", saved.window_rows, " rows and blocks of ",
+           saved.block_rows, ", not ", own.window_rows, " and ", own.block_rows,
+           "; use the same window and the same columns");
+  }
+}
+
+BlockSizes BlockSizesToResume(const Order& own, LoaderOptions options, const LoaderState& saved,
+                              bool inherited) {
+  options.stride = saved.stride;
+  options.turn_steps = std::max<uint64_t>(saved.turn_steps, 1);
+  const BlockSizes stored{saved.window_rows, saved.block_rows};
+  return inherited && ArePossible(stored, own.rows(), options.batch_size)
+             ? stored
+             : ChooseBlockSizes(own.dataset(), own.rows(), options);
+}
+
+}  // namespace
+
+uint64_t Fingerprint(const DatasetInfo& dataset) {
+  uint64_t hash = 0;
+  const auto add = [&](uint64_t value) { hash = MixBits(hash ^ value); };
+  for (const DataFile& file : dataset.files) {
+    for (const char letter : std::string_view(file.path).substr(file.path.rfind('/') + 1)) {
+      add(static_cast<unsigned char>(letter));
+    }
+    add(file.bytes);
+    add(file.rows);
+    add(file.footer_hash);
+  }
+  return hash;
+}
+
+LoaderState InitialState(const Order& order) {
+  const LoaderOptions& options = order.options();
+  const BlockSizes& blocks = order.block_sizes();
+  return {.dataset = Fingerprint(order.dataset()),
+          .shuffle = options.shuffle,
+          .seed = options.seed,
+          .seed_change_epoch = options.seed_change_epoch,
+          .drop_last = options.drop_last == true,
+          .batch_size = options.batch_size,
+          .world_size = options.world_size,
+          .subset = options.subset ? HashOfSubset(*options.subset) : 0,
+          .even_steps = options.even_steps,
+          .window_rows = blocks.window_rows,
+          .block_rows = blocks.block_rows,
+          .dlio_order = options.dlio_order,
+          .stride = blocks.parts.processes,
+          .turn_steps = blocks.parts.steps,
+          .inherited = order.inherited(),
+          .table_version = order.dataset().table_version};
+}
+
+bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
+  LoaderState moved = a;
+  moved.epoch = b.epoch;
+  moved.step = b.step;
+  moved.finished = b.finished;
+  moved.ended_early = b.ended_early;
+  moved.pages = b.pages;
+  moved.table_version = b.table_version;
+  return moved == b;
+}
+
+Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
+                    const LoaderState& saved) {
+  if (saved.version < 1 || saved.version > LoaderState::kVersion) {
+    Refuse("has version ", saved.version, ", and this pqfeed reads versions 1 to ",
+           LoaderState::kVersion);
+  }
+  Order own(dataset, options);
+  const LoaderState own_state = InitialState(own);
+  CheckSameSamples(saved, own_state);
+  const bool inherited = saved.version < kFirstWithOwnDefaults || saved.inherited;
+  LoaderOptions kept = options;
+  if (inherited) {
+    kept.dlio_order = saved.version < kFirstWithOwnDefaults || saved.dlio_order;
+    if (!options.drop_last && saved.drop_last && saved.world_size == options.world_size) {
+      kept.drop_last = true;
+    }
+  }
+  Order::Kept extras{.inherited = inherited};
+  if (options.shuffle == Shuffle::kBlocks) {
+    extras.block_sizes = BlockSizesToResume(own, WithDefaults(kept), saved, inherited);
+  }
+  Order resumed(dataset, kept, extras);
+  LoaderState state = InitialState(resumed);
+  CheckSameSteps(saved, state);
+  state.inherited = false;
+  // An epoch that has not begun need not keep to the processes that saved its state.
+  if (state == own_state || (saved.step == 0 && !inherited)) {
+    return own;
+  }
+  if (const Turns parts = resumed.block_sizes().parts;
+      parts.processes > 1 && parts != resumed.turns() && !saved.finished &&
+      saved.step < resumed.steps()) {
+    Refuse("was saved while ", parts.processes, " workers shared the block shuffle in turns of ",
+           parts.steps, ", not ", options.stride, " in turns of ", options.turn_steps,
+           "; finish the epoch with as many workers and the same batch size");
+  }
+  return resumed;
+}
+
+void CheckSamePages(const LoaderState& saved, const DatasetInfo& dataset,
+                    const std::function<uint64_t()>& hash_of_pages) {
+  if (saved.pages != 0 && saved.dataset == Fingerprint(dataset) && saved.pages != hash_of_pages()) {
+    Refuse("is from another dataset (the files have the same names, sizes and footers, but other ",
+           "values, or rows in another order)");
+  }
+}
+
+}  // namespace pqfeed

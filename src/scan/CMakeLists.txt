@@ -1,1 +1,0 @@
-pqfeed_layer(scan PUBLIC pqfeed_catalog)
