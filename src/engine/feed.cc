@@ -69,7 +69,7 @@ Series::Shape Feed::ShapeOfSteps(uint64_t row_cost) const {
     return {.consumer = Series::Consumer::kAsksFirst, .workers = options.workers};
   }
   if (source_.imitates_dlio()) {
-    return {.depth = options.prefetch, .admitted = options.prefetch, .workers = options.workers};
+    return {.depth = options.prefetch, .kept = options.prefetch, .workers = options.workers};
   }
   return Series::ShapeFor(options.workers, options.prefetch,
                           source_.format()->BytesFor(order_.batch_rows()),

@@ -110,7 +110,7 @@ Series::Shape Series::ShapeFor(size_t workers, size_t depth, uint64_t bytes, uin
   const size_t admitted = std::exchange(depth, std::clamp<uint64_t>(jobs * per_job, depth, most));
   return {.depth = depth,
           .bytes = depth * bytes + spare_bytes / 8,
-          .admitted = admitted,
+          .kept = std::clamp<uint64_t>(kTaskBytes / (bytes + 1), admitted, depth),
           .batches_per_job = per_job,
           .workers = workers};
 }
@@ -257,7 +257,7 @@ void Series::Publish(Lock& lock) {
   const uint64_t launched_rows = counts_.launched_rows;
   lock.unlock();
   if (complete > before && complete == counts_.all && shape_.consumer == Consumer::kNone) {
-    pool_->SetCapacity(shape_.admitted);
+    pool_->SetCapacity(shape_.kept);
   }
   if (complete > before || error) {
     changed_.notify_all();
@@ -315,7 +315,7 @@ std::shared_ptr<const Batch> Series::Next() {
   auto batch = pool_->Lend(std::move(slot.entry));
   if (++counts_.taken == counts_.all) {
     lock.unlock();
-    pool_->SetCapacity(shape_.admitted + 1);
+    pool_->SetCapacity(shape_.kept + 1);
   } else {
     Launch(lock);
   }

@@ -42,8 +42,8 @@ class Series {
     /// The batches that are under way or waiting at a time, and the bytes that they may grow to.
     size_t depth = 1;
     uint64_t bytes = UINT64_MAX;
-    /// No more than these are kept when it is over.
-    size_t admitted = 1;
+    /// So many are kept for the next epoch: those that were admitted, or a few MiB of small ones.
+    size_t kept = 1;
     /// So many small batches make one job.
     size_t batches_per_job = 1;
     size_t workers = 1;
