@@ -11,11 +11,6 @@
 namespace pqfeed {
 namespace {
 
-/// The `raw` and `null` readers' batches have only ids to mix.
-RowLayout LayoutOf(const BatchFormat& format) {
-  return RowLayout(format.delivers_samples ? format.columns : std::vector<Column>());
-}
-
 /// The processor starts reading ahead by itself only after a row's first lines.
 constexpr size_t kRowsAhead = 8;
 
@@ -81,6 +76,11 @@ Block::Block(const BatchFormat& format, size_t rows, size_t piece_rows)
       records_(rows * layout_.record_bytes),
       pieces_(CeilDiv(rows, piece_rows)),
       had_rare_nulls_(format.columns.size()) {}
+
+RowLayout Block::LayoutOf(const BatchFormat& format) {
+  // The `raw` and `null` readers' batches have only ids to mix.
+  return RowLayout(format.delivers_samples ? format.columns : std::vector<Column>());
+}
 
 uint64_t Block::BytesFor(const BatchFormat& format, size_t rows) {
   return CheckedMul(rows, LayoutOf(format).record_bytes);

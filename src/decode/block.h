@@ -23,6 +23,7 @@ class Block {
   /// The format is that of the pieces. `piece_rows` is a power of two.
   Block(const BatchFormat& format, size_t rows, size_t piece_rows);
 
+  static RowLayout LayoutOf(const BatchFormat& format);
   /// What it takes before any piece is stored.
   static uint64_t BytesFor(const BatchFormat& format, size_t rows);
 

@@ -71,8 +71,8 @@ class Engine {
   /// Footers can understate rows. Windows that the order does not need then give way to smaller
   /// ones.
   bool WindowsOverflowed() {
-    return has_optional_windows_ && feed_->steps().Failure() &&
-           KindOf(feed_->steps().Failure()) == ErrorKind::kMemory;
+    const std::exception_ptr failure = has_optional_windows_ ? feed_->steps().Failure() : nullptr;
+    return failure && KindOf(failure) == ErrorKind::kMemory;
   }
   void ShrinkWindows() {
     Stop();

@@ -11,17 +11,13 @@
 namespace pqfeed {
 namespace {
 
-RowLayout WindowLayout(const BatchFormat& format) {
-  return RowLayout(format.delivers_samples ? format.columns : std::vector<Column>());
-}
-
 /// How a window is cut for reading.
 struct Pieces {
   Pieces(const RowSource& source, const Windows& windows)
       : format(source.window_format()), row_bytes(WindowBytesPerRow(source)) {
     // One that is packed into records should still be in the processor's cache by then. One that is
     // kept should lie in huge pages.
-    const uint64_t bytes = WindowLayout(*format).unpacked.empty() ? 2 * kMiB : 16 * kMiB;
+    const uint64_t bytes = Block::LayoutOf(*format).unpacked.empty() ? 2 * kMiB : 16 * kMiB;
     const uint64_t most = windows.most_rows();
     const auto spanning = static_cast<uint64_t>(static_cast<double>(bytes) *
                                                 std::clamp(windows.density(), 1.0 / 32, 1.0));
@@ -336,7 +332,7 @@ class WindowFeed final : public Feed {
 
 uint64_t WindowBytesPerRow(const RowSource& source) {
   const auto format = source.window_format();
-  const RowLayout layout = WindowLayout(*format);
+  const RowLayout layout = Block::LayoutOf(*format);
   uint64_t beside = format->delivers_samples ? format->sample_bytes : 0;
   for (const RowLayout::Field& field : layout.fields) {
     beside -=
