@@ -1,5 +1,5 @@
 // pqfeed on the tables of suite/shapes.py, through its public API. The variant is "paged",
-// "kept" or "blocks". suite/release.py compiles it against the last release too.
+// "kept" or "blocks".
 
 #include <xxhash.h>
 
@@ -99,12 +99,10 @@ class ShapeContender {
     options.workers = job_.Number("threads");
     options.prefetch = job_.Number("prefetch");
     options.max_steps = max_steps;
-#ifndef PQFEED_WITHOUT_BLOCKS
     if (job_.Text("variant") == "blocks") {
       options.shuffle = Shuffle::kBlocks;
       options.window_bytes = job_.Number("window");
     }
-#endif
     return options;
   }
 

@@ -61,7 +61,7 @@ LIMIT = (*BOTH_WAYS, RELEASE, "pread", "mapped-copy")
 PARQUET_PEERS = ("pyarrow", "polars", "duckdb", "arrow-rs")
 FORMAT_PEERS = ("lance", "vortex", "arrow-ipc")
 _THREADED_PEERS = ("pyarrow", "polars", "duckdb", "lance", "vortex")
-PARQUET = (*OURS, *PARQUET_PEERS)
+PARQUET = (*OURS, RELEASE, *PARQUET_PEERS)
 
 FLUX = {8: Dataset(2, 8), 48: Dataset(3, 48), 288: Dataset(2, 288)}
 _LARGE = replace(FLUX[48], links=12)
@@ -121,7 +121,7 @@ def _rewritten_and_large() -> list[Case]:
 
 
 def _other_data() -> list[Case]:
-    pair = (*OURS, "pyarrow")
+    pair = (*OURS, RELEASE, "pyarrow")
     return [
         Case("snappy", "Normal values, Snappy", replace(_NORMAL, codec="snappy"), PARQUET),
         Case("zstd", "Normal values, ZSTD", replace(_NORMAL, codec="zstd"), pair),
@@ -173,7 +173,7 @@ def _storage() -> list[Case]:
     return [
         case("cold", "FLUX in order, cold", cold_peers, "passes", "cold"),
         replace(
-            case("cold-shuffled", "FLUX shuffled, cold", ("pread", "lance"), "passes", "cold"),
+            case("cold-shuffled", "FLUX shuffled, cold", (RELEASE, "pread", "lance"), "passes", "cold"),
             shuffled=True,
         ),
         case("direct", "FLUX in order, O_DIRECT", (RELEASE, *raw, "fio"), "passes", "direct"),
@@ -185,7 +185,7 @@ def _storage() -> list[Case]:
         ),
         replace(first, dataset=_LARGE),
         replace(
-            case("direct-shuffled", "FLUX shuffled, O_DIRECT", raw, "passes", "direct"),
+            case("direct-shuffled", "FLUX shuffled, O_DIRECT", (RELEASE, *raw), "passes", "direct"),
             shuffled=True,
         ),
         case("accelerators", "Accelerators sustained, O_DIRECT", raw, "capacity", "direct"),
@@ -251,7 +251,7 @@ def linear_case(what: str, times: int) -> Case:
         f"linear-{what.replace(' ', '-')}-x{times}",
         f"Opening and reading, with {'ten times ' * (times > 1)}the usual {what}",
         table,
-        OURS,
+        (*OURS, RELEASE),
         "shapes",
         reopens=True,
         prefetch=prefetch,

@@ -52,31 +52,28 @@ def run_paced(context: Context, case: Case, reader: str) -> Figures:
 
 
 def capacity(context: Context, case: Case, reader: str) -> Figures:
-    """Bisects for the most accelerators that pass, going round the dataset with O_DIRECT.
+    """The most accelerators that pass, going round the dataset with O_DIRECT.
 
-    Batches and steps are a sixth of FLUX's: the demand is the same, and a run takes 4 s.
+    Batches and steps are a sixth of FLUX's, which is the same demand. The steps are many enough
+    that the first page faults of all the batches do not decide.
     """
 
-    def passes(count: int) -> bool:
-        pace = ["reader.batch_size=8", f"train.computation_time={0.02 if context.tiny else 0.225}"]
-        steps = ["--wrap-around", "train.total_training_steps=18", "--accelerators", str(count)]
-        # Utilization alone would count what was read ahead as free.
-        top = _run(context, case, reader, *pace, *steps, "train.computation_time=0")
-        return bool(
-            top["rates"]["sustained"]["samples_per_s_per_accelerator"] >= PASS_SAMPLES_PER_S
-            and _run(context, case, reader, *pace, *steps)["au_percent"] >= PASS_AU_PERCENT
-        )
+    def rate(*settings: str) -> float:
+        result = _run(context, case, reader, *settings, "train.computation_time=0")
+        return float(result["rates"]["sustained"]["samples_per_s"]) / PASS_SAMPLES_PER_S
 
-    flat_out = _run(context, case, reader, "train.computation_time=0", "train.epochs=2")
-    estimate = flat_out["rates"]["sustained"]["samples_per_s"] / PASS_SAMPLES_PER_S
-    most = 4 if context.tiny else 256
-    good, bad = 0, most + 1
-    probe = min(most, math.ceil(estimate))
-    while bad - good > max(1, good // 25):
-        good, bad = (probe, bad) if passes(probe) else (good, probe)
-        middle = (good + bad) // 2
-        probe = max(min(middle, math.ceil(good * 1.25)), 1) if good else bad * 4 // 5
-    return {"accelerators": good}
+    count = min(4 if context.tiny else 256, math.ceil(1.1 * rate("train.epochs=2")))
+    while count > 0:
+        pace = ["reader.batch_size=8", f"train.computation_time={0.02 if context.tiny else 0.225}"]
+        run = [*pace, "--wrap-around", "--accelerators", str(count)]
+        # Utilization alone would count what was read ahead as free.
+        served = rate(*run, f"train.total_training_steps={18 if context.tiny else 90}")
+        if served >= count:
+            paced = _run(context, case, reader, *run, "train.total_training_steps=18")
+            if paced["au_percent"] >= PASS_AU_PERCENT:
+                break
+        count = min(count - 1 - count // 25, math.floor(served))
+    return {"accelerators": count}
 
 
 def generate(context: Context, case: Case, writer: str) -> Figures:

@@ -14,6 +14,9 @@ from suite.page_cache import data_files
 from suite.tools import NoResultError, pinned
 
 DEFAULT_THREADS = 8
+# A virtual machine may hand evicted pages back to its host, and they are then several times slower
+# to fill, whoever reads. So a cold run is the best of so many passes.
+COLD_PASSES = 5
 
 
 def arguments(case: Case, variant: str, folder: Path, order_file: str) -> list[str]:
@@ -90,7 +93,8 @@ def timed_passes(
     """Some kernels reclaim idle pages, so a warm pass that went to storage is taken again."""
     passes: list[session.Pass] = []
     retries = 3
-    while (timed_s := sum(each.wall_s for each in passes)) < seconds:
+    least = COLD_PASSES if case.cache == "cold" else 1
+    while (timed_s := sum(each.wall_s for each in passes)) < seconds or len(passes) < least:
         yield timed_s
         if case.cache == "cold":
             context.store.cache.cool(folder)
@@ -99,7 +103,7 @@ def timed_passes(
             passes.append(done)
         elif (retries := retries - 1) < 0:
             raise NoResultError("failed", "the files do not stay in the page cache")
-    return passes
+    return [min(passes, key=lambda each: each.wall_s)] if case.cache == "cold" else passes
 
 
 def measure(

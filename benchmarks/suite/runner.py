@@ -55,7 +55,7 @@ def _measure(context: Context, case: Case, settings: list[Setting]) -> dict[Sett
 def _takes_turns(case: Case, name: str) -> bool:
     """Those whose speeds lie close, and who read the same cached files."""
     if case.method == "shapes":
-        return not case.shuffled
+        return True
     return (case.method, case.cache) == ("passes", "warm") and not CONTENDERS[name].is_peer
 
 
@@ -135,8 +135,7 @@ def run_case(context: Context, case: Case, names: list[str]) -> dict[str, Entry]
             _round(context, case, left)
         for name in [name for name in spent if entries[name].status == "ok"]:
             entry, start = entries[name], time.monotonic()
-            slow = CONTENDERS[name].slow or (case.method == "shapes" and case.shuffled)
-            if not (entry.runs and slow and spent[name] >= context.pair_s):
+            if not (entry.runs and CONTENDERS[name].slow and spent[name] >= context.pair_s):
                 _round(context, case, {name: entry})
                 spent[name] += (time.monotonic() - start) / len(entry.tried)
     for name, entry in entries.items():

@@ -90,8 +90,8 @@ def measure(
         command = pinned([*words, *arguments(case, table, variant, folder, scratch)], case.cores)
         with session.start(command, env, context.timeout_s) as process:
             rows = table.rows
-            if contender.slow or (contender.released and case.shuffled):
-                unit = table.batch_rows if case.shuffled else table.file_rows
+            if contender.slow:
+                unit = table.file_rows
                 units = math.ceil(2 * context.timed_s / process.request("read", unit).wall_s)
                 rows = unit * min(units, table.rows // unit)
             process.request("check", rows)

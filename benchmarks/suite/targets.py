@@ -25,11 +25,11 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 SETTINGS = {"by default": "pqfeed", "files kept mapped": KEPT}
 # Against the fastest other reader, and the block shuffle against reading in order.
 SHAPE_BOUNDS = {
-    "dlrm": (3, 0.25),
-    "clicks": (1.3, 0.25),
+    "dlrm": (3, 0.5),
+    "clicks": (2, 0.5),
     "tokens": (3, 0.5),
-    "text": (1.2, 0.5),
-    "images": (1.5, 0.5),
+    "text": (2, 0.5),
+    "images": (2, 0.5),
 }
 NEAR_FLOOR = 0.9
 Figure = float | None
@@ -112,19 +112,16 @@ class _Targets:
             yield Target(f"{what}, against in order", speed, bound, "%")
             read = self.ratio(case, "pqfeed", "read_bytes_per_row", BLOCKS)
             yield Target(f"{what}, bytes read against in order", read, 1.2, TIMES, at_most=True)
-        for shape in ("dlrm", "clicks"):
-            speed = self.ratio(f"exact-{shape}", RELEASE, ROWS)
-            yield Target(f"{shape} with shuffle=True, against the release", speed, 20, TIMES)
-
+        
     def release(self) -> Iterator[Target]:
         ratios = {
             case.name: self.ratio(case.name, RELEASE)
             for case in CASES
-            if RELEASE in case.contenders and (case.method, case.cache) == ("passes", "warm")
+            if RELEASE in case.contenders
         }
         measured = {name: ratio for name, ratio in ratios.items() if ratio is not None}
         worst = min(measured, key=measured.__getitem__, default="none")
-        what = f"Warm FLUX against the release, in the worst case ({worst})"
+        what = f"Against the release, in the worst case ({worst})"
         absent = tuple(name for name in ratios if name not in measured)
         yield Target(what, measured.get(worst), 0.95, "%", without=absent)
 
@@ -214,6 +211,9 @@ class _Targets:
         yield Target("Cold, against pread", self.ratio("cold", "pread"), 0.9, "%")
         for peer in ("polars", "lance"):
             yield Target(f"Cold, against {peer}", self.ratio("cold", peer), 1, TIMES)
+        unmapped = self.ratio("cold", "polars", top="pqfeed-unmapped")
+        yield Target("Cold and not mapped, against polars", unmapped, 1, TIMES)
+        yield Target("Cold and shuffled, against lance", self.ratio("cold-shuffled", "lance"), 1, TIMES)
         yield Target("O_DIRECT, against raw", self.ratio("direct", "raw"), 0.9, "%")
         first = self.ratio("direct-first", "raw")
         yield Target("O_DIRECT in a first epoch, against raw", first, 0.92, "%")

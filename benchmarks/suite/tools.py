@@ -107,22 +107,12 @@ class Tools:
         """The "loader" or "shape" contender with the last release's code behind it."""
         source = self._folder / f"release-{release.COMMIT}"
         build = self._release_build or source / "build/release"
-        own = self._once(
-            "the release",
-            build / "benchmarks/loader_contender",
-            lambda: () if self._release_build else release.build_commands(ROOT, source),
+        target = f"{name}_contender"
+        return self._once(
+            f"the release's {target}",
+            build / "benchmarks" / target,
+            lambda: () if self._release_build else release.build_commands(ROOT, source, target),
         )
-        if name == "loader":
-            return own
-        code = BENCHMARKS / f"native/{name}_contender.cc"
-        program = self._folder / f"release-{release.COMMIT}-{name}"
-
-        def commands() -> Iterator[Words]:
-            newest = max(path.stat().st_mtime for path in (code, own))
-            if not program.exists() or program.stat().st_mtime < newest:
-                yield release.link_command(build, code, program)
-
-        return self._once(f"the release's {name} contender", program, commands)
 
     def relay(self) -> Path:
         return self._built("distant_relay", "distant_relay")

@@ -1,18 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
+
+#include "base/range.h"
 
 namespace pqfeed {
 
-/// Samples [begin, end).
-struct IdRange {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-
-  uint64_t size() const { return end - begin; }
-  bool operator==(const IdRange&) const = default;
-};
+/// Of samples.
+using IdRange = Range;
 
 /// Joins it to the last one if it follows that.
 inline void AppendRange(IdRange range, std::vector<IdRange>& ranges) {

@@ -127,23 +127,16 @@ class GroupReader final : public DatasetReader {
     bool ReadWithGrant(size_t task) {
       Held& held = held_[task];
       const Grants::Amount wanted{held.alone ? UINT64_MAX / 2 : reader_.task_bytes_.load()};
-      if (!queue_.cancelled() && !grants_.TryRaise(held.grant, wanted, PriorityOf(task))) {
-        grants_.Wait(held.grant, wanted, queue_, PriorityOf(task), Again(task));
-        return false;
-      }
-      std::exception_ptr error;
       try {
-        ThrowIfCancelled();
-        Read(task);
-      } catch (...) {
-        error = std::current_exception();
+        return RunWithGrant(task, held.grant, wanted, [&] { Read(task); });
+      } catch (const Error& error) {
+        // What Arrow takes is an estimate, so a task that lacks memory tries again with all there
+        // is.
+        if (error.kind() != ErrorKind::kMemory || std::exchange(held.alone, true)) {
+          throw;
+        }
       }
-      grants_.Release(held.grant);
-      // What Arrow takes is an estimate, so a task that lacks memory tries again with all there is.
-      if (error && (KindOf(error) != ErrorKind::kMemory || std::exchange(held.alone, true))) {
-        std::rethrow_exception(error);
-      }
-      return !error || ReadWithGrant(task);
+      return ReadWithGrant(task);
     }
 
     void Read(size_t task) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/cancel.h"
 #include "base/checked.h"
 #include "base/units.h"
 #include "baselines/raw_blocks.h"
@@ -97,19 +96,9 @@ class RawReader final : public DatasetReader {
 
     /// Each task that the budget has room for gets a grant of one.
     bool Run(size_t task, Pass /*pass*/) override {
-      if (!queue_.cancelled() && !grants_.TryRaise(turns_[task], {1}, PriorityOf(task))) {
-        grants_.Wait(turns_[task], {1}, queue_, PriorityOf(task), Again(task));
-        return false;
-      }
-      try {
-        ThrowIfCancelled();
+      return RunWithGrant(task, turns_[task], {1}, [&] {
         reader_.Fetch(plan_.RunsOf(plan_.tasks[task]), request_.forwards);
-      } catch (...) {
-        grants_.Release(turns_[task]);
-        throw;
-      }
-      grants_.Release(turns_[task]);
-      return true;
+      });
     }
 
     RawReader& reader_;

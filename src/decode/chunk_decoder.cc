@@ -205,18 +205,23 @@ ChunkDecoder::Page ChunkDecoder::LoadPage(PagePlace& place, std::span<const RowR
     return found.page && Reserve(found.page->bytes()) ? found.page : nullptr;
   }
   Claim claim(input_, slot);
+  const bool mostly_wanted = 2 * runs[0].rows > place.end_row - place.first_row;
   if (!place.header) {
-    const bool mostly_wanted = of_.chunk.compressed() ||
-                               place.range.size() <= reading_.costs.gap_bytes ||
-                               2 * runs[0].rows >= place.end_row - place.first_row;
     place.header = pages_.ReadHeader(place.range);
     if (!place.header) {
-      if (mostly_wanted) {
+      if (mostly_wanted || of_.chunk.compressed() ||
+          place.range.size() <= reading_.costs.gap_bytes) {
         input_.Expect(place.range);
       }
       return nullptr;
     }
     WithTable([&](PageTable& table) { table.SetHeader(place.number, *place.header); });
+  }
+  // The values then come with the levels, and not a round trip later.
+  if (mostly_wanted && !reading_.forwards && pages_.ReadsInParts(*place.header) &&
+      output_.writer != nullptr && output_.writer->pass() != Pass::kSizes &&
+      !input_.Have(place.range)) {
+    return nullptr;
   }
   // A page that nobody else wants need not be prepared for starting in its middle.
   only_use = only_use && !pages_.ReadsInParts(*place.header) &&

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cancel.h"
 #include "base/checked.h"
+#include "base/machine.h"
 #include "base/units.h"
 #include "catalog/page_sample.h"
 
@@ -124,8 +126,15 @@ void DatasetReader::Retune() {
   load.spare_bytes = left + needs_.shared + needs_.per_task;
   load.free_bytes = left - std::min(left, load.streams * needs_.wanted);
   load.workers = std::min(load.workers, left / (needs_.per_task + 1) + 1);
+  streams_ = load.streams;
   free_bytes_ = load.free_bytes / load.streams;
   grants_.SetRoom(Adapt(load));
+}
+
+size_t DatasetReader::WorkersAtOnce(size_t workers) const {
+  return streams_ == 1 || blocks()
+             ? workers
+             : std::min(workers, CeilDiv(std::max(workers, CoresForRank()), streams_));
 }
 
 void DatasetReader::PrepareToTake(size_t workers) {
@@ -201,6 +210,19 @@ void DatasetFill::Check() {
   const std::lock_guard lock(reader_.mutex_);
   reader_.totals_.stored_bytes += stored_bytes;
   reader_.routes_.Add(routes);
+}
+
+bool DatasetFill::RunWithGrant(size_t task, Grants::Grant& grant, Grants::Amount wanted,
+                               const std::function<void()>& work) {
+  if (!queue_.cancelled() && !grants_.TryRaise(grant, wanted, PriorityOf(task))) {
+    grants_.Wait(grant, wanted, queue_, PriorityOf(task), Again(task));
+    return false;
+  }
+  const auto release = [this](Grants::Grant* held) { grants_.Release(*held); };
+  const std::unique_ptr<Grants::Grant, decltype(release)> held(&grant, release);
+  ThrowIfCancelled();
+  work();
+  return true;
 }
 
 bool DatasetFill::Recovers(const std::exception_ptr& error) {

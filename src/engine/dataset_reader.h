@@ -29,6 +29,7 @@ class DatasetReader : public RowSource, public std::enable_shared_from_this<Data
   uint64_t MemoryNeeded(const Demand& demand) final;
   std::shared_ptr<void> Admit(const Demand& demand) final;
   uint64_t FreeBytes() const final { return free_bytes_; }
+  size_t WorkersAtOnce(size_t workers) const final;
   void PrepareToTake(size_t workers) final;
 
   Catalog& catalog() const { return *catalog_; }
@@ -101,6 +102,7 @@ class DatasetReader : public RowSource, public std::enable_shared_from_this<Data
   /// Since the last batch was finished.
   std::atomic<bool> storage_failed_ = false;
   std::atomic<uint64_t> free_bytes_ = 0;
+  std::atomic<size_t> streams_ = 1;
   /// The most that any take has had; takes are not admitted.
   std::atomic<size_t> take_workers_ = 0;
 
@@ -122,6 +124,9 @@ class DatasetFill : public Fill {
   /// Checks declared sizes, and counts the part.
   void Check() override;
   bool Recovers(const std::exception_ptr& error) override;
+  /// Runs `work` while `grant` holds `wanted`. False if the task has been suspended until it does.
+  bool RunWithGrant(size_t task, Grants::Grant& grant, Grants::Amount wanted,
+                    const std::function<void()>& work);
 
   Catalog& catalog_;
 

@@ -17,7 +17,7 @@ class DirectFeed final : public Feed {
     std::unique_ptr<ReadAhead> ahead;
     if (order_.reads_forwards() && batches > 0) {
       ahead = source_.NewReadAhead(
-          queue_, order_.options().workers,
+          queue_, source_.WorkersAtOnce(order_.options().workers),
           [this, batches, told = uint64_t{0}](std::vector<IdRange>& ids) mutable {
             const uint64_t first = told;
             for (; told < std::min(batches, first + 256) && ids.size() < 4096; ++told) {
@@ -37,9 +37,7 @@ class DirectFeed final : public Feed {
   }
 
  private:
-  Places PlacesOf(uint64_t index) const {
-    return order_.PlacesAt(order_.turns().After(first_step_, index));
-  }
+  Places PlacesOf(uint64_t index) const { return order_.PlacesAfter(first_step_, index); }
 
   std::unique_ptr<Fill> NewFill() override { return source_.NewFill(queue_); }
   uint64_t RowsOf(uint64_t index) const override { return PlacesOf(index).size(); }
@@ -71,7 +69,7 @@ Series::Shape Feed::ShapeOfSteps(uint64_t row_cost) const {
   if (source_.imitates_dlio()) {
     return {.depth = options.prefetch, .kept = options.prefetch, .workers = options.workers};
   }
-  return Series::ShapeFor(options.workers, options.prefetch,
+  return Series::ShapeFor(source_.WorkersAtOnce(options.workers), options.prefetch,
                           source_.format()->BytesFor(order_.batch_rows()),
                           order_.batch_rows() * row_cost, source_.FreeBytes());
 }

@@ -74,6 +74,8 @@ class RowSource : public Reader {
   [[nodiscard]] virtual std::shared_ptr<void> Admit(const Demand& demand) = 0;
   /// One stream's share of the memory that is neither admitted nor needed for reading.
   virtual uint64_t FreeBytes() const = 0;
+  /// How many of a stream's workers can be at work while those of the other streams are.
+  virtual size_t WorkersAtOnce(size_t workers) const = 0;
   /// For ReaderStats.
   void CountDelivered(const Batch& batch) {
     samples_ += batch.rows();

@@ -90,7 +90,8 @@ TaskBytes::State TaskBytes::Look(ByteRange range) {
     return state;
   }
   if (costs_.cached && !is_cached_) {
-    is_cached_ = state_.LooksCached(file(), place_->group, place_->row);
+    // After a round of reads, the row may look cached because of them.
+    is_cached_ = earlier_.empty() && state_.LooksCached(file(), place_->group, place_->row);
   }
   return costs_.cached && *is_cached_ ? state : State::kAbsent;
 }

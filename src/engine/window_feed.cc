@@ -75,7 +75,7 @@ class WindowFeed final : public Feed {
       return steps_.Allow(batches);
     }
     drops_ = source_.drops();
-    const size_t workers = order_.options().workers;
+    const size_t workers = source_.WorkersAtOnce(order_.options().workers);
     const uint64_t piece_bytes = cut_.format->BytesFor(cut_.rows);
     // A piece is one task as a rule, however large, since tasks are cut by the bytes that they
     // copy.

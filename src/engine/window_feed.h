@@ -13,7 +13,8 @@ uint64_t WindowBytesPerRow(const RowSource& source);
 uint64_t BytesOfWindows(const RowSource& source, const Order& order, const Windows& windows);
 
 /// Reads windows forwards, and picks the steps from them. Throws kMemory if not even one is
-/// admitted.
+/// admitted. Under Shuffle::kBlocks it admits the steps too, so that a refusal names the whole
+/// need.
 std::unique_ptr<Feed> NewWindowFeed(RowSource& source, const Order& order, JobQueue& queue,
                                     std::unique_ptr<Windows> windows);
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/range.h"
 #include "plan/block_sizes.h"
 #include "plan/file_shuffle.h"
 #include "plan/permutation.h"
@@ -13,13 +14,8 @@
 
 namespace pqfeed {
 
-/// Places [begin, end) in an epoch's line of samples. Past its end the line starts again.
-struct Places {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-
-  uint64_t size() const { return end - begin; }
-};
+/// In an epoch's line of samples. Past its end the line starts again.
+using Places = Range;
 
 /// The options with `drop_last` set, and false if `even_steps` is true.
 LoaderOptions WithDefaults(LoaderOptions options);
@@ -81,6 +77,10 @@ class Order {
 
   /// For a step below uncapped_steps().
   Places PlacesAt(uint64_t step) const { return PlacesAt(share_, step); }
+  /// For this process's step that comes `batches` of its turns after `first_step`.
+  Places PlacesAfter(uint64_t first_step, uint64_t batches) const {
+    return PlacesAt(turns().After(first_step, batches));
+  }
   /// Where in samples() the one at a place is.
   uint64_t PositionAt(uint64_t place) const;
   void AppendIds(Places places, std::vector<IdRange>& ids) const;

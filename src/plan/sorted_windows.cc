@@ -52,9 +52,7 @@ class OverSteps : public Windows {
   uint64_t RowsOfBatch(uint64_t batch) const final { return PlacesOf(batch).size(); }
 
  protected:
-  Places PlacesOf(uint64_t batch) const {
-    return order_.PlacesAt(order_.turns().After(first_step_, batch));
-  }
+  Places PlacesOf(uint64_t batch) const { return order_.PlacesAfter(first_step_, batch); }
 
   const Order& order_;
   uint64_t first_step_ = 0;

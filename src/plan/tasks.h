@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/range.h"
 #include "base/units.h"
 #include "plan/runs.h"
 
@@ -11,14 +12,8 @@ namespace pqfeed {
 /// About what one task delivers. Much less would not be worth waking a thread for.
 constexpr uint64_t kTaskBytes = 4 * kMiB;
 
-/// Indices [begin, end).
-struct Slice {
-  size_t begin = 0;
-  size_t end = 0;
-
-  size_t size() const { return end - begin; }
-  bool operator==(const Slice&) const = default;
-};
+/// Of indices.
+using Slice = Range;
 
 /// One thread's share of a batch: some fields of some runs.
 struct Task {

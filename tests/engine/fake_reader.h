@@ -58,6 +58,7 @@ class FakeReader : public RowSource {
     return admission;
   }
   uint64_t FreeBytes() const override { return free_bytes; }
+  size_t WorkersAtOnce(size_t workers) const override { return workers; }
   void PrepareToTake(size_t) override {}
 
   SyntheticColumn Expected(size_t column, std::span<const uint64_t> ids) const {
