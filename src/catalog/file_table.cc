@@ -249,8 +249,9 @@ Chunk FileTable::chunk(size_t group, size_t slot) const {
   chunk.decoded_text_bytes = std::max(chunk.uncompressed_bytes, UnpackNumber(at));
   chunk.entries = UnpackNumber(at) + groups_[group].rows;
   chunk.dictionary_bytes = UnpackNumber(at);
-  if (const uint64_t nulls = UnpackNumber(at);
-      nulls > 0 && BelievesNullCount(schema_->columns[slot])) {
+  const uint64_t nulls = UnpackNumber(at);
+  chunk.counts_nulls = nulls > 1;
+  if (nulls > 0 && BelievesNullCount(schema_->columns[slot])) {
     chunk.nulls = nulls - 1;
   } else if (nulls > 0 && counts_only_null_values_) {
     chunk.null_values = nulls - 1;

@@ -111,4 +111,23 @@ PeekedLists PeekAtLists(PagePeek& pages, const Nesting& nesting, const PeekLimit
   return measure.Finish();
 }
 
+bool PeekForNullValue(PagePeek& pages, const Nesting& nesting, uint64_t entries) {
+  for (uint64_t seen = 0; seen < entries && pages.Next();) {
+    if (!pages.header().is_data() || pages.header().entries == 0) {
+      continue;
+    }
+    LevelRuns levels = pages.ReadLevels(nesting).definitions;
+    for (const uint64_t end = seen + pages.header().entries; seen < end;) {
+      const uint32_t count = levels.Available();
+      if (levels.level() >= nesting.item_definition.back() &&
+          levels.level() < nesting.max_definition) {
+        return true;
+      }
+      levels.Consume(count);
+      seen += count;
+    }
+  }
+  return false;
+}
+
 }  // namespace pqfeed

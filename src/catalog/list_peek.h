@@ -29,4 +29,7 @@ struct PeekLimit {
 
 PeekedLists PeekAtLists(PagePeek& pages, const Nesting& nesting, const PeekLimit& limit);
 
+/// Whether the innermost lists hold a null, in the pages that have the first `entries` entries.
+bool PeekForNullValue(PagePeek& pages, const Nesting& nesting, uint64_t entries);
+
 }  // namespace pqfeed

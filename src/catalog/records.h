@@ -73,6 +73,8 @@ struct Chunk {
   uint32_t data_pages = 0;
   Codec codec = Codec::kNone;
   bool delta_encoded = false;
+  /// The footer's count of nulls is above zero, whatever its writer means by it.
+  bool counts_nulls = false;
   /// Arrow before 3.0 marked compressed version 2 pages as not compressed.
   bool always_compressed = false;
 

@@ -19,6 +19,7 @@ namespace {
 constexpr uint64_t kProbedValues = 256 * 1024;
 constexpr uint64_t kMaxRowBytes = 2 * kGiB;
 constexpr size_t kMostPeeksAtOnce = 64;
+constexpr size_t kGroupsProbedForNulls = 8;
 
 /// Whether rows of `values` values each, and up to `null_rows` null rows, add up to the entries.
 bool TotalsFit(const Chunk& chunk, uint64_t rows, uint64_t values, uint64_t null_rows) {
@@ -77,6 +78,9 @@ class ShapeFinder {
     }
     for (size_t group = 0; group < tables_.groups.size() && !column_.nullable; ++group) {
       column_.nullable = MayHaveNullRows(group);
+    }
+    if (depth_ > 0 && !column_.is_bytes()) {
+      ExplainCountedNulls();
     }
   }
 
@@ -276,6 +280,31 @@ class ShapeFinder {
     candidate_.source.has_null_values = equal && saw_null_value_;
     if (!equal) {
       TakeShape(0, {});
+    }
+  }
+
+  /// Without a histogram, only the levels tell whether a footer counts null values or lists that
+  /// are empty or null.
+  void ExplainCountedNulls() {
+    FieldSource& source = candidate_.source;
+    uint64_t entries = 0;
+    size_t probed = 0;
+    for (size_t group = 0; group < tables_.groups.size() && !source.has_null_values &&
+                           entries < kProbedValues && probed < kGroupsProbedForNulls;
+         ++group) {
+      const size_t file = tables_.groups[group].file;
+      const size_t schema = tables_.schema_of[file];
+      const Nesting& nesting = Stored(group).leaf.nesting;
+      if (source.stand_ins.contains(schema) || std::cmp_not_equal(nesting.depth(), depth_) ||
+          nesting.item_definition.back() == nesting.max_definition ||
+          tables_.files[file].null_levels(source.slots[schema]) || !ChunkOf(group).counts_nulls) {
+        continue;
+      }
+      source.has_null_values = Peek(group, [&](File&, PagePeek& pages) {
+        return PeekForNullValue(pages, nesting, kProbedValues - entries);
+      });
+      entries += std::min(ChunkOf(group).entries, kProbedValues);
+      ++probed;
     }
   }
 

@@ -64,10 +64,9 @@ def without_empty_structs(value):
 
 
 def open_whole(path, columns=None, **options):
-    """With wide decimals rounded, and with masks if the writer does not count nulls apart."""
+    """With wide decimals rounded, and with masks if the writer does not count nulls."""
     described, footer = pqfeed.Dataset(path, columns).columns, pq.read_metadata(path)
-    counts = footer.num_rows and footer.row_group(0).column(0).is_stats_set
-    reveals = counts and not footer.created_by.startswith("DuckDB")
+    reveals = footer.num_rows and footer.row_group(0).column(0).is_stats_set
     return pqfeed.Dataset(
         path,
         columns,

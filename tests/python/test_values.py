@@ -21,7 +21,7 @@ def written(tmp_path):
     def write(columns, name="a.parquet", writer="pyarrow", **options):
         table, path = pa.table(columns), tmp_path / name
         if writer == "polars":
-            pytest.importorskip("polars").from_arrow(table).write_parquet(path)
+            pytest.importorskip("polars").from_arrow(table).write_parquet(path, **options)
         elif writer == "duckdb":
             pytest.importorskip("duckdb").from_arrow(table).write_parquet(str(path))
         else:
@@ -145,7 +145,7 @@ NULLS_INSIDE = {
 }
 
 
-@pytest.mark.parametrize("writer", ["pyarrow", "polars"])
+@pytest.mark.parametrize("writer", ["pyarrow", "polars", "duckdb"])
 @pytest.mark.parametrize("shuffle", [False, "blocks"])
 def test_a_column_has_one_form_in_every_batch(make, written, writer, shuffle):
     columns = NULLS_INSIDE
@@ -159,7 +159,7 @@ def test_a_column_has_one_form_in_every_batch(make, written, writer, shuffle):
 
 
 def test_a_null_that_the_footers_did_not_reveal_is_nan_or_an_error(written):
-    path = written(NULLS_INSIDE, writer="duckdb")  # which counts empty lists as nulls too
+    path = written(NULLS_INSIDE, writer="polars", statistics=False)
     floats = pqfeed.Dataset(path, ["floats"])[:]["floats"].values
     assert type(floats) is np.ndarray and np.isnan(floats).tolist() == [0, 0, 0, 1, 0, 0]
     assert type(pqfeed.Dataset(path)[:2]["ragged"].values) is np.ndarray
