@@ -15,7 +15,13 @@ from typing import Any
 from . import _agreement
 from ._dataset import Dataset
 from ._errors import UsageError, whole_number
-from ._frameworks import Consumer, accelerate_counts_epochs, find_consumer, starting_iterator
+from ._frameworks import (
+    Consumer,
+    accelerate_counts_epochs,
+    find_consumer,
+    keep_fetcher_open,
+    starting_iterator,
+)
 from ._job import EVERYTHING, Share, group_share, in_worker, launcher_share, worker_place
 from ._loops import Loops, WorkerLoops
 from ._native import ProcessLocal, core
@@ -37,7 +43,7 @@ class BaseLoader(ABC):
         self._given_share = share
         self._group_share: Share | None = None
         self._single_samples = single_samples
-        self._is_dealt = self._is_idle = False
+        self._is_dealt = False
         self._streams: ProcessLocal[dict[Settings, Stream]] = ProcessLocal()
         self._own_loops = Loops(core.Progress(1))
         self._crew: Crew | None = None
@@ -81,15 +87,17 @@ class BaseLoader(ABC):
         """Chooses the next loop's epoch, from 0. A state loaded for that epoch keeps its place."""
         if not accelerate_counts_epochs():
             self._loops().set_epoch(whole_number("epoch", epoch))
+        elif (consumer := self._observe()).dispatcher is not None:
+            self._check(consumer, self._stream())  # workers would tell only the main process
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, as a few plain values that JSON can hold."""
-        self._observe()
+        if self._observe().is_direct:
+            keep_fetcher_open()
         stream = self._stream()
         state = self._loops().save(stream)
         state["pages"] = f"{stream.hash_of_pages():016x}"
-        flags = {"dealt": self._is_dealt, "idle": self._is_idle}
-        return state | {name: True for name, is_set in flags.items() if is_set}
+        return state | {"dealt": True} if self._is_dealt else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop go on from a saved place. Any rank's state serves every rank.
@@ -98,11 +106,6 @@ class BaseLoader(ABC):
         product is the same. A state from another dataset or order raises `UsageError`.
         """
         saved, consumer = from_stored(state), self._observe()
-        if state.get("idle"):
-            raise UsageError(
-                "cannot resume: the state is from a rank that Accelerate's main process read for; "
-                "save the main process's state, and load that on every rank"
-            )
         if consumer.loader is None and state.get("dealt"):
             self._is_dealt = True
         stream = self._stream(saved.stride, Consumer(batch_steps=saved.turn_steps))
@@ -139,7 +142,10 @@ class BaseLoader(ABC):
             return Consumer()
         consumer = find_consumer(self)
         if is_loop or consumer.loader is not None or consumer.deals:
-            self._is_dealt, self._is_idle = consumer.deals, consumer.is_idle
+            self._is_dealt = consumer.deals
+        if consumer.dispatcher is not None and self._settings.drop_last:
+            # A DataLoader without a batch size refuses the option.
+            consumer.dispatcher._drop_last |= not self._single_samples
         return consumer
 
     def _share(self) -> Share:
@@ -207,13 +213,13 @@ class BaseLoader(ABC):
         return crews[iterator]
 
     def _begin_with_workers(self, crew: Crew, iterator: Any) -> None:
-        consumer, flags = find_consumer(self), (self._is_dealt, self._is_idle)
-        self._is_dealt, self._is_idle = consumer.deals, consumer.is_idle
+        consumer, was_dealt = find_consumer(self), self._is_dealt
+        self._is_dealt = consumer.deals
         try:
             stream = self._stream(crew.board.workers, consumer)
         finally:
             if not consumer.is_direct:
-                self._is_dealt, self._is_idle = flags
+                self._is_dealt = was_dealt
         self._check(consumer, stream)
         self._own_loops.lead(crew.board, stream, consumer, iterator)
         crew.settings = stream.settings

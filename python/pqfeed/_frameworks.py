@@ -1,7 +1,7 @@
 """Finds out what is reading a loader.
 
 PyTorch, Accelerate, transformers and Lightning tell a dataset nothing of what they do with its
-batches, so this looks for them among its callers. It imports none of them, and changes nothing.
+batches, so this looks for them among its callers. It imports none of them.
 """
 
 from __future__ import annotations
@@ -47,6 +47,10 @@ class Consumer:
     """Accelerate's DataLoader, which is one of its own steps ahead of its user."""
     step_batches: int = 1
     """How many of the DataLoader's batches make one such step."""
+    dispatcher: Any = None
+    """Accelerate's DataLoader, if its main process reads this loader for several ranks."""
+    evaluates: bool = False
+    """The transformers Trainer gathers the results, and removes Accelerate's padding from them."""
     start: Start | None = None
 
     @property
@@ -65,7 +69,9 @@ def find_consumer(source: object) -> Consumer:
                 )
         elif module == "transformers.trainer":
             epoch = frame.f_locals.get("epoch")
-            if isinstance(epoch, int) and owner.train_dataset is source:  # type: ignore[union-attr]
+            if frame.f_code.co_name == "evaluation_loop":
+                consumer = replace(consumer, evaluates=True)
+            elif isinstance(epoch, int) and owner.train_dataset is source:  # type: ignore[union-attr]
                 start = Start(epoch, None)
         elif _is(owner, _ACCELERATE, "DataLoaderDispatcher"):
             consumer = _under_dispatcher(_under_loader(owner, source))
@@ -95,6 +101,15 @@ def current_fetcher() -> Any:
     """In a worker, the object that serves the DataLoader's present loop, if it is a caller."""
     frames = _callers("torch.utils.data._utils.fetch")
     return next((frame.f_locals["self"] for frame, _ in frames), None)
+
+
+def keep_fetcher_open() -> None:
+    """For a StatefulDataLoader that is saving its state. After a short batch it records that its
+    loop has ended, and would on resuming not ask for the epoch that the dataset goes on with.
+    """
+    for frame, _ in _callers(_DATA_LOADERS[1]):
+        if fetcher := frame.f_locals.get("fetcher_state"):
+            fetcher["fetcher_ended"] = False
 
 
 def _callers(*modules: str) -> Iterator[tuple[FrameType, str]]:
@@ -138,6 +153,7 @@ def _under_dispatcher(consumer: Consumer) -> Consumer:
         consumer,
         deals=True,
         is_idle=state.process_index != 0,
+        dispatcher=dispatcher if consumer.is_direct else None,
         step_batches=1 if one_for_all else state.num_processes,
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ._dispatch import Dispatch
 from ._errors import UsageError
 from ._frameworks import Consumer, current_fetcher
 from ._job import worker_place
@@ -15,7 +16,7 @@ from ._settings import Settings
 from ._state import NextLoop, from_stored, to_stored
 from ._stream import Stream
 from ._watch import Watch
-from ._workers import Board, batches_taken, joint_state, turn_among
+from ._workers import Board, batches_taken, joint_state, left_checker, turn_among
 
 
 class Loops:
@@ -76,14 +77,11 @@ class Loops:
             )
         else:
             start, steps = self._start(stream), consumer.batch_steps
-            ahead = core.Loop(core.Progress(start.epoch), start, 0)
-            batches = Pass(lambda: (stream, ahead), delivery)
-            watch = Watch(
-                start,
-                self._progress,
-                consumer,
-                lambda: -(-(ahead.cursor.step - start.step) // steps),
+            first, watch = self._watch(
+                stream, consumer, lambda: -(-(ahead.cursor.step - start.step) // steps)
             )
+            ahead: core.Loop = core.Loop(core.Progress(start.epoch), first, 0)
+            batches = Pass(lambda: (stream, ahead), delivery)
             watch.end_with(batches)
             self._updates.get_or_make(list).append(watch.update)
         if not consumer.is_idle:
@@ -96,13 +94,19 @@ class Loops:
         if board in led:
             led[board].end()
         self._follow_trainer(stream, consumer)
-        watch = Watch(self._start(stream), self._progress, consumer, batches_taken(iterator))
+        first, watch = self._watch(stream, consumer, batches_taken(iterator))
         watch.end_with(iterator)
-        board.announce(NextLoop.of(self._progress), is_empty=consumer.wants_nothing)
+        loop = NextLoop.of(self._progress)
+        if consumer.dispatcher is not None and first.step != self._start(stream).step:
+            loop = loop._replace(loaded=to_stored(first.state))
+        board.announce(loop, is_empty=consumer.wants_nothing)
         led[board] = watch
         is_exact = consumer.is_direct and getattr(consumer.loader, "in_order", True)
         counts = not consumer.wants_nothing
+        is_left = left_checker(consumer.loader)
         was_used = has_loaded = False
+        if consumer.is_direct:
+            board.mark_used()
 
         def update() -> bool:
             nonlocal was_used, has_loaded
@@ -112,12 +116,24 @@ class Loops:
                 has_loaded = True
                 self._load(joint_state(states), stream, is_deferred=True)
                 watch.restart(self._start(stream), self._progress)
+            if is_left():
+                watch.end()
             goes_on = watch.update() if was_used and counts else not watch.has_ended
             if not goes_on and led.get(board) is watch:
                 del led[board]
             return goes_on
 
         self._updates.get_or_make(list).append(update)
+
+    def _watch(
+        self, stream: Stream, consumer: Consumer, fetched: Callable[[], int]
+    ) -> tuple[core.Cursor, Watch]:
+        """Where to read from, and what follows the loop."""
+        first = start = self._start(stream)
+        if consumer.dispatcher is not None:
+            dispatch = Dispatch(consumer, stream, start)
+            first, fetched = dispatch.start, dispatch.fetched
+        return first, Watch(start, self._progress, consumer, fetched)
 
     def _load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
         """A DataLoader holds a state back until its loop, so a `set_epoch` is really the later."""

@@ -38,13 +38,25 @@ def check_even_batches(consumer: Consumer, stream: Stream, rows: int) -> None:
         )
 
 
+def check_not_padded(consumer: Consumer, stream: Stream) -> None:
+    """Not even `gather_for_metrics` removes this padding."""
+    loader = consumer.loader
+    is_sharded = consumer.deals and consumer.dispatcher is None
+    if is_sharded and not loader.drop_last and stream.start.steps % consumer.batch_steps:
+        raise UsageError(
+            f"{stream.start.steps} samples do not fill steps of {consumer.batch_steps}, and with "
+            "dispatch_batches=False Accelerate would repeat some. Leave that option out, do not "
+            "prepare the DataLoader, or give it drop_last=True (dataloader_drop_last=True for the "
+            "Trainer)"
+        )
+
+
 def check_can_be_dispatched(consumer: Consumer, columns: Sequence[Column]) -> None:
     """Accelerate would fail on the main process alone, and leave the others waiting."""
-    if not consumer.deals or consumer.loader.collate_fn not in (default_collate, default_convert):
+    if consumer.loader.collate_fn not in (default_collate, default_convert):
         return
-    sends = hasattr(consumer.loader, "slice_fn")
     irregular = [column.name for column in columns if column.nullable or not column.is_fixed]
-    if sends and irregular:
+    if irregular:
         raise UsageError(
             f"Accelerate sends only plain tensors to the other ranks, and the columns {irregular} "
             "have nulls or vary in length. Do not prepare the DataLoader, so that each rank reads "

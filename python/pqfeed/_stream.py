@@ -34,6 +34,11 @@ class Stream:
         self.start = self.cursor(None)
         """The start of the first epoch."""
 
+    @property
+    def rows(self) -> int:
+        """How many an epoch has, if this is the only rank."""
+        return min(len(self._dataset), self.start.steps * self.settings.batch_size)
+
     def cursor(self, saved: core.LoaderState | None) -> core.Cursor:
         """Where a saved state goes on. Raises if it does not fit."""
         cursor = core.Cursor(self._own_reader(), self._options(), saved)

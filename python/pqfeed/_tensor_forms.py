@@ -23,6 +23,7 @@ class Strings(list[Any]):
     """A column of strings or binary: a list that compares row by row.
 
     `==` and `!=` with a `str`, `bytes` or another column give a tensor, which is False for nulls.
+    With None they tell which rows are null.
     """
 
     def __eq__(self, other: object) -> Any:
@@ -44,8 +45,12 @@ class Strings(list[Any]):
                 raise UsageError(f"{len(self)} rows can be compared only with as many")
             pairs = zip(self, other, strict=True)
             return torch.tensor([None not in pair and compare(*pair) for pair in pairs]).bool()
-        if not isinstance(other, str | bytes):
+        if other is None:
+            return torch.tensor([compare(row, None) for row in self]).bool()
+        if isinstance(other, list):
             return compare(list(self), other)
+        if not isinstance(other, str | bytes):
+            raise TypeError(f"cannot compare this column's rows with a {type(other).__name__}")
         kind = str if isinstance(other, str) else bytes
         if not all(row is None or isinstance(row, kind) for row in self):
             raise TypeError(f"cannot compare this column's rows with a {kind.__name__}")

@@ -114,6 +114,19 @@ def batches_taken(iterator: Any) -> Callable[[], int]:
     return lambda: attributes.get("_rcvd_idx", 0)
 
 
+def left_checker(loader: Any) -> Callable[[], bool]:
+    """Tells whether a loop of persistent workers was left: only the DataLoader has its iterator."""
+    alive = weakref.ref(loader)
+
+    def is_left() -> bool:
+        owner = alive()
+        if owner is None or not owner.persistent_workers or owner._iterator is None:
+            return False
+        return bool(owner._iterator._rcvd_idx) and sys.getrefcount(owner._iterator) == 2
+
+    return is_left
+
+
 def call_before_later_loops(iterator: Any, function: Callable[[], None]) -> None:
     """Persistent workers serve many loops, and nothing else tells their dataset of a new one."""
     earlier, reset, alive = (

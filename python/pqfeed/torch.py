@@ -24,11 +24,17 @@ from ._base_loader import BaseLoader
 from ._batch import Batch
 from ._dataset import Dataset, as_dataset, thread_count
 from ._device import Transfer
+from ._dispatch import check_last_step
 from ._errors import UsageError
 from ._files import Source
 from ._frameworks import Consumer
 from ._job import in_worker
-from ._misuse import check_can_be_dispatched, check_even_batches, check_not_stacked
+from ._misuse import (
+    check_can_be_dispatched,
+    check_even_batches,
+    check_not_padded,
+    check_not_stacked,
+)
 from ._pass import Delivery, chained, checked_transform
 from ._samples import Samples
 from ._settings import Settings, Shuffle, checked_share
@@ -115,8 +121,10 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
             check_even_batches(consumer, stream, len(self.dataset))
         else:
             check_not_stacked(consumer)
-        if self._transform is None:
+        check_not_padded(consumer, stream)
+        if consumer.dispatcher is not None and self._transform is None:
             check_can_be_dispatched(consumer, self.dataset.columns)
+            check_last_step(consumer, stream)
 
 
 def _samples(

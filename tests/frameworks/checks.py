@@ -9,7 +9,7 @@ def rows_of(*shares):
 def epochs_of(ranks, count):
     """For each epoch, each rank's batches."""
     steps = len(ranks[0]) // count
-    assert [len(batches) for batches in ranks] == [steps * count] * 2
+    assert [len(batches) for batches in ranks] == [steps * count] * len(ranks)
     return [
         [batches[at : at + steps] for batches in ranks] for at in range(0, steps * count, steps)
     ]

@@ -1,4 +1,4 @@
-"""Each framework is launched once, on two ranks, and reports all that the tests check."""
+"""Each framework is launched once, on two or three ranks, and reports all that the tests check."""
 
 import json
 import os
@@ -62,7 +62,8 @@ def launch(tmp_path_factory):
                     process.kill()
         del store
         assert not any(codes), (folder / "log").read_text()[-6000:]
-        ranks = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
+        ranks = [json.loads(path.read_text()) for path in sorted(folder.glob("?.json"))]
+        assert len(ranks) == max(len(environments), 2)
         return {name: [rank[name] for rank in ranks] for name in ranks[0]}
 
     return run

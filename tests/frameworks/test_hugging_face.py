@@ -10,10 +10,19 @@ TRAINERS = [
 ]
 
 
+def launch_ranks(launch, count):
+    sizes = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
+    return launch("hugging_face", *(sizes | {"RANK": r, "LOCAL_RANK": r} for r in "012"[:count]))
+
+
 @pytest.fixture(scope="module")
 def observed(launch):
-    sizes = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-    return launch("hugging_face", *(sizes | {"RANK": r, "LOCAL_RANK": r} for r in "01"))
+    return launch_ranks(launch, 2)
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def job(request, launch):
+    return request.getfixturevalue("observed") if request.param == 2 else launch_ranks(launch, 3)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("prepare", 202), ("not dispatched", 192)])
@@ -22,9 +31,34 @@ def test_a_prepared_loader_gives_each_row_once(observed, name, rows):
     assert all(length == len(batches) for length, batches in observed[name])
 
 
-def test_metrics_have_each_row_once_where_accelerate_pads(observed):
-    assert rows_of(*observed["padded"]) == [0, *range(203)]
-    assert rows_of(observed["gathered"][0]) == observed["predicted"][0] == list(range(203))
+def test_rows_that_do_not_divide_among_the_ranks_come_once(job):
+    for loop in zip(*job["last steps"], strict=True):
+        assert rows_of(*(rank[2] for rank in loop)) == list(range(loop[0][0]))
+        for rows, length, batches, gathered, afterwards, resumed, next_epoch in loop:
+            assert len(batches) == length == 3 and {len(batch) for batch in batches} <= {1, 2}
+            assert gathered == sorted(afterwards) == list(range(rows))
+            assert (resumed, next_epoch) == ([batches[1:], batches[2:]], batches)
+    for name in ("looks inside", "split"):
+        assert rows_of(*job[name]) == list(range(4 * len(job[name]) + 1))
+
+
+def test_drop_last_gives_full_steps_under_prepare(job):
+    for length, batches in job["dropped"]:
+        assert [len(batch) for batch in batches] == [2] * length == [2, 2]
+
+
+def test_a_last_step_that_cannot_have_a_row_for_each_rank_is_refused(job):
+    assert all("drop_last=True" in message for rank in job["too few"] for message in rank)
+
+
+@pytest.mark.parametrize("rows", [203, 193])
+def test_the_trainer_trains_and_evaluates_on_rows_that_do_not_divide(job, rows):
+    ranks = job[f"trainer with {rows} rows"]
+    epochs = epochs_of([whole for whole, *_ in ranks], 3)
+    assert [rows_of(*epoch) for epoch in epochs] == [list(range(rows))] * 3
+    for whole, resumed, predicted, evaluated in ranks:
+        assert all(whole) and resumed == whole[192 // (8 * len(ranks)) :]
+        assert (predicted, evaluated) == (list(range(rows)), sum(range(rows)))
 
 
 @pytest.mark.parametrize("name", ["prepared epochs", "prepared epochs with workers"])
@@ -34,6 +68,7 @@ def test_each_prepared_loop_is_a_new_epoch_and_resumes_exactly(observed, name):
     for rank in observed[name]:
         first, _, third, fourth = rank["epochs"]
         assert rank["look"] == first[:1]
+        assert (rank["counted"], rank["states"]) == (2, observed[name][0]["states"])
         assert len({tuple(epoch[0]) for epoch in rank["epochs"]}) == 4
         assert rank["resumed"] == [third[1:] + fourth, third[12:] + fourth, fourth]
 
@@ -43,12 +78,17 @@ def test_skipping_batches_resumes_exactly(observed):
 
 
 def test_what_accelerate_would_get_wrong_is_refused_on_every_rank(observed):
-    for ranks, ragged, stateful in observed["refusals"]:
+    for ranks, ragged, stateful, ragged_in_workers, padded in observed["refusals"]:
         assert "with rank= and world_size=" in ranks
-        assert "['input_ids']" in ragged
+        assert "['input_ids']" in ragged and ragged_in_workers == ragged
+        assert "dispatch_batches=False" in padded
         assert "register_for_checkpointing" in stateful
-    assert "main process's state" in observed["idle state"][1]
     assert all("would stack them again" in message for message in observed["stacked"])
+
+
+def test_a_failure_on_the_main_process_reaches_every_rank(observed):
+    assert all("its own share" in message for rank in observed["not joined"] for message in rank)
+    assert all("KeyError('missing')" in message for message in observed["failed"])
 
 
 def test_a_loader_takes_its_share_from_the_process_group(observed):

@@ -126,6 +126,35 @@ def test_another_loaders_workers_move_nothing(torch, numbered):
 
 
 @pytest.mark.parametrize("workers", WORKERS)
+def test_a_look_through_a_dataloader_leaves_the_state(torch, numbered, workers):
+    source = pqfeed.torch.IterableDataset(numbered, 10, shuffle=True)
+    loader, state = (
+        torch.utils.data.DataLoader(source, None, **WORKERS[workers]),
+        source.state_dict(),
+    )
+    next(iter(loader))
+    assert source.state_dict() == state
+    assert [source.state_dict()["step"] for _ in itertools.islice(loader, 2)] == [1, 2]
+    assert (source.epoch, source.state_dict()["step"]) == (1, 2)
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+def test_a_stateful_loaders_short_batch_of_samples_ends_its_epoch(torch, numbered, workers):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    loader, resumed = (
+        StatefulDataLoader(
+            pqfeed.torch.IterableDataset(numbered, shuffle=True, max_steps=11),
+            4,
+            **WORKERS[workers],
+        )
+        for _ in "ab"
+    )
+    resumed.load_state_dict([loader.state_dict() for _ in loader][-1])
+    assert [ids(resumed), ids(resumed)] == [ids(loader), ids(loader)]
+
+
+@pytest.mark.parametrize("workers", WORKERS)
 def test_a_stateful_loaders_last_batch_resumes_with_the_next_epoch(torch, numbered, workers):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -153,8 +182,7 @@ def test_any_mix_of_looks_breaks_and_restarts_is_exact(torch, numbered, workers,
 
     rng = random.Random(f"{workers} {seed}")
     stateful, single = rng.random() < 0.5, rng.random() < 0.4
-    # StatefulDataLoader itself ends the next loop after a short batch that it made.
-    rows, size = (48, rng.choice([4, 12])) if single and stateful else (50, rng.choice([4, 7, 20]))
+    rows, size = 50, rng.choice([4, 7, 20])
     dataset = pqfeed.Dataset(numbered, ["id"]).select(slice(rows))
     options = {"shuffle": rng.choice([False, "files", "blocks", True]), "window": 400, "threads": 1}
 

@@ -180,6 +180,9 @@ def test_strings_are_compared_row_by_row(torch, written):
     assert dataset.select(lang != "de").ids.tolist() == dataset.ids[lang != "de"].tolist() == [1, 3]
     tensors = pqfeed.torch.to_tensors(dataset[:])
     assert (tensors["lang"] != "de").tolist() == (tensors["n"] != 1).tolist() == [0, 1, 0, 1]
+    assert (tensors["lang"] != None).tolist() == [True, True, False, True]  # noqa: E711
+    with pytest.raises(TypeError, match="cannot compare"):
+        assert tensors["lang"] != 3
     assert (tensors["lang"][1:] == "fr").tolist() == [True, False, False]
     assert tensors["lang"] == ["de", "fr", None, "d"]
     for column, other in [(lang, b"de"), (lang, 3), (lang, None), (tensors["lang"], b"de")]:

@@ -15,7 +15,7 @@ os.environ["ACCELERATE_USE_CPU"] = "true"
 # The Trainer loads an optimizer onto "cpu:0" with several CPU ranks, which PyTorch does not know.
 torch.serialization.register_package(0, lambda _: None, lambda storage, _: storage)
 accelerator = Accelerator()
-rank = accelerator.process_index
+rank, ranks = accelerator.process_index, accelerator.num_processes
 WORKERS = {"": {}, " with workers": {"num_workers": 2}}
 
 
@@ -24,18 +24,9 @@ def prepared(source, batch_size=None, config=None, **options):
     return own.prepare(DataLoader(source, batch_size, **options))
 
 
-def from_main_process(state):
-    states = [state]
-    torch.distributed.broadcast_object_list(states)
-    return states[0]
-
-
 def under_prepare():
     loader = prepared(dataset(8, rows=202))
     observed["prepare"] = [len(loader), ids(loader)]
-    loader = accelerator.prepare(DataLoader(dataset(8), None))
-    observed["padded"] = ids(loader)
-    observed["gathered"] = [accelerator.gather_for_metrics(b["id"]).tolist() for b in loader]
     loader = prepared(dataset(rows=192, shuffle="blocks"), 8, {"dispatch_batches": False})
     observed["not dispatched"] = [len(loader), ids(loader)]
     for name, workers in WORKERS.items():
@@ -43,10 +34,10 @@ def under_prepare():
         loader = prepared(source, **workers)
         look = ids(itertools.islice(loader, 1))
         epochs = [ids(loader), ids(itertools.islice(loader, 3))]
-        states, epochs[2:] = [], [[]]
+        states, epochs[2:], counted = [], [[]], source.epoch
         for batch in loader:
             epochs[2].append(batch["id"].tolist())
-            states.append(from_main_process(source.state_dict()))
+            states.append(source.state_dict())
         epochs.append(ids(loader))
         resumed = []
         for step in (1, 12, 13):
@@ -54,8 +45,13 @@ def under_prepare():
             loader = prepared(source, **workers)
             source.load_state_dict(states[step - 1])
             resumed.append(ids(loader) + (ids(loader) if step < 13 else []))
-        observed[f"prepared epochs{name}"] = {"look": look, "epochs": epochs, "resumed": resumed}
-    observed["idle state"] = refusal(lambda: dataset(8).load_state_dict(source.state_dict()))
+        observed[f"prepared epochs{name}"] = {
+            "look": look,
+            "epochs": epochs,
+            "resumed": resumed,
+            "counted": counted,
+            "states": states,
+        }
     loader = prepared(dataset(8, rows=202, shuffle="blocks"))
     loader.set_epoch(2)
     observed["skipped"] = ids(accelerator.skip_first_batches(loader, 4))
@@ -63,7 +59,17 @@ def under_prepare():
         refusal(lambda: list(prepared(dataset(8, rank=rank, world_size=2)))),
         refusal(lambda: list(prepared(dataset(8, columns=["id", "input_ids"])))),
         refusal(lambda: prepared(dataset(8), config={"use_stateful_dataloader": True})),
+        refusal(lambda: list(prepared(dataset(8, columns=["id", "input_ids"]), num_workers=1))),
+        refusal(lambda: list(prepared(dataset(), 8, {"dispatch_batches": False}))),
     ]
+    observed["not joined"] = [
+        refusal(lambda f=f: list(prepared(dataset(3, columns=["input_ids"], transform=f))))
+        for f in (lambda batch: batch["input_ids"].pad()[0], lambda batch: ["text"] * 3)
+    ]
+    try:
+        list(prepared(dataset(8, transform=lambda batch: batch["missing"])))
+    except (KeyError, RuntimeError) as error:
+        observed["failed"] = repr(error)
 
 
 def under_the_process_group():
@@ -132,19 +138,68 @@ def under_the_trainer():
             runs.append([trainer.model.seen, source.stats()["samples"]])
             torch.distributed.barrier()
         observed[name] = runs
-    trainer = make_trainer(transformers.Trainer, None, "predicting")
-    predicted = trainer.predict(dataset(columns=["id", "x", "label"]))
-    observed["predicted"] = predicted.predictions.tolist()
     observed["stacked"] = refusal(make_trainer(transformers.Trainer, dataset(8), "stacked").train)
 
 
-under_the_process_group()
-under_prepare()
-observed["accelerate example"] = [
-    example("train_accelerate.py", "--checkpoint=saved", f"--epochs={epochs}") for epochs in (2, 3)
-]
-under_the_trainer()
-observed["transformers example"] = example("train_transformers.py", "--vocabulary=16")
+def with_every_last_step():
+    """Two full steps in batches of 2, and then each number of rows that may be left."""
+    loops = observed["last steps"] = []
+    for rows, single in itertools.product(range(4 * ranks + 1, 6 * ranks + 1), (False, True)):
+        for workers in (0, 2) if rows == 4 * ranks + 1 else (0,):
+
+            def fresh(rows=rows, single=single, workers=workers):
+                source = dataset(None if single else 2, rows=rows)
+                loader = DataLoader(source, 2 if single else None, num_workers=workers)
+                return source, accelerator.prepare(loader)
+
+            (source, loader), batches, gathered, states = fresh(), [], [], []
+            for batch in loader:
+                batches.append(batch["id"].tolist())
+                gathered += accelerator.gather_for_metrics(batch)["id"].tolist()
+                states.append(source.state_dict())
+            afterwards = accelerator.gather(torch.tensor(list(itertools.chain(*batches)))).tolist()
+            resumed = []
+            for state in states[:2]:
+                source, loader = fresh()
+                source.load_state_dict(state)
+                resumed.append(ids(loader))
+            loops.append([rows, len(loader), batches, gathered, afterwards, resumed, ids(loader)])
+    loader = prepared(dataset(2, rows=4 * ranks + 1))
+    observed["looks inside"] = [b["id"].tolist() for b in loader if next(iter(loader))]
+    observed["split"] = ids(
+        prepared(dataset(rows=4 * ranks + 1), 2 * ranks, {"split_batches": True})
+    )
+    loader = prepared(dataset(2, rows=4 * ranks + 3, drop_last=True))
+    observed["dropped"] = [len(loader), ids(loader)]
+    observed["too few"] = [
+        refusal(lambda: next(iter(prepared(dataset(1, rows=4 * ranks + 1))))),
+        refusal(lambda: list(prepared(dataset(1, rows=4 * ranks + 1, transform=dict)))),
+        refusal(lambda: list(prepared(dataset(8, rows=1)))),
+    ]
+    for rows in (203, 193):
+        runs = []
+        for checkpoint in (None, 192 // (8 * ranks)):
+            source = dataset(rows=rows, shuffle="blocks")
+            trainer = make_trainer(transformers.Trainer, source, f"rows_{rows}")
+            trainer.args.save_steps = 1000 if checkpoint else 192 // (8 * ranks)
+            trainer.train(checkpoint and f"rows_{rows}/checkpoint-{checkpoint}")
+            runs.append(list(trainer.model.seen))
+            torch.distributed.barrier()
+        held_out = dataset(rows=rows, columns=["id", "x", "label"])
+        trainer.compute_metrics = lambda found: {"sum": int(found.predictions.sum())}
+        results = trainer.predict(held_out).predictions.tolist(), trainer.evaluate(held_out)
+        observed[f"trainer with {rows} rows"] = [*runs, results[0], results[1]["eval_sum"]]
+
+
+if ranks == 2:
+    under_the_process_group()
+    under_prepare()
+    observed["accelerate example"] = [
+        example("train_accelerate.py", "--checkpoint=saved", f"--epochs={n}") for n in (2, 3)
+    ]
+    under_the_trainer()
+    observed["transformers example"] = example("train_transformers.py", "--vocabulary=16")
+with_every_last_step()
 report(rank)
 torch.distributed.barrier()
 torch.distributed.destroy_process_group()
