@@ -20,6 +20,7 @@ from ._frameworks import (
     accelerate_counts_epochs,
     find_consumer,
     keep_fetcher_open,
+    load_lightning_states,
     starting_iterator,
 )
 from ._job import EVERYTHING, Share, group_share, in_worker, launcher_share, worker_place
@@ -69,6 +70,7 @@ class BaseLoader(ABC):
 
     def __len__(self) -> int:
         """Steps in a whole epoch on this rank."""
+        load_lightning_states()
         self._observe()
         return self._stream().start.steps
 

@@ -112,6 +112,19 @@ def keep_fetcher_open() -> None:
             fetcher["fetcher_ended"] = False
 
 
+def load_lightning_states() -> None:
+    """Lightning never loads its loaders' states if it begins their loop before it has restored its
+    own. It asks for their lengths just before.
+    """
+    for frame, _ in _callers(*_FIT_LOOPS):
+        if frame.f_code.co_name == "setup_data":
+            fit_loop = frame.f_locals["self"]
+            combined, restored = fit_loop._combined_loader, _as_restored(fit_loop)
+            if restored is not fit_loop and combined is not None and combined.limits is None:
+                restored._combined_loader = combined
+                restored._load_combined_loader_states()
+
+
 def _callers(*modules: str) -> Iterator[tuple[FrameType, str]]:
     """The frames that run code of these modules, the nearest first."""
     frame = sys._getframe().f_back if _DATA_LOADERS[0] in sys.modules else None

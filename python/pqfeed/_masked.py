@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,14 @@ class _Unmasked(np.ndarray[Any, Any]):
     """An array whose class can be changed."""
 
 
+class _RefusingShape:
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, _: int) -> NoReturn:
+        raise _refusal("a tensor")
+
+
 def _false_for_nulls(compare: Callable[[Any, Any], Any]) -> Any:
     """Indexing with a comparison's result ignores its mask, and would pick the null rows."""
 
@@ -65,6 +73,13 @@ class Masked(np.ma.MaskedArray[Any, Any]):
     def __dlpack__(self, *arguments: Any, **options: Any) -> Any:
         _refuse_nulls(self, "DLPack")
         return self.data.__dlpack__(*arguments, **options)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """All that `torch.tensor` and `as_tensor` ask an array. They ignore an error from here."""
+        if not np.ma.is_masked(self):
+            raise AttributeError("__cuda_array_interface__")
+        return {"shape": _RefusingShape()}
 
     def __buffer__(self, flags: int) -> memoryview:
         _refuse_nulls(self, "a buffer")
@@ -146,8 +161,12 @@ def _arrays_among(values: Iterable[Any]) -> Iterable[Any]:
 
 def _refuse_nulls(rows: NDArray[Any], target: str) -> None:
     if np.ma.is_masked(rows):
-        raise UsageError(
-            f"this column holds nulls, which {target} would take for numbers. Use "
-            "pqfeed.torch.to_tensors or numpy.ma, which keep the mask; or replace the nulls, "
-            "with .filled(number) or the dataset's fill="
-        )
+        raise _refusal(target)
+
+
+def _refusal(target: str) -> UsageError:
+    return UsageError(
+        f"this column holds nulls, which {target} would take for numbers. Use "
+        "pqfeed.torch.to_tensors or numpy.ma, which keep the mask; or replace the nulls, "
+        "with .filled(number) or the dataset's fill="
+    )

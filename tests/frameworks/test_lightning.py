@@ -5,7 +5,7 @@ pytestmark = pytest.mark.xdist_group("lightning")
 LOADERS = [
     *("DataLoader", "workers", "persistent", "single samples", "validating"),
     *("dataset", "limited", "set_epoch", "StatefulDataLoader", "stateful workers"),
-    *("read before", "estimating", "estimating with workers"),
+    *("read before", "estimating", "estimating, stateful", "estimating with workers"),
 ]
 
 
@@ -45,6 +45,10 @@ def test_resuming_is_exact(observed, name):
 def test_training_in_stages_of_steps_is_exact(observed, name):
     for rank in observed[name]:
         assert rank["in stages"] == rank["whole"]
+
+
+def test_a_state_is_checked_although_the_steps_were_estimated_first(observed):
+    assert all("cannot resume" in message for message in observed["another seed"])
 
 
 def test_the_example_learns(observed):

@@ -35,6 +35,8 @@ def test_a_conversion_that_would_lose_a_null_raises(torch, written):
     dataset = pqfeed.Dataset(written({"label": [1, None, 3], "x": [[1, 2], None, [3, 4]]}))
     for convert in (
         torch.from_dlpack,
+        torch.tensor,
+        torch.as_tensor,
         np.from_dlpack,
         memoryview,
         lambda rows: rows.__array__(),

@@ -2,7 +2,7 @@
 
 import lightning
 import torch
-from common import dataset, example, observed, report
+from common import dataset, example, observed, refusal, report
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
@@ -72,6 +72,7 @@ LOADERS = {
     "validating": lambda source: DataLoader(source, None),
     "read before": lambda source: list(source) and DataLoader(source, None),
     "estimating": lambda source: source,
+    "estimating, stateful": lambda source: StatefulDataLoader(source, None),
     "estimating with workers": lambda source: DataLoader(source, None, num_workers=2),
 }
 for name, make in LOADERS.items():
@@ -95,6 +96,14 @@ for name, make in LOADERS.items():
         for place, done in (places | {"epoch=0": steps}).items()
     }
     observed[name] = {"whole": whole, "resumed": resumed}
+
+observed["another seed"] = refusal(
+    lambda: fit(
+        Recorder(estimates=True),
+        dataset(8, rows=80, shuffle="blocks", seed=1),
+        resume="estimating/step=2.ckpt",
+    )
+)
 
 # Training that is bounded by steps, stopped in mid-epoch and between epochs, and saved afterwards.
 for name in ("DataLoader", "persistent", "dataset", "stateful workers"):
