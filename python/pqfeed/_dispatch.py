@@ -43,9 +43,8 @@ class Dispatch:
         self._steps = 0
         step = consumer.step_batches * consumer.batch_steps
         left = stream.rows - start.step * stream.settings.batch_size
-        self._rereads = 0 < left < self._shares and start.step >= step
-        self.start = start.at(start.epoch, start.step - step) if self._rereads else start
-        """Where to read from. It is a step early if the first step needs rows of that one."""
+        self.rereads = step if 0 < left < self._shares and start.step >= step else 0
+        """How many of the loader's steps to begin early, if the first needs rows of those."""
         cut = getattr(dispatcher.slice_fn, "original", dispatcher.slice_fn)
         dispatcher.slice_fn = _OwnPart(cut) if self._shares > 1 else cut
         dispatcher._fetch_batches = partial(self._begin_or_go_on, dispatcher)
@@ -65,7 +64,7 @@ class Dispatch:
         """A rank cannot train on no rows, so a step with too few takes some from the one before."""
         operations, is_main = sys.modules[_OPERATIONS], dispatcher.state.process_index == 0
         with _failing_together(is_main):
-            if self._steps == 0 and self._rereads and is_main:
+            if self._steps == 0 and self.rereads and is_main:
                 previous = operations.concatenate(list(islice(iterator, self._step_batches)))
             batch, info = type(dispatcher)._fetch_batches(dispatcher, iterator)
         if _structure(info) is None:

@@ -132,7 +132,7 @@ class Loops:
         first = start = self._start(stream)
         if consumer.dispatcher is not None:
             dispatch = Dispatch(consumer, stream, start)
-            first, fetched = dispatch.start, dispatch.fetched
+            first, fetched = start.at(start.epoch, start.step - dispatch.rereads), dispatch.fetched
         return first, Watch(start, self._progress, consumer, fetched)
 
     def _load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:

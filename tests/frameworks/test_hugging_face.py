@@ -38,7 +38,7 @@ def test_rows_that_do_not_divide_among_the_ranks_come_once(job):
             assert len(batches) == length == 3 and {len(batch) for batch in batches} <= {1, 2}
             assert gathered == sorted(afterwards) == list(range(rows))
             assert (resumed, next_epoch) == ([batches[1:], batches[2:]], batches)
-    for name in ("looks inside", "split"):
+    for name in ("looks inside", "pickled", "split"):
         assert rows_of(*job[name]) == list(range(4 * len(job[name]) + 1))
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pickle
 
 import torch
 import transformers
@@ -166,6 +167,7 @@ def with_every_last_step():
             loops.append([rows, len(loader), batches, gathered, afterwards, resumed, ids(loader)])
     loader = prepared(dataset(2, rows=4 * ranks + 1))
     observed["looks inside"] = [b["id"].tolist() for b in loader if next(iter(loader))]
+    observed["pickled"] = ids(pickle.loads(pickle.dumps(loader)))
     observed["split"] = ids(
         prepared(dataset(rows=4 * ranks + 1), 2 * ranks, {"split_batches": True})
     )
