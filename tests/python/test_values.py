@@ -21,7 +21,7 @@ def written(tmp_path):
     def write(columns, name="a.parquet", writer="pyarrow", **options):
         table, path = pa.table(columns), tmp_path / name
         if writer == "polars":
-            pytest.importorskip("polars").from_arrow(table).write_parquet(path)
+            pytest.importorskip("polars").from_arrow(table).write_parquet(path, **options)
         elif writer == "duckdb":
             pytest.importorskip("duckdb").from_arrow(table).write_parquet(str(path))
         else:
@@ -35,6 +35,8 @@ def test_a_conversion_that_would_lose_a_null_raises(torch, written):
     dataset = pqfeed.Dataset(written({"label": [1, None, 3], "x": [[1, 2], None, [3, 4]]}))
     for convert in (
         torch.from_dlpack,
+        torch.tensor,
+        torch.as_tensor,
         np.from_dlpack,
         memoryview,
         lambda rows: rows.__array__(),
@@ -145,7 +147,7 @@ NULLS_INSIDE = {
 }
 
 
-@pytest.mark.parametrize("writer", ["pyarrow", "polars"])
+@pytest.mark.parametrize("writer", ["pyarrow", "polars", "duckdb"])
 @pytest.mark.parametrize("shuffle", [False, "blocks"])
 def test_a_column_has_one_form_in_every_batch(make, written, writer, shuffle):
     columns = NULLS_INSIDE
@@ -159,7 +161,7 @@ def test_a_column_has_one_form_in_every_batch(make, written, writer, shuffle):
 
 
 def test_a_null_that_the_footers_did_not_reveal_is_nan_or_an_error(written):
-    path = written(NULLS_INSIDE, writer="duckdb")  # which counts empty lists as nulls too
+    path = written(NULLS_INSIDE, writer="polars", statistics=False)
     floats = pqfeed.Dataset(path, ["floats"])[:]["floats"].values
     assert type(floats) is np.ndarray and np.isnan(floats).tolist() == [0, 0, 0, 1, 0, 0]
     assert type(pqfeed.Dataset(path)[:2]["ragged"].values) is np.ndarray
@@ -180,6 +182,9 @@ def test_strings_are_compared_row_by_row(torch, written):
     assert dataset.select(lang != "de").ids.tolist() == dataset.ids[lang != "de"].tolist() == [1, 3]
     tensors = pqfeed.torch.to_tensors(dataset[:])
     assert (tensors["lang"] != "de").tolist() == (tensors["n"] != 1).tolist() == [0, 1, 0, 1]
+    assert (tensors["lang"] != None).tolist() == [True, True, False, True]  # noqa: E711
+    with pytest.raises(TypeError, match="cannot compare"):
+        assert tensors["lang"] != 3
     assert (tensors["lang"][1:] == "fr").tolist() == [True, False, False]
     assert tensors["lang"] == ["de", "fr", None, "d"]
     for column, other in [(lang, b"de"), (lang, 3), (lang, None), (tensors["lang"], b"de")]:
