@@ -32,6 +32,14 @@ class Assembler:
             for key, column, parts in zip(self.keys(arrays), self.columns, arrays, strict=False)
         }
 
+    def row(self, values: list[Any]) -> dict[str, Any]:
+        """One sample, from the extension's values."""
+        if tuple in map(type, values):
+            for index, column in enumerate(self.columns[: len(self._keys)]):
+                if type(values[index]) is tuple:
+                    values[index] = row_of(compose(column, *values[index]), 0)
+        return dict(zip(self.keys(values), values, strict=False))
+
     def keys(self, arrays: _Arrays) -> Sequence[str]:
         """The masks of structs come after the columns, and go with the keys of their leaves."""
         count = len(self._keys)
@@ -54,6 +62,8 @@ def compose(
     """A column that has offsets or masks."""
     if not offsets:
         return masked(values, valid, item_valid[0] if item_valid else None)
+    if len(offsets) == 1 and not item_valid:
+        return Ragged(values, offsets[0], valid, "list" if column.ragged_depth else column.dtype)
     # A mask for the rows of each level, and the last for the values.
     masks = [valid, *item_valid] + [None] * (len(offsets) - len(item_valid))
     rows: NDArray[Any] | Ragged = masked(values, masks[-1], None)

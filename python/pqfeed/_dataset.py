@@ -10,14 +10,14 @@ from typing import Any, Literal, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._batch import Assembler, Batch, row_of
+from ._batch import Assembler, Batch
 from ._casts import Conversions, Stack
 from ._column import Column
-from ._errors import UsageError, names, row_number, warn, whole_number
+from ._errors import UsageError, names, warn, whole_number
 from ._files import Files, Source
 from ._native import core
 from ._planners import format_of, s3_options_of
-from ._take import destinations, sample_ids
+from ._take import destinations, sample_id, sample_ids
 from ._views import selected_ids, split_ids
 
 
@@ -198,10 +198,12 @@ class Dataset:
             return self._assemble(self._reader().take_range(begin, end, threads))
         if isinstance(index, str):
             raise TypeError(f"the index is a sample's number; pass columns=[{index!r}] to Dataset")
-        if isinstance(index, Iterable) and getattr(index, "ndim", 1) > 0:
-            return self.take(index)
-        batch = self.take([row_number(index)], threads=1)
-        return {name: row_of(rows, 0) for name, rows in batch.items()}
+        if hasattr(index, "__iter__") and getattr(index, "ndim", 1) > 0:
+            return self.take(index)  # type: ignore[arg-type]
+        sample = sample_id(index, len(self))
+        if self._subset is not None:
+            sample = int(self._subset[sample])
+        return self._assemble.row(self._reader().row(sample))
 
     def take(
         self,

@@ -64,7 +64,7 @@ def whole_number(name: str, value: SupportsIndex, least: int = 0, bits: int = 63
 
 def row_number(index: Any) -> int:
     """`operator.index`, but not of a boolean or a null, which that would take for 0 or 1."""
-    if type(index) is not int:
+    if type(index) is not int and not isinstance(index, np.integer):
         if isinstance(index, bool) or str(getattr(index, "dtype", "")).endswith("bool"):
             raise TypeError("a boolean is not an index; Dataset.select takes a mask")
         if index is None or np.ma.is_masked(index):

@@ -1,6 +1,5 @@
 """Loads the extension, and keeps its objects to the process that made them."""
 
-import os
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -19,10 +18,10 @@ class ProcessLocal(Generic[T]):
         self._pid = 0
 
     def get(self) -> T | None:
-        return self._value if self._pid == os.getpid() else None
+        return self._value if self._pid == core.process_id() else None
 
     def set(self, value: T | None) -> None:
-        self._value, self._pid = value, os.getpid()
+        self._value, self._pid = value, core.process_id()
 
     def get_or_make(self, make: Callable[[], T]) -> T:
         value = self.get()

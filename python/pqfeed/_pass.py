@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,13 +35,14 @@ def checked_transform(transform: Any) -> Callable[[Any], Any] | None:
 
 def chained(*functions: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
     """Applies those that are not None, from the first on."""
+    given = [function for function in functions if function is not None]
 
     def apply(value: Any) -> Any:
-        for function in functions:
-            value = value if function is None else function(value)
+        for function in given:
+            value = function(value)
         return value
 
-    return apply
+    return given[0] if len(given) == 1 else apply
 
 
 class Pass(core.Iterator):
@@ -56,7 +56,7 @@ class Pass(core.Iterator):
         super().__init__()
         self._begin = begin
         self._delivery = delivery
-        self._pid = os.getpid()
+        self._pid = core.process_id()
         self._mutex = threading.Lock()
         self._ahead: RunAhead | None = None
         self._has_begun = False
@@ -75,7 +75,7 @@ class Pass(core.Iterator):
             self._run_ahead(self._loop.cursor)
 
     def _lock(self) -> threading.Lock:
-        if self._pid != os.getpid():
+        if self._pid != core.process_id():
             raise ForkError(
                 "an iterator cannot survive a fork, because its threads stay in the parent; "
                 "call iter() again in this process"

@@ -17,7 +17,7 @@ from ._native import core
 Side: TypeAlias = Literal["left", "right"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Ragged:
     """Rows of varying length, without a copy: row i is `values[offsets[i]:offsets[i + 1]]`.
 
@@ -34,6 +34,16 @@ class Ragged:
     """What a row is: "list", "string" or "binary"."""
 
     __array_priority__ = 100  # so that `array == ragged` is this class's comparison too
+
+    def __init__(
+        self,
+        values: NDArray[Any] | Ragged,
+        offsets: NDArray[np.int64],
+        valid: NDArray[np.bool_] | None = None,
+        kind: str = "list",
+    ) -> None:
+        # A frozen dataclass's own takes three times as long.
+        vars(self).update(values=values, offsets=offsets, valid=valid, kind=kind)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -12,6 +12,14 @@ from ._column import Column
 from ._errors import UsageError, row_number
 
 
+def sample_id(index: Any, rows: int) -> int:
+    """`index`, counted from the end if it is negative."""
+    number = row_number(index)
+    if not -rows <= number < rows:
+        raise IndexError(f"there is no sample {number}: the dataset has {rows}")
+    return number % rows
+
+
 def sample_ids(ids: Iterable[Any], rows: int) -> NDArray[np.uint64]:
     """`ids`, with negative ones counted from the end. They are copied only if they must be."""
     if np.ma.is_masked(ids):
@@ -32,8 +40,7 @@ def sample_ids(ids: Iterable[Any], rows: int) -> NDArray[np.uint64]:
         raise TypeError(f"ids must be integers, not {array.dtype}")
     least = int(array.min())
     for extreme in (least, int(array.max())):
-        if not -rows <= extreme < rows:
-            raise IndexError(f"there is no sample {extreme}: the dataset has {rows}")
+        sample_id(extreme, rows)
     if least >= 0 and array.dtype in (np.int64, np.uint64):
         return np.require(array, requirements=["C", "A"]).view(np.uint64)
     signed = array.astype(np.int64)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "convert.h"
 
 namespace pqfeed::python {
 namespace {
@@ -217,6 +218,50 @@ nb::object ColumnArrays(const Batch& batch, size_t index, Loan& loan) {
   return nb::make_tuple(values, offsets, valid, item_valid);
 }
 
+nb::object RowValue(const Batch& batch, size_t index, Loan& loan) {
+  const Column& column = batch.columns()[index];
+  const ColumnView view = batch.column(index);
+  const bool is_null = !view.valid.empty() && view.valid[0] == 0;
+  const bool has_item_masks =
+      !view.item_valid.empty() || std::ranges::count(column.nullable_items, true) > 0;
+  if (view.offsets.size() > 1 || has_item_masks || column.masks_struct) {
+    return ColumnArrays(batch, index, loan);
+  }
+  if (is_null && column.nullable) {
+    return nb::none();
+  }
+  if (is_null) {
+    Masks(batch, column, view, {}).OfRows();  // throws unless the value can be NaN
+  }
+  if (column.is_bytes()) {
+    return ToValue({reinterpret_cast<const char*>(view.values.data()), view.values.size()},
+                   column.dtype == DType::kString);
+  }
+  if (column.is_fixed() && column.shape.empty()) {
+    PyArray_Descr* type = PyArray_DescrFromType(NumpyType(column.dtype));
+    const nb::object held = nb::steal(reinterpret_cast<PyObject*>(type));
+    PyObject* scalar = PyArray_Scalar(const_cast<std::byte*>(view.values.data()), type, nullptr);
+    return scalar != nullptr ? nb::steal(scalar) : throw nb::python_error();
+  }
+  const auto length = static_cast<npy_intp>(view.values.size() / ByteWidth(column.dtype));
+  return View(view.values.data(), column.dtype,
+              column.is_fixed() ? std::span(column.shape) : std::span(&length, 1),
+              loan.Owner(index, view.values.size()));
+}
+
+nb::list ForEachColumn(const std::shared_ptr<const Batch>& batch, bool pooled,
+                       nb::object (*convert)(const Batch&, size_t, Loan&)) {
+  const auto loan = std::make_shared<Loan>(batch);
+  nb::list columns;
+  for (size_t index = 0; index < batch->columns().size(); ++index) {
+    columns.append(convert(*batch, index, *loan));
+  }
+  if (!pooled) {
+    loan->ReturnBatch();
+  }
+  return columns;
+}
+
 }  // namespace
 
 void ImportNumpy() {
@@ -226,15 +271,11 @@ void ImportNumpy() {
 }
 
 nb::list ToArrays(const std::shared_ptr<const Batch>& batch, bool pooled) {
-  const auto loan = std::make_shared<Loan>(batch);
-  nb::list columns;
-  for (size_t index = 0; index < batch->columns().size(); ++index) {
-    columns.append(ColumnArrays(*batch, index, *loan));
-  }
-  if (!pooled) {
-    loan->ReturnBatch();
-  }
-  return columns;
+  return ForEachColumn(batch, pooled, &ColumnArrays);
+}
+
+nb::list ToRow(const std::shared_ptr<const Batch>& batch, bool pooled) {
+  return ForEachColumn(batch, pooled, &RowValue);
 }
 
 }  // namespace pqfeed::python

@@ -16,4 +16,8 @@ void ImportNumpy();
 /// kUnsupported for a null that has neither a mask in its column's description nor NaN for a value.
 nb::list ToArrays(const std::shared_ptr<const Batch>& batch, bool pooled);
 
+/// For a batch of one row: its value in each column, with None for a null. Where the value has
+/// offsets or masks of its own, the entry is the tuple that ToArrays gives for the batch.
+nb::list ToRow(const std::shared_ptr<const Batch>& batch, bool pooled);
+
 }  // namespace pqfeed::python

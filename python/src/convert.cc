@@ -80,11 +80,14 @@ void FindEqualRows(std::string_view bytes, std::span<const int64_t> offsets,
   }
 }
 
+nb::object ToValue(std::string_view value, bool as_text) {
+  return as_text ? nb::object(ToText(value)) : nb::bytes(value.data(), value.size());
+}
+
 nb::list SplitBytes(std::string_view bytes, std::span<const int64_t> offsets, bool as_text) {
   nb::list rows;
   for (size_t row = 0; row + 1 < offsets.size(); ++row) {
-    const std::string_view value = RowOf(bytes, offsets, row);
-    rows.append(as_text ? nb::object(ToText(value)) : nb::bytes(value.data(), value.size()));
+    rows.append(ToValue(RowOf(bytes, offsets, row), as_text));
   }
   return rows;
 }

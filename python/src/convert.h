@@ -15,6 +15,8 @@ nb::str ToText(std::string_view text);
 inline std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::list ToTexts(const std::vector<std::string>& texts);
 
+/// As a str or as bytes.
+nb::object ToValue(std::string_view value, bool as_text);
 /// The stretches between `offsets`, each as a str or as bytes.
 nb::list SplitBytes(std::string_view bytes, std::span<const int64_t> offsets, bool as_text);
 /// Whether each of those stretches is `wanted`.

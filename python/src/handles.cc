@@ -77,8 +77,9 @@ ReaderHandle::ReaderHandle(const std::shared_ptr<Part>& part) : part_(*part), ow
 
 const std::shared_ptr<Reader>& ReaderHandle::reader() const { return part_.reader; }
 
-nb::list ReaderHandle::Take(const TakenIds& ids, std::span<const std::span<std::byte>> buffers,
-                            size_t threads) {
+std::shared_ptr<const Batch> ReaderHandle::Read(const TakenIds& ids,
+                                                std::span<const std::span<std::byte>> buffers,
+                                                size_t threads) {
   if (!DeliversSamples(reader()->kind())) {
     Fail(ErrorKind::kUsage, "the ", Name(reader()->kind()), " reader delivers no samples");
   }
@@ -87,7 +88,16 @@ nb::list ReaderHandle::Take(const TakenIds& ids, std::span<const std::span<std::
     batch =
         buffers.empty() ? part_.ReadPooled(ids, threads) : part_.ReadInto(ids, buffers, threads);
   });
-  return ToArrays(batch, buffers.empty() && part_.KeepsSpare(ids.size()));
+  return batch;
+}
+
+nb::list ReaderHandle::Take(const TakenIds& ids, std::span<const std::span<std::byte>> buffers,
+                            size_t threads) {
+  return ToArrays(Read(ids, buffers, threads), buffers.empty() && part_.KeepsSpare(ids.size()));
+}
+
+nb::list ReaderHandle::Row(uint64_t id) {
+  return ToRow(Read({.list = {&id, 1}}, {}, 1), part_.KeepsSpare(1));
 }
 
 struct LoaderHandle::Part {

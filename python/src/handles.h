@@ -24,10 +24,14 @@ class ReaderHandle {
   const std::shared_ptr<Reader>& reader() const;
   /// `buffers` is empty, or as for Reader::NewBatch.
   nb::list Take(const TakenIds& ids, std::span<const std::span<std::byte>> buffers, size_t threads);
+  /// See ToRow.
+  nb::list Row(uint64_t id);
 
  private:
   struct Part;
   explicit ReaderHandle(const std::shared_ptr<Part>& part);
+  std::shared_ptr<const Batch> Read(const TakenIds& ids,
+                                    std::span<const std::span<std::byte>> buffers, size_t threads);
 
   Part& part_;
   CoreOwner owner_;

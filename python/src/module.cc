@@ -134,6 +134,7 @@ void BindReader(nb::module_& module) {
            nb::arg("s3"), nb::arg("direct_io"), nb::arg("map_cached"), nb::arg("keep_mapped"),
            nb::arg("memory"), nb::arg("cache"), nb::arg("verify_checksums"))
       .def("take", &Take, nb::arg("ids"), nb::arg("out").noconvert(), nb::arg("threads"))
+      .def("row", &ReaderHandle::Row, nb::arg("id"))
       .def("take_range", &TakeRange, nb::arg("begin"), nb::arg("end"), nb::arg("threads"))
       .def("columns", [](ReaderHandle& self) { return DescribeColumns(self.reader()->dataset()); })
       .def("files", [](ReaderHandle& self) { return DescribeFiles(self.reader()->dataset()); })
@@ -166,6 +167,7 @@ void Bind(nb::module_& module) {
   module.attr("STATE_VERSION") = LoaderState::kVersion;
   module.def("parse_bytes", &ParseBytes, nb::arg("text"));
   module.def("default_memory", &DefaultMemoryBudget);
+  module.def("process_id", &ProcessId);
   module.def("cores", &CoresForRank);
   module.def("export_to_arrow", &ExportToArrow, nb::arg("node"));
   module.def(

@@ -70,7 +70,7 @@ class RowCopier {
   uint64_t Copy(std::span<const RowRun> runs) {
     uint64_t bytes = 0;
     while (!runs.empty()) {
-      if (const size_t close = runs.size() > 1 ? CopyCloseRuns(runs, bytes) : 0; close > 0) {
+      if (const size_t close = CopyCloseRuns(runs, bytes); close > 0) {
         runs = runs.subspan(close);
         continue;
       }
@@ -392,7 +392,7 @@ class RowCopier {
            runs[count].first - runs[count - 1].end() <= gap) {
       ++count;
     }
-    if (count == 1) {
+    if (count == 1 && (whole == nullptr || runs[0].end() > limit)) {
       return 0;
     }
     runs = runs.first(count);

@@ -173,9 +173,9 @@ Grants::Amount PagedReader::Adapt(const Load& load) {
   room_to_scatter_ = std::min((free + load.optional_bytes) / load.streams, free) / 4 * 3;
   const StorageCosts costs = state_.ReadingFor(limits, false).costs;
   // A window gives back the pages that it points into, just before the next needs as many.
-  state_.pool.SetIdleLimit(load.window_bytes + needs_.wanted +
-                           load.workers * (needs_.per_task + kTaskBytes) +
-                           (costs.cached ? 0 : (8 + 8 * load.streams) * costs.request_bytes));
+  state_.pool.SetIdleLimit(
+      load.window_bytes + needs_.wanted + load.workers * (needs_.per_task + kTaskBytes) +
+      (costs.cached ? 0 : costs.read_ahead_bytes + 8 * load.streams * costs.request_bytes));
   return {needs_.per_task + free / 4,
           2 * std::max(costs.read_ahead_bytes, load.workers * kTaskBytes)};
 }
