@@ -45,7 +45,13 @@ class _Pool:
     def add_thread(self) -> None:
         # Python waits for other threads before anything can tell them to stop.
         thread = threading.Thread(target=self._work, name="pqfeed-transform", daemon=True)
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError as error:
+            # An interrupt can make `start` release a lock that it does not hold.
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise error.__context__ from None
+            raise
         self._threads.append(thread)
 
     def stop(self) -> None:

@@ -37,7 +37,7 @@ class Assembler:
         if tuple in map(type, values):
             for index, column in enumerate(self.columns[: len(self._keys)]):
                 if type(values[index]) is tuple:
-                    values[index] = row_of(compose(column, *values[index]), 0)
+                    values[index] = _only_row(compose(column, *values[index]))
         return dict(zip(self.keys(values), values, strict=False))
 
     def keys(self, arrays: _Arrays) -> Sequence[str]:
@@ -71,6 +71,12 @@ def compose(
         kind = "list" if level < column.ragged_depth else column.dtype
         rows = Ragged(rows, offsets[level], masks[level], kind)
     return rows
+
+
+def _only_row(rows: NDArray[Any] | Ragged) -> Any:
+    if isinstance(rows, Ragged) and rows.kind == "list" and (rows.valid is None or rows.valid[0]):
+        return rows.values
+    return row_of(rows, 0)
 
 
 def row_of(rows: NDArray[Any] | Ragged, index: int) -> Any:

@@ -37,6 +37,14 @@ class ChunkInput : public PageBytes {
   virtual void ChargePage(uint64_t bytes) = 0;
   virtual void ChargeTable(size_t pages) = 0;
 
+  struct DecodedValues {
+    /// From the value of the group's first row on. Empty if there is no room for them.
+    SharedMemory memory;
+    size_t stride = 0;
+  };
+  /// Where the chunk's scalars can be kept, as in FieldPlace.
+  virtual DecodedValues RoomForValues() { return {}; }
+
   /// The chunk's table is this decoder's until it is given back.
   virtual PageTable& BorrowTable() = 0;
   virtual void ReturnTable() = 0;

@@ -31,6 +31,7 @@ struct LoadedPage {
   mutable struct {
     std::atomic<uint64_t> rows = 0;
     std::atomic<const std::byte*> values = nullptr;
+    size_t stride = 0;
     std::shared_ptr<const void> memory;
   } picked;
 

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "batch/with_width.h"
 #include "format/kernels.h"
+#include "plan/field_places.h"
 
 namespace pqfeed {
 namespace {
@@ -70,7 +71,11 @@ class RowCopier {
   uint64_t Copy(std::span<const RowRun> runs) {
     uint64_t bytes = 0;
     while (!runs.empty()) {
-      if (const size_t close = CopyCloseRuns(runs, bytes); close > 0) {
+      if (const size_t picked = CopyPicks(runs, bytes); picked > 0) {
+        runs = runs.subspan(picked);
+        continue;
+      }
+      if (const size_t close = runs.size() > 1 ? CopyCloseRuns(runs, bytes) : 0; close > 0) {
         runs = runs.subspan(close);
         continue;
       }
@@ -340,30 +345,91 @@ class RowCopier {
     return 0;
   }
 
-  /// A number for each of the page's rows, or null. So many more are about to be picked.
-  const std::byte* WholePage(size_t picks) {
+  /// Whether the page has LoadedPage::picked. So many more rows are about to be picked.
+  bool IsDecodedWhole(size_t picks) {
     // Finding one value takes about as long as decoding so many in a row.
     constexpr uint32_t kValuesPerPick = 64;
     auto& picked = from_.page.picked;
-    if (const std::byte* values = picked.values) {
-      return values;
+    if (picked.values != nullptr) {
+      return true;
     }
-    const uint64_t bytes = page_.rows * out_.row_bytes();
-    if (!from_.may_decode_whole || from_.body == nullptr || bytes > 4 * kMiB) {
-      return nullptr;
-    }
-    const uint64_t before = picked.rows.fetch_add(picks);
-    if (page_.rows / kValuesPerPick - before >= picks) {
-      return nullptr;
+    if (from_.body == nullptr ||
+        page_.rows / kValuesPerPick - picked.rows.fetch_add(picks) >= picks) {
+      return false;
     }
     try {
-      const SharedMemory room = from_.input.Allocate(bytes);
-      CopyNumbers({0, page_.rows}, room.bytes.data());
-      picked.memory = room.owner;
-      return picked.values = room.bytes.data();
+      const auto [memory, stride] = from_.input.RoomForValues();
+      if (memory.bytes.empty()) {
+        return false;
+      }
+      std::byte* const first = &memory.bytes[from_.place.first_row * stride];
+      DecodeWhole(first, stride);
+      picked.memory = memory.owner;
+      picked.stride = stride;
+      picked.values = first;
+      return true;
     } catch (const Error&) {
-      return nullptr;  // it is for the rows that need a bad value to fail
+      return false;  // it is for the rows that need a bad value to fail
     }
+  }
+
+  void DecodeWhole(std::byte* out, size_t stride) {
+    constexpr uint32_t kRowsAtOnce = 2048;
+    std::array<std::byte, kRowsAtOnce * sizeof(uint64_t)> decoded;
+    const bool nullable = out_.column().nullable;
+    for (uint32_t begin = 0; begin < page_.rows; begin += kRowsAtOnce) {
+      const Slots rows{begin, std::min(page_.rows, begin + kRowsAtOnce)};
+      CopyNumbers(rows, decoded.data());
+      const uint8_t* valid = page_.valid.empty() ? nullptr : &page_.valid[begin];
+      WithWidth(out_.row_bytes(), [=, source = decoded.data()](auto width) {
+        std::byte* record = out + begin * stride;
+        for (uint32_t row = 0; row < rows.size(); ++row, record += stride) {
+          std::memcpy(record, source + row * width, width);
+          if (nullable) {
+            record[width] = valid == nullptr ? std::byte{1} : std::byte{valid[row]};
+          }
+        }
+      });
+    }
+  }
+
+  /// Copies the single scalars that the runs begin with, and returns how many those are.
+  size_t CopyPicks(std::span<const RowRun> runs, uint64_t& bytes) {
+    const Field& field = out_.field();
+    const uint64_t first_row = from_.place.first_row;
+    const bool marks_nulls = !page_.valid.empty() && !field.fill;
+    if (!from_.may_decode_whole || !IsScalar(field) || (marks_nulls && !field.column.nullable)) {
+      return 0;
+    }
+    runs = {runs.begin(), std::ranges::find_if(runs, [&](const RowRun& run) {
+              return run.rows != 1 || run.first - first_row >= page_.rows;
+            })};
+    if (runs.empty() || !IsDecodedWhole(runs.size())) {
+      return 0;
+    }
+    const std::byte* const values = from_.page.picked.values;
+    const size_t stride = from_.page.picked.stride;
+    // Captured by value, since the compiler must assume that a store of bytes changes anything
+    // else.
+    WithWidth(out_.row_bytes(), [=, column = out_.Row(0)](auto width) {
+      for (const RowRun& run : runs) {
+        __builtin_prefetch(values + (run.first - first_row) * stride);
+      }
+      for (const RowRun run : runs) {
+        std::memcpy(column + run.batch_row * width, values + (run.first - first_row) * stride,
+                    width);
+      }
+    });
+    const size_t width = out_.row_bytes();
+    bytes += runs.size() * width;
+    for (const RowRun& run : runs.first(marks_nulls ? runs.size() : 0)) {
+      if (values[(run.first - first_row) * stride + width] == std::byte{0}) {
+        constexpr uint8_t kNull = 0;
+        out_.MarkNullValues(run.batch_row, {&kNull, 1});
+        bytes -= width;
+      }
+    }
+    return runs.size();
   }
 
   /// Short rows with small gaps between them are decoded together and then picked out, which costs
@@ -380,10 +446,9 @@ class RowCopier {
     }
     std::array<std::byte, 32 * kKiB> decoded;
     const bool viewed = from_.stored_as_delivered && !from_.page.split && page_.valid.empty();
-    const std::byte* const whole = scalar && !viewed ? WholePage(runs.size()) : nullptr;
     uint64_t limit = place.end_row - (page_.carry > 0 ? 1 : 0);
     uint64_t gap = UINT32_MAX;
-    if (viewed ? from_.body == nullptr : whole == nullptr) {
+    if (!viewed || from_.body == nullptr) {
       limit = std::min(limit, begin + (viewed ? kMiB / 2 : decoded.size()) / row_bytes);
       gap = (from_.dictionary == nullptr ? kKiB : 64) / row_bytes;
     }
@@ -392,7 +457,7 @@ class RowCopier {
            runs[count].first - runs[count - 1].end() <= gap) {
       ++count;
     }
-    if (count == 1 && (whole == nullptr || runs[0].end() > limit)) {
+    if (count == 1) {
       return 0;
     }
     runs = runs.first(count);
@@ -400,10 +465,7 @@ class RowCopier {
         ValueSlots(from_, out_.field(), RowsOf(place, {0, begin, runs.back().end() - begin}));
     const std::byte* numbers = decoded.data();
     bool has_nulls = false;
-    if (whole != nullptr) {
-      numbers = whole + slots.begin * row_bytes;
-      has_nulls = !page_.valid.empty();
-    } else if (viewed) {
+    if (viewed) {
       ValueRun values = ValuesIn(slots);
       FetchBytes(values);
       numbers = values.bytes.data();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/cancel.h"
+#include "base/checked.h"
 #include "base/fail.h"
 
 namespace pqfeed {
@@ -254,6 +255,27 @@ void ChunkTask::ChargeTable(size_t pages) {
     std::swap(chunk_->table_charge, larger);
     chunk_->table_bytes = bytes;
   }
+}
+
+ChunkInput::DecodedValues ChunkTask::RoomForValues() {
+  const FieldPlace& place = state_.field_places[visit_.field];
+  // Someone who still goes by a wrong index may yet write there.
+  if (visit_.distrusted.value_or(true)) {
+    return {};
+  }
+  ChunkPages& owner = visit_.group->chunks[place.first_field];
+  std::unique_lock lock(owner.mutex);
+  std::shared_ptr<const SharedMemory> records = owner.records.lock();
+  if (!records) {
+    lock.unlock();  // making room may evict this chunk's pages
+    const uint64_t rows = state_.catalog.groups()[visit_.rows.runs[0].group].rows;
+    const auto made =
+        std::make_shared<SharedMemory>(Allocate(CheckedMul(rows, place.record_bytes)));
+    lock.lock();
+    records = owner.records.lock();
+    owner.records = records = records ? records : made;
+  }
+  return {{records->bytes.subspan(place.offset), records}, place.record_bytes};
 }
 
 std::unique_lock<std::mutex> ChunkTask::LockChunk() {

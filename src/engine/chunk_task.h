@@ -84,6 +84,7 @@ class ChunkTask final : private ChunkInput {
   void CountLoad(uint64_t stored_bytes) override;
   void ChargePage(uint64_t bytes) override;
   void ChargeTable(size_t pages) override;
+  DecodedValues RoomForValues() override;
   PageTable& BorrowTable() override;
   void ReturnTable() override { chunk_->mutex.unlock(); }
   Found Find(uint32_t slot) override;

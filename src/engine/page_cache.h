@@ -39,6 +39,9 @@ struct ChunkPages {
   std::vector<Slot> slots;
   /// For claims to end, by slot.
   std::vector<std::pair<uint32_t, std::function<void()>>> waiting;
+  /// The decoded values of the fields whose FieldPlace::first_field is this one. Their pages keep
+  /// them.
+  std::weak_ptr<const SharedMemory> records;
   Reservation table_charge;
   std::atomic<uint64_t> table_bytes = 0;
 };

@@ -13,6 +13,7 @@ PagedState::PagedState(Catalog& catalog, const std::shared_ptr<MemoryBudget>& bu
       grants(grants),
       verify_checksums(options.verify_checksums),
       keeps_pages(options.cache_bytes > 0),
+      field_places(PlaceFields(catalog.fields())),
       pool(budget),
       reads(catalog.handles(), pool, catalog.store().costs()),
       pages(catalog, budget),

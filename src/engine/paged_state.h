@@ -10,6 +10,7 @@
 #include "engine/grants.h"
 #include "engine/io_scheduler.h"
 #include "engine/page_cache.h"
+#include "plan/field_places.h"
 
 namespace pqfeed {
 
@@ -50,6 +51,7 @@ class PagedState {
   const bool verify_checksums;
   /// The user asked for a cache, so pages stay after their last row.
   const bool keeps_pages;
+  const std::vector<FieldPlace> field_places;
   BufferPool pool;
   IoScheduler reads;
   PageCache pages;

@@ -46,6 +46,19 @@ def test_every_value_is_right_and_later_epochs_read_nothing(
     assert reads[0] == reads[1] > 0
 
 
+@pytest.mark.parametrize("options", [{}, {"fill": {"c0": 7}}, {"cast": {"c3": "float64"}}])
+def test_scattered_takes_and_single_samples_stay_right_once_pages_are_kept(table, tmp_path, options):
+    dataset = pqfeed.Dataset(save(table, tmp_path / "data.parquet"), **options)
+    expected = table.to_pylist()
+    for row in expected if "fill" in options else ():
+        row["c0"] = 7 if row["c0"] is None else row["c0"]
+    random = np.random.default_rng(6)
+    for size in (1, 3, 40, 900, 40, 1):
+        ids = [*random.integers(ROWS, size=size), 2499, 2500, 2501, 2500]
+        assert pqfeed.to_rows(dataset.take(ids, threads=3)) == [expected[i] for i in ids]
+        assert [dataset[i] for i in ids[-20:]] == [expected[i] for i in ids[-20:]]
+
+
 def test_rows_of_a_few_pages_do_not_cost_their_whole_chunk(tmp_path):
     random = np.random.default_rng(5)
     values = random.integers(0, 1000, 1_000_000)
