@@ -1,6 +1,7 @@
 #include "catalog/shapes.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/cancel.h"
@@ -79,7 +80,7 @@ class ShapeFinder {
     for (size_t group = 0; group < tables_.groups.size() && !column_.nullable; ++group) {
       column_.nullable = MayHaveNullRows(group);
     }
-    if (depth_ > 0 && !column_.is_bytes()) {
+    if (depth_ > 0 && !column_.is_bytes() && !candidate_.source.has_null_values) {
       ExplainCountedNulls();
     }
   }
@@ -283,29 +284,43 @@ class ShapeFinder {
     }
   }
 
-  /// Without a histogram, only the levels tell whether a footer counts null values or lists that
-  /// are empty or null.
-  void ExplainCountedNulls() {
-    FieldSource& source = candidate_.source;
-    uint64_t entries = 0;
-    size_t probed = 0;
-    for (size_t group = 0; group < tables_.groups.size() && !source.has_null_values &&
-                           entries < kProbedValues && probed < kGroupsProbedForNulls;
-         ++group) {
-      const size_t file = tables_.groups[group].file;
-      const size_t schema = tables_.schema_of[file];
-      const Nesting& nesting = Stored(group).leaf.nesting;
-      if (source.stand_ins.contains(schema) || std::cmp_not_equal(nesting.depth(), depth_) ||
-          nesting.item_definition.back() == nesting.max_definition ||
-          tables_.files[file].null_levels(source.slots[schema]) || !ChunkOf(group).counts_nulls) {
-        continue;
-      }
-      source.has_null_values = Peek(group, [&](File&, PagePeek& pages) {
-        return PeekForNullValue(pages, nesting, kProbedValues - entries);
-      });
-      entries += std::min(ChunkOf(group).entries, kProbedValues);
-      ++probed;
+  /// Whether only the levels tell if the footer counts null values, or empty and null lists.
+  bool HasUnclearCount(size_t group) const {
+    const FieldSource& source = candidate_.source;
+    const size_t file = tables_.groups[group].file;
+    const size_t schema = tables_.schema_of[file];
+    const Nesting& nesting = Stored(group).leaf.nesting;
+    if (source.stand_ins.contains(schema) || std::cmp_not_equal(nesting.depth(), depth_) ||
+        nesting.item_definition.back() == nesting.max_definition ||
+        tables_.files[file].null_levels(source.slots[schema])) {
+      return false;
     }
+    const Chunk chunk = ChunkOf(group);
+    // The totals of a tensor column give its null rows, and the rest of the count is values.
+    return chunk.counts_nulls && chunk.null_values == 0 && !(chunk.nulls && row_values_ > 1);
+  }
+
+  /// The footers alone choose what is read, so every rank finds the same.
+  void ExplainCountedNulls() {
+    std::vector<size_t> groups;
+    for (uint64_t group = 0, entries = 0;
+         group < tables_.groups.size() && entries < kProbedValues &&
+         groups.size() < kGroupsProbedForNulls;
+         ++group) {
+      if (HasUnclearCount(group)) {
+        groups.push_back(group);
+        entries += std::min(ChunkOf(group).entries, kProbedValues);
+      }
+    }
+    std::atomic<bool> found = false;
+    ParallelFor(groups.size(), context_.threads, [&](size_t i) {
+      if (Peek(groups[i], [&](File&, PagePeek& pages) {
+            return PeekForNullValue(pages, Stored(groups[i]).leaf.nesting, kProbedValues);
+          })) {
+        found = true;
+      }
+    });
+    candidate_.source.has_null_values = found;
   }
 
   void FindNpy(bool ragged) {

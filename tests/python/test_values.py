@@ -160,6 +160,20 @@ def test_a_column_has_one_form_in_every_batch(make, written, writer, shuffle):
     assert not np.ma.isMaskedArray(batches[0]["no_nulls"].values)
 
 
+def test_opening_looks_for_nulls_in_eight_row_groups_where_a_count_is_unclear(written, tmp_path):
+    def reads(lists, writer):
+        for file in range(12):
+            written({"x": lists}, f"{file}.parquet", writer)
+        return pqfeed.Dataset(tmp_path, ragged=["x"]).stats()["io"]["reads"]
+
+    assert reads([[1], [None]], "polars") == reads([[1], [2]], "polars")
+    assert reads([[1], [2]], "duckdb") + 8 == reads([[1], []], "duckdb")
+    damaged = tmp_path / "0.parquet"
+    damaged.write_bytes(b"PAR1" + b"\xff" * 12 + damaged.read_bytes()[16:])
+    with pytest.raises(pqfeed.Error, match=r"0\.parquet: row group 0, column 'x'"):
+        pqfeed.Dataset(tmp_path, ragged=["x"])
+
+
 def test_a_null_that_the_footers_did_not_reveal_is_nan_or_an_error(written):
     path = written(NULLS_INSIDE, writer="polars", statistics=False)
     floats = pqfeed.Dataset(path, ["floats"])[:]["floats"].values
