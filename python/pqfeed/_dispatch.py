@@ -47,18 +47,19 @@ class Dispatch:
         """How many of the loader's steps to begin early, if the first needs rows of those."""
         cut = getattr(dispatcher.slice_fn, "original", dispatcher.slice_fn)
         dispatcher.slice_fn = _OwnPart(cut) if self._shares > 1 else cut
-        dispatcher._fetch_batches = partial(self._begin_or_go_on, dispatcher)
+        dispatcher._fetch_batches = self._begin_or_go_on
 
     def fetched(self) -> int:
         """The batches that the main process has read, counted in whole steps."""
         return self._steps * self._step_batches
 
-    def _begin_or_go_on(self, dispatcher: Any, iterator: Any) -> tuple[Any, list[Any]]:
+    def _begin_or_go_on(self, iterator: Any) -> tuple[Any, list[Any]]:
+        loop = sys._getframe(1).f_locals
         # A look in the midst of a loop has put its own Dispatch in that loop's place.
-        if (previous := sys._getframe(1).f_locals.get("batch")) is None:
+        if (previous := loop.get("batch")) is None:
             iterator._pqfeed_dispatch = self
         owner: Dispatch = iterator._pqfeed_dispatch
-        return owner._fetch(dispatcher, iterator, previous)
+        return owner._fetch(loop["self"], iterator, previous)
 
     def _fetch(self, dispatcher: Any, iterator: Any, previous: Any) -> tuple[Any, list[Any]]:
         """A rank cannot train on no rows, so a step with too few takes some from the one before."""
@@ -124,6 +125,12 @@ def check_last_step(consumer: Consumer, stream: Stream) -> None:
     last, shares = stream.rows % step_rows, _shares(consumer)
     if 0 < last < shares and min(stream.rows, step_rows + last) < 2 * shares:
         raise _too_few_rows(last, shares)
+    ranks = consumer.dispatcher.state.num_processes
+    if consumer.evaluates and 2 * stream.rows < ranks:  # Accelerate pads with one copy at most
+        raise UsageError(
+            f"the Trainer cannot share {stream.rows} rows among {ranks} ranks, and some would wait "
+            f"for ever. Evaluate on at least {-(-ranks // 2)} rows"
+        )
 
 
 def _shares(consumer: Consumer) -> int:
@@ -152,22 +159,23 @@ def _rows(structure: Any) -> int:
 
 
 class _OwnPart:
-    """Cuts a rank's part from a step's own rows, which Accelerate's padding follows."""
+    """Cuts a rank's part from a step's own rows, and leaves Accelerate nothing to pad with."""
 
     def __init__(self, original: Callable[..., Any]) -> None:
         self.original = original
 
     def __call__(self, batch: Any, part: slice, process_index: int, num_processes: int) -> Any:
         loop = sys._getframe(1).f_locals
-        if loop["first_batch"] is not None:  # or else it is setting that padding aside
-            rows = loop["observed_batch_size"]
-            if loop["next_batch_info"] is not loop["batch_info"]:
-                rows -= getattr(loop["next_batch_info"], "borrowed", 0)
-            size, longer = divmod(rows, num_processes)
-            start = process_index * size + min(process_index, longer)
-            part = slice(start, start + size + (process_index < longer))
-            if longer:
-                _let_gathers_differ()
+        if loop["first_batch"] is None:  # torch.cat joins an empty vector to any shape
+            return sys.modules[_OPERATIONS].recursively_apply(lambda x: x.new_empty(0), batch)
+        rows = loop["observed_batch_size"]
+        if loop["next_batch_info"] is not loop["batch_info"]:
+            rows -= getattr(loop["next_batch_info"], "borrowed", 0)
+        size, longer = divmod(rows, num_processes)
+        start = process_index * size + min(process_index, longer)
+        part = slice(start, start + size + (process_index < longer))
+        if longer:
+            _let_gathers_differ()
         return self.original(batch, part, process_index=process_index, num_processes=num_processes)
 
 

@@ -6,9 +6,11 @@ batches, so this looks for them among its callers. It imports none of them.
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -17,6 +19,11 @@ from ._errors import UsageError
 _ACCELERATE = "accelerate.data_loader"
 _DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
+_FETCHERS = ("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers")
+
+# What this file, _watch.py and _dispatch.py use of the loop of Accelerate's dispatcher.
+_LOOP_VARIABLES = {"batch", "batch_info", "first_batch", "next_batch_info", "observed_batch_size"}
+_LOOP_ATTRIBUTES = {"_drop_last", "_fetch_batches", "end_of_dataloader", "iteration", "slice_fn"}
 
 
 class Start(NamedTuple):
@@ -51,7 +58,14 @@ class Consumer:
     """Accelerate's DataLoader, if its main process reads this loader for several ranks."""
     evaluates: bool = False
     """The transformers Trainer gathers the results, and removes Accelerate's padding from them."""
+    may_look: bool = True
+    """False under Lightning, which counts its batches and never asks for the end of a loop."""
     start: Start | None = None
+
+    @property
+    def look_steps(self) -> int:
+        """A loop that is left after so many of the loader's steps was only a look."""
+        return self.batch_steps * self.step_batches if self.may_look else 0
 
     @property
     def wants_nothing(self) -> bool:
@@ -60,9 +74,14 @@ class Consumer:
 
 def find_consumer(source: object) -> Consumer:
     consumer, start = Consumer(), None
-    for frame, module in _callers(*_DATA_LOADERS, _ACCELERATE, *_FIT_LOOPS, "transformers.trainer"):
+    trainers = (*_FIT_LOOPS, *_FETCHERS, "transformers.trainer")
+    for frame, module in _callers(*_DATA_LOADERS, _ACCELERATE, *trainers):
         owner = frame.f_locals.get("self")
-        if module in _FIT_LOOPS:
+        if module == _ACCELERATE:
+            _check_accelerate()
+        if module in _FETCHERS:
+            consumer = replace(consumer, may_look=not consumer.is_direct)
+        elif module in _FIT_LOOPS:
             if frame.f_code.co_name == "setup_data":
                 start = _lightning_start(
                     owner, source if consumer.loader is None else consumer.loader
@@ -132,6 +151,24 @@ def _callers(*modules: str) -> Iterator[tuple[FrameType, str]]:
         if (module := frame.f_globals.get("__name__")) in modules:
             yield frame, module
         frame = frame.f_back
+
+
+@cache
+def _check_accelerate() -> None:
+    """If one of these names had changed, rows would be lost or repeated without an error."""
+    loaders = vars(sys.modules[_ACCELERATE])
+    names = {*loaders, *vars(sys.modules["accelerate.utils.operations"])}
+    if dispatcher := loaders.get("DataLoaderDispatcher"):
+        loop = inspect.unwrap(dispatcher.__iter__).__code__
+        names |= {*loop.co_names, *loop.co_varnames, *loop.co_cellvars}
+    needed = {"DataLoaderAdapter", "DataLoaderDispatcher", "IterableDatasetShard", "_gpu_gather"}
+    if missing := sorted((needed | _LOOP_VARIABLES | _LOOP_ATTRIBUTES) - names):
+        version = sys.modules["accelerate"].__version__
+        raise UsageError(
+            f"pqfeed cannot follow a DataLoader of Accelerate {version}, which lacks "
+            f"{', '.join(missing)}. Install a version from 1.0 to 1.16; or do not prepare the "
+            "DataLoader (for the Trainer, return it from get_train_dataloader)"
+        )
 
 
 def _is(value: object, module: str, name: str) -> bool:

@@ -71,7 +71,7 @@ class Loops:
         if consumer.wants_nothing:
             return iter(())
         if consumer.prefetcher is None or not consumer.is_direct:
-            look = consumer.batch_steps
+            look = consumer.look_steps
             batches = Pass(
                 lambda: (stream, core.Loop(self._progress, self._start(stream), look)), delivery
             )

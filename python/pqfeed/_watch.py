@@ -29,6 +29,7 @@ class Watch:
         fetched: Callable[[], int],
     ) -> None:
         self._batch_steps, self._step_batches = consumer.batch_steps, consumer.step_batches
+        self._look_steps = consumer.look_steps
         self._fetched: Callable[[], int] | None = fetched
         prefetcher = consumer.prefetcher
         self._prefetcher = None if prefetcher is None else weakref.ref(prefetcher)
@@ -40,7 +41,7 @@ class Watch:
     def restart(self, start: core.Cursor, progress: core.Progress) -> None:
         """Says where the loop began."""
         self._batches = -(-max(start.steps - start.step, 0) // self._batch_steps)
-        self._loop = core.Loop(progress, start, self._batch_steps * self._step_batches)
+        self._loop = core.Loop(progress, start, self._look_steps)
 
     def end_with(self, iterator: object) -> None:
         watch = weakref.ref(self)

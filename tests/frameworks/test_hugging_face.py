@@ -1,5 +1,6 @@
 import pytest
 from frameworks.checks import epochs_of, figures, rows_of
+from frameworks.conftest import write_data
 
 pytestmark = pytest.mark.xdist_group("hugging_face")
 TRAINERS = [
@@ -40,6 +41,34 @@ def test_rows_that_do_not_divide_among_the_ranks_come_once(job):
             assert (resumed, next_epoch) == ([batches[1:], batches[2:]], batches)
     for name in ("looks inside", "pickled", "split"):
         assert rows_of(*job[name]) == list(range(4 * len(job[name]) + 1))
+
+
+def test_split_batches_may_differ_in_width(job):
+    assert rows_of(*job["split, widening"]) == list(range(5 * len(job["split, widening"]) + 1))
+
+
+def test_an_evaluation_that_would_leave_a_rank_without_rows_is_refused(job):
+    messages = job["one row"]
+    assert messages == ["", ""] if len(messages) == 2 else all("2 rows" in m for m in messages)
+
+
+@pytest.mark.parametrize("name", ["first_batch", "_fetch_batches", "end_of_dataloader"])
+def test_an_accelerate_whose_private_names_differ_is_refused(tmp_path, monkeypatch, name):
+    loaders = pytest.importorskip("accelerate.data_loader")
+    import pqfeed.torch
+    from pqfeed._frameworks import _check_accelerate
+
+    loop = loaders.DataLoaderDispatcher.__iter__
+    renamed = {
+        kind: tuple("other" if one == name else one for one in getattr(loop.__code__, kind))
+        for kind in ("co_names", "co_varnames")
+    }
+    monkeypatch.setattr(loop, "__code__", loop.__code__.replace(**renamed))
+    _check_accelerate.cache_clear()
+    write_data(tmp_path)
+    batches = loaders.DataLoader(pqfeed.torch.IterableDataset(tmp_path, 8), None)
+    with pytest.raises(pqfeed.UsageError, match=f"lacks {name}. Install a version from 1.0"):
+        list(loaders.prepare_data_loader(batches, "cpu", put_on_device=True))
 
 
 def test_drop_last_gives_full_steps_under_prepare(job):

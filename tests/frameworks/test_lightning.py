@@ -47,6 +47,11 @@ def test_training_in_stages_of_steps_is_exact(observed, name):
         assert rank["in stages"] == rank["whole"]
 
 
+def test_an_epoch_of_one_batch_is_not_taken_for_a_look(observed):
+    for rank in observed["one batch an epoch"]:
+        assert [len(set(map(tuple, batches))) for batches in rank] == [3, 3]
+
+
 def test_a_state_is_checked_although_the_steps_were_estimated_first(observed):
     assert all("cannot resume" in message for message in observed["another seed"])
 

@@ -142,6 +142,11 @@ def under_the_trainer():
     observed["stacked"] = refusal(make_trainer(transformers.Trainer, dataset(8), "stacked").train)
 
 
+def widening(samples):
+    ids = torch.stack([sample["id"] for sample in samples])
+    return {"id": ids, "padded": torch.zeros(len(ids), int(ids.max()))}
+
+
 def with_every_last_step():
     """Two full steps in batches of 2, and then each number of rows that may be left."""
     loops = observed["last steps"] = []
@@ -171,6 +176,8 @@ def with_every_last_step():
     observed["split"] = ids(
         prepared(dataset(rows=4 * ranks + 1), 2 * ranks, {"split_batches": True})
     )
+    source, split = dataset(rows=5 * ranks + 1), {"split_batches": True}
+    observed["split, widening"] = ids(prepared(source, 2 * ranks, split, collate_fn=widening))
     loader = prepared(dataset(2, rows=4 * ranks + 3, drop_last=True))
     observed["dropped"] = [len(loader), ids(loader)]
     observed["too few"] = [
@@ -178,6 +185,8 @@ def with_every_last_step():
         refusal(lambda: list(prepared(dataset(1, rows=4 * ranks + 1, transform=dict)))),
         refusal(lambda: list(prepared(dataset(8, rows=1)))),
     ]
+    trainer = make_trainer(transformers.Trainer, None, "one row")
+    observed["one row"] = refusal(lambda: trainer.predict(dataset(rows=1)))
     for rows in (203, 193):
         runs = []
         for checkpoint in (None, 192 // (8 * ranks)):

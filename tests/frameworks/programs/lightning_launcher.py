@@ -90,13 +90,17 @@ for name, make in LOADERS.items():
     ]
     whole = run(saving=saving)
     steps = len(whole) // 3
-    places = {"step=2": 2, f"step={steps + 1}": steps + 1, f"step={2 * steps}": 2 * steps}
+    places = {f"step={done}": done for done in (steps - 1, steps + 1, 2 * steps)}
     resumed = {
         place: [done, run(resume=f"{name}/{place}.ckpt")]
         for place, done in (places | {"epoch=0": steps}).items()
     }
     observed[name] = {"whole": whole, "resumed": resumed}
 
+observed["one batch an epoch"] = [
+    fit(Recorder(), LOADERS[name](dataset(8, rows=16, shuffle="blocks"))).seen
+    for name in ("dataset", "workers")
+]
 observed["another seed"] = refusal(
     lambda: fit(
         Recorder(estimates=True),
