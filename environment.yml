@@ -23,12 +23,14 @@ dependencies:
   - inja=3.5
   - openmpi=5.0
   - zlib=1.3
+  # Only the tests and the benchmarks link it.
   - snappy=1.2
   - zstd=1.5
   - lz4-c=1.10
   - brotli=1.2
   # The version that Pillow, in the test group, needs.
   - libdeflate=1.25
+  - libhwy=1.4
   - gtest=1.17
   - rapidcheck=2023.4
   - python=3.12

@@ -25,11 +25,11 @@ dependencies:
   - inja
   - openmpi
   - zlib
-  - snappy
   - zstd
   - lz4-c
   - brotli
   - libdeflate
+  - libhwy
   - python
   - pip
   - nanobind

@@ -20,6 +20,10 @@ endforeach()
 # The engine's tests also run over the real readers.
 target_link_libraries(engine_test PRIVATE pqfeed_baselines)
 
+# The library is the reference for our Snappy decoder.
+find_library(SNAPPY_LIBRARY snappy REQUIRED)
+target_link_libraries(format_test PRIVATE ${SNAPPY_LIBRARY})
+
 if(TARGET write_test)
   target_sources(write_test PRIVATE baselines/tensor_files.cc)
 endif()

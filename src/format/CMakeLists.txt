@@ -2,3 +2,5 @@ pqfeed_layer(format PUBLIC pqfeed_base PRIVATE pqfeed::codecs)
 if(NOT PQFEED_SANITIZE)
   target_compile_options(pqfeed_format PRIVATE $<$<CONFIG:Release>:-O3>)
 endif()
+# It includes itself once for each instruction set.
+set_source_files_properties(kernels/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

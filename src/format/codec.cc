@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "format/kernels.h"
 #include "format/snappy_stream.h"
 
 namespace pqfeed {
@@ -71,11 +72,20 @@ void CheckYield(uint64_t yield, uint64_t claimed) {
 }
 
 void CheckSnappyYield(Bytes stored, uint64_t claimed) {
-  const std::optional<size_t> yield = SnappyYield(stored);
+  const std::optional<uint32_t> yield = TakeSnappyYield(stored);
   if (!yield) {
     FailDamaged(Codec::kSnappy);
   }
   CheckYield(*yield, claimed);
+}
+
+bool StartSnappy(Bytes stored, Output out) {
+  TakeSnappyYield(stored);
+  const SnappyEnd end = DecodeSnappy(stored, out);
+  if (end == SnappyEnd::kDamaged) {
+    FailDamaged(Codec::kSnappy);
+  }
+  return end != SnappyEnd::kCutShort;
 }
 
 /// Some writers join several gzip members, and some write zlib's framing.
@@ -285,13 +295,8 @@ bool DecompressStart(Codec codec, Bytes stored, std::span<std::byte> out) {
     case Codec::kNone:
       CopyBytes(stored.first(std::min(stored.size(), out.size())), out.data());
       return stored.size() >= out.size();
-    case Codec::kSnappy: {
-      const SnappyStart start = StartSnappy(stored, out);
-      if (start == SnappyStart::kDamaged) {
-        FailDamaged(codec);
-      }
-      return start == SnappyStart::kFilled;
-    }
+    case Codec::kSnappy:
+      return StartSnappy(stored, out);
     case Codec::kGzip:
       return StartGzip(stored, out);
     case Codec::kBrotli:

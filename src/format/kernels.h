@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "format/bytes.h"
 #include "format/runs.h"
@@ -11,19 +13,17 @@
 /// touches a byte outside its input and output.
 namespace pqfeed {
 
-/// kAvx512 includes VBMI2, as in Ice Lake and Zen 4.
-enum class InstructionSet { kPortable, kAvx2, kAvx512 };
-
-InstructionSet BestInstructionSet();
-/// For tests, which run every set up to the best. No other thread may be decoding.
-void UseInstructionSet(InstructionSet set);
+/// Those that are compiled in and that the processor has, the best first.
+std::vector<std::string> InstructionSets();
+/// For tests, which run every set. No other thread may be decoding.
+void UseInstructionSet(const std::string& name);
 
 /// Unpacks `count` values of at most 32 bits. `packed` holds them all.
 void Unpack(Bytes packed, uint32_t bit_width, size_t count, uint32_t* out);
 
-/// Unpacks repeated and bit-packed runs of at most 8 bits to a byte each. Throws kCorrupt if there
-/// are too few.
-void UnpackLevels(Bytes runs, int bit_width, std::span<uint8_t> out);
+/// Unpacks the next values of repeated and bit-packed runs. Levels have at most 8 bits.
+void UnpackIndices(RunReader& runs, std::span<uint32_t> out);
+void UnpackLevels(RunReader& runs, std::span<uint8_t> out);
 
 /// Numbers of 1, 2, 4 or 8 bytes, at any alignment.
 struct NumberTable {
@@ -39,6 +39,11 @@ void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byt
 /// Keeps the low `width` (1 or 2) bytes of each of `count` 32-bit integers.
 void Narrow(const std::byte* values, size_t count, size_t width, std::byte* out);
 
+/// Puts `count` values together from `width` streams, which lie `stride` apart and hold one byte of
+/// each.
+void JoinStreams(const std::byte* streams, size_t stride, size_t width, size_t count,
+                 std::byte* out);
+
 /// In place: the `present` values at the front move to the places whose byte in `valid` is 1, and
 /// the other places get the `width` (1, 2, 4 or 8) bytes at `fill`. `valid` holds only 0 and 1, and
 /// `present` is CountOnes(valid).
@@ -47,5 +52,16 @@ void ExpandNulls(std::byte* values, size_t width, std::span<const uint8_t> valid
 
 /// How many of the bytes are 1.
 size_t CountOnes(std::span<const uint8_t> bytes);
+
+enum class SnappyEnd {
+  /// The elements and the output ended together.
+  kExact,
+  kOutputFull,
+  kCutShort,
+  kDamaged,
+};
+
+/// Decodes what follows a Snappy stream's length, until that ends or `out` is full.
+SnappyEnd DecodeSnappy(Bytes elements, std::span<std::byte> out);
 
 }  // namespace pqfeed

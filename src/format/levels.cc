@@ -294,7 +294,8 @@ PageRows ScanScalars(const Nesting& nesting, const Levels& levels, const PageSta
   }
   charge(levels.entries);
   page.valid.resize(levels.entries);
-  UnpackLevels(levels.definition, LevelWidth(max_definition), page.valid);
+  RunReader definitions(levels.definition, LevelWidth(max_definition));
+  UnpackLevels(definitions, page.valid);
   if (max_definition > 1 || valid_from == 0) {
     if (const uint8_t highest = std::ranges::max(page.valid); highest > max_definition) {
       RefuseLevel(highest, max_definition);

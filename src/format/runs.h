@@ -76,6 +76,14 @@ class RunReader {
     return run;
   }
 
+  /// How many of the next values repeat one. There must be a next value.
+  uint32_t Repeats() {
+    if (left_ == 0) {
+      StartRun();
+    }
+    return packed_ ? 0 : left_;
+  }
+
   void Skip(uint64_t count) {
     while (count > 0) {
       count -= Next(count).count;

@@ -6,21 +6,17 @@
 #include "format/leaf.h"
 #include "format/split_bytes.h"
 
-/// Snappy through its library, and two things that the library cannot do.
+/// Whole Snappy streams. The loop over their elements is DecodeSnappy in kernels.h.
 namespace pqfeed {
 
-/// Compressors take this much at a time, and refer to nothing outside it.
+/// Most compressors take this much at a time, and refer to nothing outside it.
 constexpr size_t kSnappyBlockBytes = 64 << 10;
 
-/// What the stream says that it holds. Empty if it is damaged.
-std::optional<size_t> SnappyYield(Bytes stored);
+/// Takes off the front what the stream says that it holds. Empty if that is damaged or cut short.
+std::optional<uint32_t> TakeSnappyYield(Bytes& stored);
 
 /// False unless the stream is sound, and yields exactly `out`.
 bool DecompressSnappy(Bytes stored, std::span<std::byte> out);
-
-enum class SnappyStart { kFilled, kCutShort, kDamaged };
-/// Fills `out` with the first bytes that a stream yields.
-SnappyStart StartSnappy(Bytes stored, std::span<std::byte> out);
 
 /// A block that did not compress is stored as it was. This finds such blocks in `stored` and
 /// decompresses only the others. Empty where that would save little, or the stream is not made of

@@ -74,10 +74,15 @@ TEST_P(Kernels, UnpackLevels) {
     const std::string runs = EncodeRuns(levels, width, random);
     const FencedBytes out(levels.size());
     const std::span bytes(reinterpret_cast<uint8_t*>(out.data()), levels.size());
-    UnpackLevels(FencedBytes(runs).span(), width, bytes);
+    const auto unpack = [&, first = random() % levels.size()](const std::string& stored) {
+      const FencedBytes input(stored);
+      RunReader reader(input.span(), width);
+      UnpackLevels(reader, bytes.first(first));
+      UnpackLevels(reader, bytes.subspan(first));
+    };
+    unpack(runs);
     ASSERT_EQ(Integers(bytes.begin(), bytes.end()), levels) << "seed " << seed;
-    EXPECT_THROW(UnpackLevels(FencedBytes(runs.substr(0, runs.size() - 1)).span(), width, bytes),
-                 Error);
+    EXPECT_THROW(unpack(runs.substr(0, runs.size() - 1)), Error);
   }
 }
 
@@ -88,7 +93,7 @@ TEST_P(Kernels, GatherFromTablesOfEverySize) {
       SCOPED_TRACE(Cat(size, " values of ", width, " bytes"));
       const std::string values = RandomBytes(size * width, size);
       const FencedBytes table(values);
-      Integers indices = RandomIndices(100 + random() % 600, size, random);
+      Integers indices = RandomIndices(100 + random() % (size % 2 == 0 ? 600 : 5000), size, random);
       const size_t first = random() % 50;
       indices[first + 20] = size - 1;
       const auto gather = [&](int bits) {
@@ -121,6 +126,22 @@ TEST_P(Kernels, NarrowKeepsTheLowBytes) {
       }
       const FencedBytes out(count * width);
       Narrow(FencedBytes(values).data(), count, width, out.data());
+      EXPECT_EQ(out.str(), expected);
+    }
+  }
+}
+
+TEST_P(Kernels, JoinStreamsOfEveryWidth) {
+  for (const size_t width : {1, 2, 3, 4, 8, 16}) {
+    for (const size_t count : {0, 1, 16, 63, 64, 201}) {
+      const size_t stride = count + 5;
+      const std::string streams = RandomBytes((width - 1) * stride + count);
+      std::string expected;
+      for (size_t at = 0; at < count * width; ++at) {
+        expected += streams[at % width * stride + at / width];
+      }
+      const FencedBytes out(count * width);
+      JoinStreams(FencedBytes(streams).data(), stride, width, count, out.data());
       EXPECT_EQ(out.str(), expected);
     }
   }

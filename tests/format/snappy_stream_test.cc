@@ -40,13 +40,13 @@ TEST(SplitSnappy, DecompressesOnlyTheBlocksThatShrank) {
   }
 }
 
-TEST(SplitSnappy, LeavesWhatCompressesToTheLibrary) {
+TEST(SplitSnappy, LeavesWhatCompresses) {
   const std::string text = RandomBytes(4 * kSnappyBlockBytes) + std::string(50'000, 'a');
   EXPECT_EQ(Whole(Compressed(arrow::Compression::SNAPPY, text), text.size(), kSnappyBlockBytes),
             std::nullopt);
 }
 
-TEST(SplitSnappy, LeavesOtherBlocksAndDamageToTheLibrary) {
+TEST(SplitSnappy, LeavesOtherBlocksAndDamage) {
   using namespace std::string_literals;
   const std::string three_blocks = "\014abcd\014efgh\014ijkl";
   EXPECT_EQ(Whole("\020" + three_blocks + "\014mnop", 16, 4), "abcdefghijklmnop");

@@ -75,7 +75,9 @@ def codecs():
     yield "codecs", b"\5" + start + struct.pack(">2I", len(text), len(stored)) + stored
 
 
-def snappy_blocks():
+def snappy():
+    text = b"".join(b"%d, " % n for n in NUMBERS) * 2 + b"ab" * 200
+    yield "snappy", b"\0\1\0" + pa.compress(text, "snappy", asbytes=True)[2:]
     yield "snappy_blocks", b"\3\20" + b"\14abcd" * 3 + b"\4ab\6\2\0"
 
 
@@ -101,7 +103,7 @@ def arrays():
 
 if __name__ == "__main__":
     for number, (target, seed) in enumerate(
-        [*pages(), *codecs(), *snappy_blocks(), *footers(), *arrays()]
+        [*pages(), *codecs(), *snappy(), *footers(), *arrays()]
     ):
         folder = Path(sys.argv[1], f"{target}-corpus")
         folder.mkdir(exist_ok=True)

@@ -7,7 +7,8 @@ namespace pqfeed {
 
 void Fuzz(Bytes input) {
   const size_t block_bytes = 1 + Choose(input, 99);
-  const size_t yield = SnappyYield(input).value_or(0);
+  Bytes elements = input;
+  const size_t yield = TakeSnappyYield(elements).value_or(0);
   if (const auto split = SplitSnappy(input, yield, [](uint64_t) {}, block_bytes)) {
     std::vector<std::byte> ours(split->size());
     std::vector<std::byte> theirs(yield);

@@ -104,11 +104,12 @@ void Fuzz(Bytes input) {
   page.section.bytes = input;
   page.section.size = input.size();
 
-  UseInstructionSet(InstructionSet::kPortable);
+  const std::vector<std::string> sets = InstructionSets();
+  UseInstructionSet(sets.back());
   const std::optional<Decoded> whole = page.Decode(0, count, true);
-  for (const InstructionSet set : {InstructionSet::kAvx2, InstructionSet::kAvx512}) {
+  for (const std::string& set : sets) {
     UseInstructionSet(set);
-    Require(page.Decode(0, count, set == InstructionSet::kAvx2) == whole);
+    Require(page.Decode(0, count, set != sets.front()) == whole);
     const std::optional<Decoded> part = page.Decode(first, wanted, false);
     if (whole) {
       Require(part.has_value());

@@ -1,18 +1,8 @@
 #include "format/decoders/decoders.h"
+#include "format/kernels.h"
 
 namespace pqfeed {
 namespace {
-
-template <size_t kWidth>
-void JoinStreams(const std::byte* __restrict streams, size_t stride, size_t width, size_t count,
-                 std::byte* __restrict out) {
-  width = kWidth == 0 ? width : kWidth;
-  for (size_t i = 0; i < count; ++i) {
-    for (size_t stream = 0; stream < width; ++stream) {
-      out[i * width + stream] = streams[stream * stride + i];
-    }
-  }
-}
 
 /// BYTE_STREAM_SPLIT: the first bytes of all values, then their second bytes, and so on.
 class StreamSplitDecoder final : public ValueDecoder {
@@ -30,7 +20,7 @@ class StreamSplitDecoder final : public ValueDecoder {
 
   void DecodeNumbers(const ValueRun& run, std::byte* out) const override {
     ProduceAndConvert(*converter_, run.count, out, [&](size_t first, size_t count, std::byte* to) {
-      Join(run.bytes.data() + first, count, to);
+      JoinStreams(run.bytes.data() + first, stride_, width_, count, to);
     });
   }
 
@@ -39,23 +29,10 @@ class StreamSplitDecoder final : public ValueDecoder {
   }
 
   void DecodeBytes(const ValueRun& run, std::span<std::byte> out) const override {
-    Join(run.bytes.data(), run.count, out.data());
+    JoinStreams(run.bytes.data(), stride_, width_, run.count, out.data());
   }
 
  private:
-  void Join(const std::byte* streams, size_t count, std::byte* out) const {
-    switch (width_) {
-      case 2:
-        return JoinStreams<2>(streams, stride_, width_, count, out);
-      case 4:
-        return JoinStreams<4>(streams, stride_, width_, count, out);
-      case 8:
-        return JoinStreams<8>(streams, stride_, width_, count, out);
-      default:
-        return JoinStreams<0>(streams, stride_, width_, count, out);
-    }
-  }
-
   std::optional<Converter> converter_;
   uint64_t width_;
   uint64_t stride_;
