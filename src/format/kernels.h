@@ -21,9 +21,10 @@ void UseInstructionSet(const std::string& name);
 /// Unpacks `count` values of at most 32 bits. `packed` holds them all.
 void Unpack(Bytes packed, uint32_t bit_width, size_t count, uint32_t* out);
 
-/// Unpacks the next values of repeated and bit-packed runs. Levels have at most 8 bits.
-void UnpackIndices(RunReader& runs, std::span<uint32_t> out);
+/// Unpacks the next values of repeated and bit-packed runs of at most 8 bits.
 void UnpackLevels(RunReader& runs, std::span<uint8_t> out);
+/// The same for up to 32 bits. Throws kCorrupt for an index past the dictionary's end.
+void UnpackIndices(RunReader& runs, uint32_t dictionary_size, std::span<uint32_t> out);
 
 /// Numbers of 1, 2, 4 or 8 bytes, at any alignment.
 struct NumberTable {
@@ -34,7 +35,6 @@ struct NumberTable {
 
 /// Writes the table's values for the next `count` indices. Throws kCorrupt for one past its end.
 void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byte* out);
-[[noreturn]] void FailIndex(uint32_t index, uint32_t dictionary_size);
 
 /// Keeps the low `width` (1 or 2) bytes of each of `count` 32-bit integers.
 void Narrow(const std::byte* values, size_t count, size_t width, std::byte* out);
@@ -52,6 +52,18 @@ void ExpandNulls(std::byte* values, size_t width, std::span<const uint8_t> valid
 
 /// How many of the bytes are 1.
 size_t CountOnes(std::span<const uint8_t> bytes);
+
+/// Sets a bit for each level that is at least `least`. The rest of the last word is zero.
+void MarkLevels(std::span<const uint8_t> levels, uint8_t least, uint64_t* marks);
+
+struct MarkCounts {
+  uint32_t marks = 0;
+  uint32_t others = 0;
+};
+
+/// For each bit that is set in `marks`, writes `first` plus how many are set before it in `others`.
+MarkCounts RankMarks(std::span<const uint64_t> marks, const uint64_t* others, uint32_t first,
+                     uint32_t* out);
 
 enum class SnappyEnd {
   /// The elements and the output ended together.

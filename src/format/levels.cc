@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "base/checked.h"
 #include "format/hybrid.h"
@@ -47,52 +48,30 @@ void AppendValid(std::vector<uint8_t>& mask, size_t before, size_t count, bool v
   }
 }
 
-/// Lists of any lengths.
+/// Lists of any lengths. It takes a block of entries at a time, as a bit for each entry and
+/// question, since short lists leave no runs worth the name.
 class ListScanner {
  public:
-  ListScanner(const Nesting& nesting, const PageStart& start, const Charge& charge)
-      : nesting_(nesting), start_(start), charge_(charge), open_(start.carry) {
+  ListScanner(const Nesting& nesting, const Levels& levels, const PageStart& start,
+              const Charge& charge)
+      : nesting_(nesting),
+        start_(start),
+        charge_(charge),
+        repetitions_(levels.repetition, LevelWidth(nesting.depth())),
+        definitions_(levels.definition, LevelWidth(nesting.max_definition)),
+        left_(levels.entries),
+        open_(start.carry) {
     page_.lists.resize(nesting.depth());
   }
 
-  /// Takes `count` entries that have the same two levels.
-  void Take(uint32_t repetition, uint32_t definition, uint32_t count) {
-    const size_t depth = nesting_.depth();
-    size_t deepest = depth;
-    while (deepest > 0 && definition < nesting_.item_definition[deepest - 1]) {
-      --deepest;
-    }
-    if (repetition > std::min<uint64_t>(open_, deepest)) {
-      Corrupt("a value continues a list that has not begun");
-    }
-    if (repetition == 0) {
-      CheckRows(uint64_t{rows_begun_} + count, start_);
-      rows_begun_ += count;
-    } else if (page_.lists[0].starts.empty()) {
-      page_.continued = repetition;
-      for (size_t level = 0; level < repetition; ++level) {
-        Append<uint32_t>(page_.lists[level].starts, 1, 0, charge_);
+  PageRows Scan() {
+    while (left_ > 0) {
+      // What follows a long list is probably the start of another.
+      const uint32_t most = TakeLongRun() ? 64 : kBlock;
+      if (left_ > 0) {
+        TakeBlock(std::min(left_, most));
       }
     }
-    for (size_t level = repetition; level <= deepest && level < depth; ++level) {
-      PageRows::Lists& lists = page_.lists[level];
-      AppendValid(lists.valid, lists.starts.size(), count,
-                  definition >= nesting_.ValidFrom(nesting_.item_definition[level] - 1), charge_);
-      uint32_t next = Slots(level + 1);
-      for (uint32_t& start : Append<uint32_t>(lists.starts, count, 0, charge_)) {
-        start = next;
-        next += level < deepest ? 1 : 0;
-      }
-    }
-    if (deepest == depth) {
-      AppendValid(page_.valid, page_.value_slots, count,
-                  definition >= nesting_.ValidFrom(nesting_.max_definition), charge_);
-      page_.value_slots += count;
-    }
-    open_ = deepest;
-  }
-
-  PageRows Finish() {
     page_.rows = Slots(0);
     page_.carry = open_;
     for (size_t level = 0; level < nesting_.depth(); ++level) {
@@ -102,6 +81,111 @@ class ListScanner {
   }
 
  private:
+  static constexpr uint32_t kBlock = 1024;
+  using Marks = std::array<uint64_t, kBlock / 64>;
+
+  /// Takes many entries at once, if they only add values to the innermost list.
+  bool TakeLongRun() {
+    const uint32_t count = std::min({repetitions_.Repeats(), definitions_.Repeats(), left_});
+    const uint32_t definition = definitions_.position().repeated_value;
+    if (count < kBlock / 4 || Slots(0) == 0 || open_ != nesting_.depth() ||
+        repetitions_.position().repeated_value != nesting_.depth() ||
+        definition < nesting_.item_definition.back() || definition > nesting_.max_definition) {
+      return false;
+    }
+    repetitions_.Skip(count);
+    definitions_.Skip(count);
+    left_ -= count;
+    AppendValid(page_.valid, page_.value_slots, count,
+                definition >= nesting_.ValidFrom(nesting_.max_definition), charge_);
+    page_.value_slots += count;
+    return true;
+  }
+
+  static Marks AtLeast(std::span<const uint8_t> levels, size_t least) {
+    Marks marks{};
+    MarkLevels(levels, static_cast<uint8_t>(least), marks.data());
+    return marks;
+  }
+
+  static void ReadLevels(RunReader& runs, size_t max_level, std::span<uint8_t> levels) {
+    UnpackLevels(runs, levels);
+    if (!std::has_single_bit(max_level + 1) && AtLeast(levels, max_level + 1) != Marks{}) {
+      RefuseLevel(std::ranges::max(levels), max_level);
+    }
+  }
+
+  void TakeBlock(uint32_t count) {
+    const size_t depth = nesting_.depth();
+    const size_t words = CeilDiv(count, 64);
+    std::array<uint8_t, kBlock> repetition_room;
+    std::array<uint8_t, kBlock> definition_room;
+    const std::span repetition(repetition_room.data(), count);
+    const std::span definition(definition_room.data(), count);
+    ReadLevels(repetitions_, depth, repetition);
+    ReadLevels(definitions_, nesting_.max_definition, definition);
+    left_ -= count;
+
+    // An entry is a slot at each depth that it reaches, unless it goes on with a list there.
+    std::array<Marks, kMaxListDepth + 1> slots;
+    slots[0] = AtLeast(definition, 0);
+    size_t open = 0;
+    for (size_t level = 0; level < depth; ++level) {
+      const Marks continues = AtLeast(repetition, level + 1);
+      const Marks& has_item = slots[level + 1] =
+          AtLeast(definition, nesting_.item_definition[level]);
+      uint64_t before = open_ > level ? 1 : 0;
+      for (size_t word = 0; word < words; ++word) {
+        if ((continues[word] & ~(has_item[word] & (has_item[word] << 1 | before))) != 0) {
+          Corrupt("a value continues a list that has not begun");
+        }
+        before = has_item[word] >> 63;
+        slots[level][word] &= ~continues[word];
+      }
+      open += definition.back() >= nesting_.item_definition[level] ? 1 : 0;
+    }
+    open_ = open;
+    if (Slots(0) == 0) {
+      page_.continued = repetition[0];
+      for (size_t level = 0; level < page_.continued; ++level) {
+        Append<uint32_t>(page_.lists[level].starts, 1, 0, charge_);
+      }
+    }
+
+    MarkCounts counts;
+    for (size_t level = 0; level < depth; ++level) {
+      PageRows::Lists& lists = page_.lists[level];
+      std::array<uint32_t, kBlock> starts;
+      counts = RankMarks(std::span(slots[level]).first(words), slots[level + 1].data(),
+                         Slots(level + 1), starts.data());
+      if (level == 0) {
+        CheckRows(uint64_t{Slots(0)} + counts.marks - (page_.continued > 0 ? 1 : 0), start_);
+      }
+      NoteNulls(lists.valid, Slots(level), slots[level], counts.marks,
+                AtLeast(definition, nesting_.ValidFrom(nesting_.item_definition[level] - 1)));
+      std::ranges::copy(std::span(starts).first(counts.marks),
+                        Append<uint32_t>(lists.starts, counts.marks, 0, charge_).begin());
+    }
+    NoteNulls(page_.valid, page_.value_slots, slots[depth], counts.others,
+              AtLeast(definition, nesting_.ValidFrom(nesting_.max_definition)));
+    page_.value_slots += counts.others;
+  }
+
+  /// For `count` slots, which follow `before` others.
+  void NoteNulls(std::vector<uint8_t>& mask, size_t before, const Marks& slots, size_t count,
+                 const Marks& valid) {
+    uint64_t nulls = 0;
+    for (size_t word = 0; word < slots.size(); ++word) {
+      nulls |= slots[word] & ~valid[word];
+    }
+    AppendValid(mask, before, count, nulls == 0, charge_);
+    for (size_t word = 0; nulls != 0 && word < slots.size(); ++word) {
+      for (uint64_t left = slots[word]; left != 0; left &= left - 1) {
+        mask[before++] = valid[word] >> std::countr_zero(left) & 1;
+      }
+    }
+  }
+
   uint32_t Slots(size_t level) const {
     return level == nesting_.depth() ? page_.value_slots
                                      : static_cast<uint32_t>(page_.lists[level].starts.size());
@@ -110,8 +194,11 @@ class ListScanner {
   const Nesting& nesting_;
   const PageStart& start_;
   const Charge& charge_;
+  RunReader repetitions_;
+  RunReader definitions_;
+  uint32_t left_;
+  /// How many lists the last entry lies in.
   uint64_t open_;
-  uint32_t rows_begun_ = 0;
   PageRows page_;
 };
 
@@ -220,8 +307,7 @@ class TensorScanner {
   PageRows page_;
 };
 
-template <typename Scanner>
-PageRows ScanRuns(Scanner scanner, const Nesting& nesting, const Levels& levels) {
+PageRows ScanRuns(TensorScanner scanner, const Nesting& nesting, const Levels& levels) {
   LevelRuns repetitions(levels.repetition, nesting.depth(), levels.entries);
   LevelRuns definitions(levels.definition, nesting.max_definition, levels.entries);
   for (uint32_t left = levels.entries; left > 0;) {
@@ -357,19 +443,30 @@ void LevelRuns::Refill() {
 }
 
 RowCount CountRows(Bytes repetition, size_t depth, uint32_t entries) {
-  HybridDecoder levels(repetition, LevelWidth(depth));
+  RunReader runs(repetition, LevelWidth(depth));
   RowCount rows;
-  for (uint32_t left = entries; left > 0;) {
-    const auto [count, repeated, values] = levels.Next(left);
-    rows.continues |= left == entries && (values.empty() ? repeated : values[0]) != 0;
-    left -= count;
-    const auto begun = static_cast<uint32_t>(values.empty() ? (repeated == 0 ? count : 0)
-                                                            : std::ranges::count(values, 0U));
+  std::array<uint8_t, 1024> block;
+  for (uint32_t left = entries, most = block.size(); left > 0;) {
+    if (left < entries && runs.Repeats() >= block.size() / 4 &&
+        runs.position().repeated_value != 0) {
+      const uint32_t count = runs.Next(left).count;
+      rows.last_entries += count;
+      left -= count;
+      most = 64;  // what follows a long row is probably the start of another
+      continue;
+    }
+    const std::span begins(block.data(), std::min(left, std::exchange(most, block.size())));
+    UnpackLevels(runs, begins);
+    rows.continues |= left == entries && begins[0] != 0;
+    left -= begins.size();
+    for (uint8_t& level : begins) {
+      level = level == 0 ? 1 : 0;
+    }
+    const auto begun = static_cast<uint32_t>(CountOnes(begins));
     rows.begun += begun;
-    rows.last_entries =
-        begun == 0 ? rows.last_entries + count
-                   : 1 + static_cast<uint32_t>(std::find(values.rbegin(), values.rend(), 0U) -
-                                               values.rbegin());
+    rows.last_entries = begun == 0
+                            ? rows.last_entries + begins.size()
+                            : 1 + (std::find(begins.rbegin(), begins.rend(), 1) - begins.rbegin());
   }
   return rows;
 }
@@ -386,8 +483,8 @@ uint32_t PageRows::ValuesBefore(uint32_t slot) const {
 PageRows ScanLevels(const Nesting& nesting, std::span<const uint32_t> lengths, const Levels& levels,
                     const PageStart& start, const Charge& charge) {
   PageRows page = nesting.depth() == 0 ? ScanScalars(nesting, levels, start, charge)
-                  : lengths.empty() ? ScanRuns(ListScanner(nesting, start, charge), nesting, levels)
-                                    : ScanTensors(nesting, lengths, levels, start, charge);
+                  : lengths.empty()    ? ListScanner(nesting, levels, start, charge).Scan()
+                                       : ScanTensors(nesting, lengths, levels, start, charge);
   if (nesting.outline) {
     KeepOnlyOutline(page, *nesting.outline, charge);
   }

@@ -94,7 +94,7 @@ struct PageRows {
   bool regular() const { return lists.empty() && valid.empty(); }
 };
 
-/// Checks every level of a page, a run at a time. `lengths` is a tensor's length at each depth, or
+/// Checks every level of a page. `lengths` is a tensor's length at each depth, or
 /// empty. Throws kCorrupt or ShapeMismatch.
 PageRows ScanLevels(const Nesting& nesting, std::span<const uint32_t> lengths, const Levels& levels,
                     const PageStart& start, const Charge& charge);

@@ -60,9 +60,7 @@ bool IsStoredAsDelivered(const ValueType& type, DType delivered) {
 
 Dictionary::Dictionary(const ValueType& type, DType delivered, Bytes body, uint32_t count,
                        const Charge& charge)
-    : body_(body),
-      numbers_{body.data(), count, static_cast<uint32_t>(ByteWidth(delivered))},
-      fixed_length_(type.length) {
+    : body_(body), numbers_{body.data(), count, static_cast<uint32_t>(ByteWidth(delivered))} {
   if (count == 0) {
     return;
   }
@@ -76,10 +74,12 @@ Dictionary::Dictionary(const ValueType& type, DType delivered, Bytes body, uint3
               " values take ", bytes);
     }
     body = body.first(bytes);
-  } else if (IsBytes(delivered)) {
-    starts_ = FindByteArrays(body, count, charge);
   }
-  if (IsBytes(delivered) || IsStoredAsDelivered(type, delivered)) {
+  if (IsBytes(delivered)) {
+    FindArrays(type, charge);
+    return;
+  }
+  if (IsStoredAsDelivered(type, delivered)) {
     return;
   }
   const auto decoder =
@@ -91,7 +91,28 @@ Dictionary::Dictionary(const ValueType& type, DType delivered, Bytes body, uint3
 }
 
 Dictionary::Dictionary(const SplitBytes& body, uint32_t count, const Charge& charge)
-    : split_(&body), numbers_{.count = count}, starts_(FindByteArrays(body, count, charge)) {}
+    : split_(&body),
+      numbers_{.count = count},
+      starts_(FindByteArrays(body, count, charge)),
+      length_bytes_(4) {}
+
+void Dictionary::FindArrays(const ValueType& type, const Charge& charge) {
+  if (type.physical == PhysicalType::kByteArray) {
+    starts_ = FindByteArrays(body_, size(), charge);
+    length_bytes_ = 4;
+  } else {
+    charge((uint64_t{size()} + 1) * sizeof(uint32_t));
+    starts_.resize(size_t{size()} + 1);
+    for (size_t index = 0; index < starts_.size(); ++index) {
+      starts_[index] = static_cast<uint32_t>(index * type.length);
+    }
+  }
+  if (body_.size() <= 16 * kLongestMove) {
+    charge(body_.size() + kLongestMove);
+    padded_.resize(body_.size() + kLongestMove);
+    CopyBytes(body_, padded_.data());
+  }
+}
 
 void ValueDecoder::DecodeNumbers(const ValueRun& /*run*/, std::byte* /*out*/) const {
   Fail(ErrorKind::kUnsupported, "the page does not hold numbers");

@@ -19,6 +19,18 @@ namespace pqfeed {
 /// Whether PLAIN values of this type are, byte for byte, the `delivered` numbers.
 bool IsStoredAsDelivered(const ValueType& type, DType delivered);
 
+/// Where values of any lengths lie in a section.
+struct ByteArrays {
+  /// For each value, and then the end.
+  const uint32_t* starts = nullptr;
+  /// So many bytes at each start give the length, and are no part of the value.
+  uint32_t length_bytes = 0;
+
+  ByteRange operator[](size_t index) const {
+    return {uint64_t{starts[index]} + length_bytes, starts[index + 1]};
+  }
+};
+
 /// A dictionary page's values. Immutable. It refers to `body`, which must outlive it. Making one
 /// takes constant time where IsStoredAsDelivered.
 class Dictionary {
@@ -31,29 +43,26 @@ class Dictionary {
   uint32_t size() const { return numbers_.count; }
   /// Where numbers are delivered.
   const NumberTable& numbers() const { return numbers_; }
-  /// Where strings or binary are delivered. Throws kCorrupt for an index past the end.
-  ByteRange RangeOf(uint32_t index) const {
-    if (index >= size()) {
-      FailIndex(index, size());
-    }
-    if (starts_.empty()) {
-      return {uint64_t{index} * fixed_length_, (uint64_t{index} + 1) * fixed_length_};
-    }
-    return {starts_[index] + 4, starts_[index + 1]};
-  }
+  /// Where strings or binary are delivered.
+  ByteArrays arrays() const { return {starts_.data(), length_bytes_}; }
   Bytes body() const { return body_; }
+  /// The same, but a small one has spare bytes after it, so that all its values are quick to copy.
+  Bytes padded_body() const { return padded_.empty() ? body_ : padded_; }
   /// Its values lie in body(), each behind its length.
-  bool has_lengths() const { return !starts_.empty() && split_ == nullptr; }
+  bool has_lengths() const { return length_bytes_ > 0 && split_ == nullptr; }
   /// Where it is not null, it stands for body().
   const SplitBytes* split() const { return split_; }
 
  private:
+  void FindArrays(const ValueType& type, const Charge& charge);
+
   Bytes body_;
   const SplitBytes* split_ = nullptr;
   NumberTable numbers_;
   std::unique_ptr<std::byte[]> converted_;
   std::vector<uint32_t> starts_;
-  uint32_t fixed_length_ = 0;
+  uint32_t length_bytes_ = 0;
+  std::vector<std::byte> padded_;
 };
 
 /// Values [first, first + count) of a page, and what decoding them takes.

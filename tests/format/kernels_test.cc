@@ -86,6 +86,51 @@ TEST_P(Kernels, UnpackLevels) {
   }
 }
 
+TEST_P(Kernels, UnpackIndicesAndCheckThem) {
+  for (unsigned seed = 0; seed < 99; ++seed) {
+    std::mt19937 random(seed);
+    const auto width = static_cast<int>(1 + seed % 32);
+    const auto size = static_cast<uint32_t>(1 + random() % ((uint64_t{1} << width) - 1));
+    Integers indices = RandomIndices(1 + random() % 700, size, random);
+    const auto unpack = [&] {
+      const FencedBytes runs(EncodeRuns(indices, width, random));
+      const FencedBytes out(indices.size() * 4);
+      const std::span found(reinterpret_cast<uint32_t*>(out.data()), indices.size());
+      RunReader reader(runs.span(), width);
+      UnpackIndices(reader, size, found);
+      return Integers(found.begin(), found.end());
+    };
+    ASSERT_EQ(unpack(), indices) << "seed " << seed;
+    indices[random() % indices.size()] = size;
+    EXPECT_ERROR(unpack(), kCorrupt, Cat("index ", size, " is past"));
+  }
+}
+
+TEST_P(Kernels, MarkLevelsAndRankTheMarks) {
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    std::mt19937 random(seed);
+    const FencedBytes stored(RandomBytes(random() % 300, seed));
+    const std::span levels(reinterpret_cast<const uint8_t*>(stored.data()), stored.span().size());
+    const auto least = static_cast<uint8_t>(seed < 5 ? 0 : random());
+    const auto other_least = static_cast<uint8_t>(random());
+    std::vector<uint64_t> marks((levels.size() + 63) / 64);
+    std::vector<uint64_t> others(marks.size());
+    MarkLevels(levels, least, marks.data());
+    MarkLevels(levels, other_least, others.data());
+    Integers expected;
+    uint32_t before = 7;
+    for (const uint8_t level : levels) {
+      expected.insert(expected.end(), level >= least ? 1 : 0, before);
+      before += level >= other_least ? 1 : 0;
+    }
+    Integers ranks(levels.size());
+    const MarkCounts counts = RankMarks(marks, others.data(), 7, ranks.data());
+    ranks.resize(counts.marks);
+    EXPECT_EQ(ranks, expected) << "seed " << seed;
+    EXPECT_EQ(counts.others, before - 7);
+  }
+}
+
 TEST_P(Kernels, GatherFromTablesOfEverySize) {
   std::mt19937 random(1);
   for (const uint32_t width : {1, 2, 4, 8}) {

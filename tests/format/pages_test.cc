@@ -30,9 +30,11 @@ std::string Encode(const Numbers& values, int width, std::mt19937& random) {
   std::string runs;
   for (auto at = values.begin(); at != values.end();) {
     if (random() % 2 == 0) {
-      const auto limit = at + std::min<ptrdiff_t>(63, values.end() - at);
+      const auto limit = at + std::min<ptrdiff_t>(8000, values.end() - at);
       const auto end = std::find_if(at, limit, [&](uint32_t value) { return value != *at; });
-      runs += static_cast<char>((end - at) << 1) + Pack({*at}, (width + 7) / 8 * 8);
+      const ptrdiff_t header = (end - at) << 1;
+      runs += {static_cast<char>(header | 0x80), static_cast<char>(header >> 7)};
+      runs += Pack({*at}, (width + 7) / 8 * 8);
       at = end;
     } else {
       const auto count = std::min<ptrdiff_t>(8 * (1 + random() % 63), values.end() - at);
@@ -101,6 +103,72 @@ TEST(Levels, NullsAtEveryDepth) {
   EXPECT_EQ(page.valid, (std::vector<uint8_t>{1, 0, 1}));
   EXPECT_EQ(page.ValuesBefore(2), 1U);
   EXPECT_EQ(page.values, 2U);
+}
+
+/// Makes random rows for Lists(depth), and notes both their levels and what a scan should find.
+struct RandomLists {
+  RandomLists(size_t depth, unsigned seed) : random(seed), starts(depth), valid(depth + 1) {
+    while (repetitions.size() < 3000) {
+      AddSlot(0, 0);
+    }
+    for (size_t level = 0; level < depth; ++level) {
+      starts[level].push_back(valid[level + 1].size());
+    }
+  }
+
+  void AddSlot(uint32_t level, uint32_t repetition) {
+    const bool null = random() % 2000 < null_rate;
+    valid[level].push_back(null ? 0 : 1);
+    size_t items = 0;
+    if (level < starts.size()) {
+      starts[level].push_back(valid[level + 1].size());
+      items = null ? 0 : random() % (level + 1 == starts.size() && random() % 99 == 0 ? 2000 : 5);
+    }
+    if (items == 0) {
+      repetitions.push_back(repetition);
+      definitions.push_back(2 * level + (null ? 0 : 1));
+    }
+    for (size_t item = 0; item < items; ++item) {
+      AddSlot(level + 1, item == 0 ? repetition : level + 1);
+    }
+  }
+
+  std::mt19937 random;
+  size_t null_rate = std::array{0, 1, 300}[random() % 3];
+  Numbers repetitions;
+  Numbers definitions;
+  std::vector<Numbers> starts;
+  std::vector<std::vector<uint8_t>> valid;
+};
+
+TEST(Levels, RandomListsOfEveryDepth) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    const int depth = 1 + static_cast<int>(seed % 4);
+    RandomLists lists(depth, seed);
+    const PageRows page = Scan(Lists(depth, {}), lists.repetitions, lists.definitions, 0, seed);
+    for (int level = 0; level <= depth; ++level) {
+      const std::vector<uint8_t>& valid = lists.valid[level];
+      ASSERT_EQ(level < depth ? page.lists[level].valid : page.valid,
+                std::ranges::count(valid, 0) > 0 ? valid : std::vector<uint8_t>());
+      ASSERT_TRUE(level == depth || page.lists[level].starts == lists.starts[level]);
+    }
+    ASSERT_EQ(page.value_slots, lists.valid[depth].size());
+
+    const std::string stored = Encode(lists.repetitions, std::bit_width(0U + depth), lists.random);
+    const RowCount rows = CountRows(View(stored), depth, lists.repetitions.size());
+    const auto last_row = std::find(lists.repetitions.rbegin(), lists.repetitions.rend(), 0);
+    ASSERT_EQ(rows.begun, lists.valid[0].size());
+    ASSERT_EQ(rows.last_entries, 1 + (last_row - lists.repetitions.rbegin()));
+
+    // An entry cannot go on with a list after one that left none open.
+    const size_t entry = 1 + lists.random() % (lists.repetitions.size() - 1);
+    lists.definitions[entry - 1] = 0;
+    lists.repetitions[entry - 1] = 0;
+    lists.repetitions[entry] = 1;
+    EXPECT_ERROR(Scan(Lists(depth, {}), lists.repetitions, lists.definitions), kCorrupt,
+                 "has not begun");
+  }
 }
 
 TEST(Levels, OnlyAnOpenListCanGoOn) {

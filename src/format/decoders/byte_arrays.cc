@@ -34,13 +34,12 @@ class ByteArrayDecoder final : public ValueDecoder {
     if (length_bytes_ == 0) {
       return CopyBytes(run.bytes.first(out.size()), out.data());
     }
-    for (uint32_t i = 0; i < run.count; ++i) {
-      if (run.split != nullptr) {
-        AppendValue(RangeOf(run.first + i, 0), *run.split, out);
-      } else {
-        AppendValue(RangeOf(run.first + i, starts_[run.first]), run.bytes, out);
-      }
-    }
+    const auto range_of = [arrays = ByteArrays{&starts_[run.first], length_bytes_},
+                           base = run.split != nullptr ? 0 : starts_[run.first]](size_t i) {
+      return ByteRange{arrays[i].begin - base, arrays[i].end - base};
+    };
+    AppendValues(run.count, out.size() / std::max(run.count, 1U), range_of, run.bytes, run.split,
+                 out);
   }
 
   bool PointAtBytes(const ValueRun& run, const std::byte** places) const override {
@@ -58,14 +57,9 @@ class ByteArrayDecoder final : public ValueDecoder {
   }
 
  private:
-  /// Counted from `base` in the section.
-  ByteRange RangeOf(uint32_t value, uint32_t base) const {
-    return {starts_[value] + length_bytes_ - base, starts_[value + 1] - base};
-  }
-
   Bytes Value(const ValueRun& run, uint32_t i) const {
-    const ByteRange range = RangeOf(run.first + i, starts_[run.first]);
-    return run.bytes.subspan(range.begin, range.size());
+    const ByteRange range = ByteArrays{starts_.data(), length_bytes_}[run.first + i];
+    return run.bytes.subspan(range.begin - starts_[run.first], range.size());
   }
 
   std::optional<Converter> converter_;

@@ -75,26 +75,46 @@ inline uint64_t FillLengths(size_t count, size_t length, int64_t* lengths) {
   return count * length;
 }
 
-/// Copies a value, which lies in `source`, to the front of `out`, and moves past it. A short value
-/// is copied with the bytes after it, which saves a call and is overwritten by the next.
-inline void AppendValue(ByteRange value, Bytes source, std::span<std::byte>& out) {
-  constexpr size_t kShort = 32;
-  if (value.size() <= kShort && source.size() - value.begin >= kShort && out.size() >= kShort) {
-    std::memcpy(out.data(), source.data() + value.begin, kShort);
-  } else if (value.size() <= out.size()) {
-    CopyToBatch(source.subspan(value.begin, value.size()), out.data());
-  } else {
-    Corrupt("the page changed while it was decoded");
+constexpr size_t kLongestMove = 128;
+
+/// A value of up to `kMove` bytes is copied with the bytes after it, which saves a call and a
+/// branch on its length, and is overwritten by the next.
+template <size_t kMove, typename RangeOf>
+std::span<std::byte> MoveValues(size_t count, RangeOf range_of, Bytes source,
+                                std::span<std::byte> out) {
+  for (size_t i = 0; i < count; ++i) {
+    const ByteRange value = range_of(i);
+    if (value.size() <= kMove && value.begin + kMove <= source.size() && out.size() >= kMove)
+        [[likely]] {
+      std::memcpy(out.data(), source.data() + value.begin, kMove);
+    } else if (value.size() <= out.size()) {
+      CopyToBatch(source.subspan(value.begin, value.size()), out.data());
+    } else {
+      Corrupt("the page changed while it was decoded");
+    }
+    out = out.subspan(value.size());
   }
-  out = out.subspan(value.size());
+  return out;
 }
 
-inline void AppendValue(ByteRange value, const SplitBytes& source, std::span<std::byte>& out) {
-  if (value.size() > out.size()) {
-    Corrupt("the page changed while it was decoded");
+/// Copies `count` values, of about `mean_bytes`, to the front of `out`, and returns the rest of it.
+/// `range_of` says where each lies in `source`, or in `split` if that is not null.
+template <typename RangeOf>
+std::span<std::byte> AppendValues(size_t count, size_t mean_bytes, RangeOf range_of, Bytes source,
+                                  const SplitBytes* split, std::span<std::byte> out) {
+  if (split == nullptr) {
+    return mean_bytes <= 24 ? MoveValues<32>(count, range_of, source, out)
+                            : MoveValues<kLongestMove>(count, range_of, source, out);
   }
-  source.Copy(value, out.data());
-  out = out.subspan(value.size());
+  for (size_t i = 0; i < count; ++i) {
+    const ByteRange value = range_of(i);
+    if (value.size() > out.size()) {
+      Corrupt("the page changed while it was decoded");
+    }
+    split->Copy(value, out.data());
+    out = out.subspan(value.size());
+  }
+  return out;
 }
 
 /// For values that must be put together before they are converted. `produce(first, count, out)`

@@ -1,6 +1,6 @@
 #include "format/decoders/decoders.h"
 #include "format/decoders/run_index.h"
-#include "format/hybrid.h"
+#include "format/kernels.h"
 
 namespace pqfeed {
 namespace {
@@ -13,6 +13,8 @@ void GatherRun(const RunIndex& index, const ValueRun& run, const NumberTable& ta
     indices.CheckEnd();
   }
 }
+
+using Indices = std::span<const uint32_t>;
 
 /// A byte that gives the bit width, and then runs of indices.
 class DictionaryDecoder final : public ValueDecoder {
@@ -31,21 +33,28 @@ class DictionaryDecoder final : public ValueDecoder {
 
   uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const override {
     uint64_t total = 0;
-    ForEachValue(run, [&](ByteRange value) {
-      if (lengths != nullptr) {
-        *lengths++ = static_cast<int64_t>(value.size());
+    ForEachBlock(run, [&](Indices indices, ByteArrays arrays) {
+      uint64_t sum = 0;
+      for (const uint32_t index : indices) {
+        const uint64_t length = arrays[index].size();
+        sum += length;
+        if (lengths != nullptr) {
+          *lengths++ = static_cast<int64_t>(length);
+        }
       }
-      total += value.size();
+      total += sum;
     });
     return total;
   }
 
   void DecodeBytes(const ValueRun& run, std::span<std::byte> out) const override {
-    if (const SplitBytes* split = DictionaryOf(run).split()) {
-      return ForEachValue(run, [&](ByteRange value) { AppendValue(value, *split, out); });
-    }
-    const Bytes body = DictionaryOf(run).body();
-    ForEachValue(run, [&](ByteRange value) { AppendValue(value, body, out); });
+    const Dictionary& dictionary = DictionaryOf(run);
+    const size_t mean_bytes = out.size() / std::max(run.count, 1U);
+    ForEachBlock(run, [&](Indices indices, ByteArrays arrays) {
+      out = AppendValues(
+          indices.size(), mean_bytes, [=](size_t i) { return arrays[indices[i]]; },
+          dictionary.padded_body(), dictionary.split(), out);
+    });
   }
 
   bool PointAtBytes(const ValueRun& run, const std::byte** places) const override {
@@ -53,7 +62,11 @@ class DictionaryDecoder final : public ValueDecoder {
       return false;
     }
     const std::byte* const body = DictionaryOf(run).body().data();
-    ForEachValue(run, [&](ByteRange value) { *places++ = body + value.begin - sizeof(uint32_t); });
+    ForEachBlock(run, [&](Indices indices, ByteArrays arrays) {
+      for (const uint32_t index : indices) {
+        *places++ = body + arrays.starts[index];
+      }
+    });
     return true;
   }
 
@@ -62,7 +75,7 @@ class DictionaryDecoder final : public ValueDecoder {
       return ValueDecoder::ViewBytes(run, scratch);
     }
     ByteRange found;
-    ForEachValue(run, [&](ByteRange value) { found = value; });
+    ForEachBlock(run, [&](Indices indices, ByteArrays arrays) { found = arrays[indices[0]]; });
     return DictionaryOf(run).body().subspan(found.begin, found.size());
   }
 
@@ -75,15 +88,14 @@ class DictionaryDecoder final : public ValueDecoder {
   }
 
   template <typename Visit>
-  void ForEachValue(const ValueRun& run, const Visit& visit) const {
+  [[gnu::always_inline]] void ForEachBlock(const ValueRun& run, const Visit& visit) const {
     const Dictionary& dictionary = DictionaryOf(run);
-    HybridDecoder indices(index_.Seek(run));
-    for (uint32_t left = run.count; left > 0;) {
-      const HybridDecoder::Run part = indices.Next(left);
-      for (uint32_t i = 0; i < part.count; ++i) {
-        visit(dictionary.RangeOf(part.values.empty() ? part.repeated_value : part.values[i]));
-      }
-      left -= part.count;
+    RunReader indices = index_.Seek(run);
+    std::array<uint32_t, 1024> room;
+    for (size_t done = 0; done < run.count; done += room.size()) {
+      const std::span block(room.data(), std::min(run.count - done, room.size()));
+      UnpackIndices(indices, dictionary.size(), block);
+      visit(block, dictionary.arrays());
     }
     if (index_.MustCheckEnd(run)) {
       indices.CheckEnd();

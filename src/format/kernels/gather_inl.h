@@ -1,6 +1,10 @@
 // From dictionary indices to numbers. See kernels.cc.
 namespace pqfeed::HWY_NAMESPACE {
 
+[[noreturn]] inline void FailIndex(uint32_t index, uint32_t dictionary_size) {
+  Corrupt("dictionary index ", index, " is past the dictionary's ", dictionary_size, " values");
+}
+
 template <typename Number>
 HWY_INLINE Number ValueAt(const std::byte* values, size_t index) {
   return LoadUnaligned<Number>(values + index * sizeof(Number));
@@ -97,7 +101,7 @@ class MemoryTable {
     auto differences = hn::Zero(tag);
     for (size_t lane = 0; lane < kGroup; lane += hn::Lanes(tag)) {
       const auto expected = hn::Add(hn::Set(tag, indices[0]), hn::Iota(tag, lane));
-      differences = hn::Or(differences, hn::Xor(Load(tag, indices + lane), expected));
+      differences = hn::Or(differences, hn::Xor(LoadAt(tag, indices + lane), expected));
     }
     return hn::AllBits0(tag, differences);
   }
@@ -116,7 +120,8 @@ class MemoryTable {
       const hn::CappedTag<Number, 32 / sizeof(Number)> tag;
 #pragma GCC unroll 4
       for (size_t lane = 0; lane < kGroup; lane += hn::Lanes(tag)) {
-        Store(LookUp<hn::MaxLanes(tag)>(tag, indices + lane, values), out + lane * sizeof(Number));
+        StoreAt(LookUp<hn::MaxLanes(tag)>(tag, indices + lane, values),
+                out + lane * sizeof(Number));
       }
     }
   }
@@ -143,20 +148,24 @@ class MemoryTable {
   NumberTable table_;
 };
 
-/// Throws unless all are below `limit`. A vector after them can be read.
+/// UnpackRuns, which throws unless all indices are below `limit`.
 template <typename Index>
-HWY_INLINE void CheckIndices(const Index* indices, size_t count, uint32_t limit) {
+HWY_INLINE void UnpackChecked(RunReader& runs, uint32_t limit, size_t count, Index* indices,
+                              size_t room) {
+  UnpackRuns(runs, count, indices, room);
+  if (count == 0 || uint64_t{limit} >> runs.bit_width() != 0) {
+    return;
+  }
   const Tag<Index> tag;
   auto highest = hn::Zero(tag);
   size_t i = 0;
   for (; i + 4 * kLanes<Index> <= count; i += 4 * kLanes<Index>) {
     const auto part = [&](size_t number)
-                          HWY_ATTR { return Load(tag, indices + i + number * kLanes<Index>); };
+                          HWY_ATTR { return LoadAt(tag, indices + i + number * kLanes<Index>); };
     highest = hn::Max(highest, hn::Max(hn::Max(part(0), part(1)), hn::Max(part(2), part(3))));
   }
   for (; i < count; i += kLanes<Index>) {
-    highest =
-        hn::Max(highest, hn::IfThenElseZero(hn::FirstN(tag, count - i), Load(tag, indices + i)));
+    highest = hn::Max(highest, LoadUpTo<Index>(indices + i, (count - i) * sizeof(Index)));
   }
   if (limit == 0 ||
       !hn::AllFalse(tag, hn::Gt(highest, hn::Set(tag, static_cast<Index>(limit - 1))))) {
@@ -164,6 +173,10 @@ HWY_INLINE void CheckIndices(const Index* indices, size_t count, uint32_t limit)
     }
     FailIndex(*indices, limit);
   }
+}
+
+inline void UnpackIndices(RunReader& runs, uint32_t dictionary_size, std::span<uint32_t> out) {
+  UnpackChecked(runs, dictionary_size, out.size(), out.data(), out.size());
 }
 
 /// Indices are unpacked a block ahead of their use, so that look-ups need not know of runs.
@@ -185,10 +198,7 @@ void GatherFrom(RunReader& reader, size_t count, const NumberTable& numbers, std
         StoreUpTo(value, out + i * sizeof(Number), (step - i) * sizeof(Number));
       }
     } else {
-      UnpackRuns(reader, step, indices.data(), indices.size());
-      if (uint64_t{numbers.count} >> reader.bit_width() == 0) {
-        CheckIndices(indices.data(), step, numbers.count);
-      }
+      UnpackChecked(reader, numbers.count, step, indices.data(), indices.size());
       table.Write(indices.data(), step, out);
     }
     out += step * sizeof(Number);

@@ -27,6 +27,7 @@ HWY_BEFORE_NAMESPACE();
 #include "format/kernels/unpack_inl.h"
 #include "format/kernels/gather_inl.h"
 #include "format/kernels/nulls_inl.h"
+#include "format/kernels/marks_inl.h"
 #include "format/kernels/numbers_inl.h"
 #include "format/kernels/snappy_inl.h"
 HWY_AFTER_NAMESPACE();
@@ -50,18 +51,14 @@ void UseInstructionSet(const std::string& name) {
   }
 }
 
-void FailIndex(uint32_t index, uint32_t dictionary_size) {
-  Corrupt("dictionary index ", index, " is past the dictionary's ", dictionary_size, " values");
-}
-
 HWY_EXPORT(Unpack);
 void Unpack(Bytes packed, uint32_t bit_width, size_t count, uint32_t* out) {
   HWY_DYNAMIC_DISPATCH(Unpack)(packed, bit_width, count, out);
 }
 
 HWY_EXPORT(UnpackIndices);
-void UnpackIndices(RunReader& runs, std::span<uint32_t> out) {
-  HWY_DYNAMIC_DISPATCH(UnpackIndices)(runs, out);
+void UnpackIndices(RunReader& runs, uint32_t dictionary_size, std::span<uint32_t> out) {
+  HWY_DYNAMIC_DISPATCH(UnpackIndices)(runs, dictionary_size, out);
 }
 
 HWY_EXPORT(UnpackLevels);
@@ -96,6 +93,17 @@ void ExpandNulls(std::byte* values, size_t width, std::span<const uint8_t> valid
 
 HWY_EXPORT(CountOnes);
 size_t CountOnes(std::span<const uint8_t> bytes) { return HWY_DYNAMIC_DISPATCH(CountOnes)(bytes); }
+
+HWY_EXPORT(MarkLevels);
+void MarkLevels(std::span<const uint8_t> levels, uint8_t least, uint64_t* marks) {
+  HWY_DYNAMIC_DISPATCH(MarkLevels)(levels, least, marks);
+}
+
+HWY_EXPORT(RankMarks);
+MarkCounts RankMarks(std::span<const uint64_t> marks, const uint64_t* others, uint32_t first,
+                     uint32_t* out) {
+  return HWY_DYNAMIC_DISPATCH(RankMarks)(marks, others, first, out);
+}
 
 HWY_EXPORT(DecodeSnappy);
 SnappyEnd DecodeSnappy(Bytes elements, std::span<std::byte> out) {

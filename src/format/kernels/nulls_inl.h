@@ -29,8 +29,8 @@ void ExpandAs(std::byte* values, std::span<const uint8_t> valid, size_t present,
     const auto mask = hn::Ne(LoadWidened<Number>(&valid[end]), hn::Zero(tag));
     present -= hn::CountTrue(tag, mask);
     const auto moved =
-        Spread<Number>(Load(tag, values + present * sizeof(Number)), mask, &valid[end]);
-    Store(hn::IfThenElse(mask, moved, hn::Set(tag, fill)), values + end * sizeof(Number));
+        Spread<Number>(LoadAt(tag, values + present * sizeof(Number)), mask, &valid[end]);
+    StoreAt(hn::IfThenElse(mask, moved, hn::Set(tag, fill)), values + end * sizeof(Number));
   }
   while (end > present) {
     present -= valid[--end];

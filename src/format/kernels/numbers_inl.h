@@ -5,7 +5,7 @@ namespace pqfeed::HWY_NAMESPACE {
 template <typename Number>
 HWY_INLINE Vector<Number> LoadNarrowed(const std::byte* values) {
   if constexpr (sizeof(Number) == 4) {
-    return Load(Tag<Number>(), values);
+    return LoadAt(Tag<Number>(), values);
   } else {
     using Wide = hwy::MakeWide<Number>;
     return hn::OrderedTruncate2To(Tag<Number>(), LoadNarrowed<Wide>(values),
@@ -17,7 +17,7 @@ template <typename Number>
 void NarrowTo(const std::byte* values, size_t count, std::byte* out) {
   size_t i = 0;
   for (; i + kLanes<Number> <= count; i += kLanes<Number>) {
-    Store(LoadNarrowed<Number>(values + 4 * i), out + i * sizeof(Number));
+    StoreAt(LoadNarrowed<Number>(values + 4 * i), out + i * sizeof(Number));
   }
   for (; i < count; ++i) {
     StoreUnaligned(static_cast<Number>(ValueAt<uint32_t>(values, i)), out + i * sizeof(Number));
@@ -45,7 +45,7 @@ template <typename Number>
 size_t JoinVectors(const uint8_t* streams, size_t stride, size_t count, std::byte* out) {
   size_t i = 0;
   for (; i + kLanes<Number> <= count; i += kLanes<Number>) {
-    Store(LoadJoined<Number>(streams + i, stride), out + i * sizeof(Number));
+    StoreAt(LoadJoined<Number>(streams + i, stride), out + i * sizeof(Number));
   }
   return i;
 }

@@ -25,7 +25,7 @@ struct alignas(64) SnappyTable {
     const auto one = hn::Set(bytes, 1);
     for (size_t at = 0; at < size; at += kVectorBytes) {
       PrefetchAhead(block + at, 2 * kBlock);
-      const auto tag = Load(bytes, block + at);
+      const auto tag = LoadAt(bytes, block + at);
       const auto kind = hn::And(tag, hn::Set(bytes, 3));
       const auto literal = hn::Eq(kind, hn::Set(bytes, SnappyElement::kLiteral));
       const auto short_copy = hn::Eq(kind, hn::Set(bytes, SnappyElement::kShortCopy));
@@ -33,16 +33,16 @@ struct alignas(64) SnappyTable {
       const auto length =
           hn::IfThenElse(short_copy, hn::Add(hn::And(code, hn::Set(bytes, 7)), hn::Set(bytes, 4)),
                          hn::Add(code, one));
-      const auto low = Load(bytes, block + at + 1);
+      const auto low = LoadAt(bytes, block + at + 1);
       const auto high =
-          hn::IfThenElse(short_copy, hn::ShiftRight<5>(tag), Load(bytes, block + at + 2));
+          hn::IfThenElse(short_copy, hn::ShiftRight<5>(tag), LoadAt(bytes, block + at + 2));
       // The most that it can take in one move. For a copy from nearby, that is its distance.
       auto most = hn::Set(bytes, kMove);
       most = hn::IfThenElse(hn::AndNot(literal, hn::Eq(high, hn::Zero(bytes))), hn::Min(low, most),
                             most);
       most = hn::IfThenZeroElse(hn::Eq(kind, hn::Set(bytes, SnappyElement::kFarCopy)), most);
-      Store(hn::Add(hn::IfThenElse(literal, length, kind), one), &stored_bytes[at]);
-      Store(hn::IfThenElseZero(hn::Le(length, most), length), &lengths[at]);
+      StoreAt(hn::Add(hn::IfThenElse(literal, length, kind), one), &stored_bytes[at]);
+      StoreAt(hn::IfThenElseZero(hn::Le(length, most), length), &lengths[at]);
       hn::StoreInterleaved2(hn::IfThenZeroElse(literal, low), hn::IfThenZeroElse(literal, high),
                             bytes, reinterpret_cast<uint8_t*>(&distances[at]));
     }
@@ -55,7 +55,7 @@ HWY_INLINE void Move(const std::byte* source, std::byte* out) {
   const hn::CappedTag<uint8_t, kBytes> tag;
   constexpr size_t kStep = hn::MaxLanes(tag);
   for (size_t at = 0; at < kBytes; at += kStep) {
-    Store(Load(tag, source + at), out + at);
+    StoreAt(LoadAt(tag, source + at), out + at);
   }
 }
 
@@ -81,9 +81,9 @@ HWY_INLINE void CopyFromOutput(size_t distance, std::byte* out) {
       Move<16>(source + at, out + at);
     }
   } else {
-    const auto pattern = Load(tag, source);
+    const auto pattern = LoadAt(tag, source);
     for (size_t at = 0; at < SnappyElement::kLongestCopy; at += 16) {
-      Store(hn::TableLookupBytes(pattern, Load(tag, &kSnappyRepeats[distance][at])), out + at);
+      StoreAt(hn::TableLookupBytes(pattern, LoadAt(tag, &kSnappyRepeats[distance][at])), out + at);
     }
   }
 }

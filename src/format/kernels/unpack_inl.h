@@ -172,10 +172,6 @@ void UnpackRuns(RunReader& runs, size_t count, Lane* out, size_t room) {
   runs = reader;
 }
 
-inline void UnpackIndices(RunReader& runs, std::span<uint32_t> out) {
-  UnpackRuns(runs, out.size(), out.data(), out.size());
-}
-
 inline void UnpackLevels(RunReader& runs, std::span<uint8_t> out) {
   UnpackRuns(runs, out.size(), out.data(), out.size());
 }

@@ -11,16 +11,17 @@ template <typename Lane>
 constexpr size_t kLanes = hn::MaxLanes(Tag<Lane>());
 constexpr size_t kVectorBytes = kLanes<uint8_t>;
 
-// Pages and batches hold numbers at any alignment, so these go by bytes.
+// Pages and batches hold numbers at any alignment, so these go by bytes. They must not have the
+// names of Highway's aligned ones, which argument-dependent lookup would prefer.
 
 template <typename D>
-HWY_INLINE hn::Vec<D> Load(D tag, const void* source) {
+HWY_INLINE hn::Vec<D> LoadAt(D tag, const void* source) {
   return hn::BitCast(tag,
                      hn::LoadU(hn::Repartition<uint8_t, D>(), static_cast<const uint8_t*>(source)));
 }
 
 template <typename V>
-HWY_INLINE void Store(V vector, void* out) {
+HWY_INLINE void StoreAt(V vector, void* out) {
   const hn::Repartition<uint8_t, hn::DFromV<V>> bytes;
   hn::StoreU(hn::BitCast(bytes, vector), bytes, static_cast<uint8_t*>(out));
 }
@@ -29,7 +30,7 @@ HWY_INLINE void Store(V vector, void* out) {
 template <typename Lane>
 HWY_INLINE Vector<Lane> LoadUpTo(const void* source, size_t size) {
   if (size >= kVectorBytes) [[likely]] {
-    return Load(Tag<Lane>(), source);
+    return LoadAt(Tag<Lane>(), source);
   }
   return hn::BitCast(Tag<Lane>(),
                      hn::LoadN(Tag<uint8_t>(), static_cast<const uint8_t*>(source), size));
@@ -38,7 +39,7 @@ HWY_INLINE Vector<Lane> LoadUpTo(const void* source, size_t size) {
 template <typename V>
 HWY_INLINE void StoreUpTo(V vector, void* out, size_t size) {
   if (size >= kVectorBytes) [[likely]] {
-    return Store(vector, out);
+    return StoreAt(vector, out);
   }
   hn::StoreN(hn::BitCast(Tag<uint8_t>(), vector), Tag<uint8_t>(), static_cast<uint8_t*>(out), size);
 }
