@@ -36,6 +36,21 @@ struct NumberTable {
 /// Writes the table's values for the next `count` indices. Throws kCorrupt for one past its end.
 void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byte* out);
 
+/// Part of a miniblock of DELTA_BINARY_PACKED. Each value is the one before, plus `least`, plus the
+/// next `bit_width` bits, and wraps around.
+struct Deltas {
+  /// Holds them all, after `skipped` others.
+  Bytes packed;
+  uint32_t bit_width = 0;
+  uint32_t skipped = 0;
+  size_t count = 0;
+  uint64_t least = 0;
+};
+
+/// Writes the values after `value`, in `width` (4 or 8) bytes each, unless `out` is null. Returns
+/// the last, of which only those bytes hold.
+uint64_t AddDeltas(std::span<const Deltas> parts, uint64_t value, size_t width, std::byte* out);
+
 /// Keeps the low `width` (1 or 2) bytes of each of `count` 32-bit integers.
 void Narrow(const std::byte* values, size_t count, size_t width, std::byte* out);
 

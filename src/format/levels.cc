@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include "base/checked.h"
@@ -48,6 +49,51 @@ void AppendValid(std::vector<uint8_t>& mask, size_t before, size_t count, bool v
   }
 }
 
+constexpr uint32_t kLevelBlock = 1024;
+/// A bit for each entry of a block. Only the words that hold entries are set.
+using Marks = std::array<uint64_t, kLevelBlock / 64>;
+
+/// The next levels of one kind.
+class LevelBlock {
+ public:
+  LevelBlock(RunReader& runs, size_t max_level, uint32_t count)
+      : levels_(room_.data(), count), repeated_(runs.Repeats() >= count) {
+    if (repeated_) {
+      levels_.front() = levels_.back() = static_cast<uint8_t>(runs.Next(count).repeated_value);
+    } else {
+      UnpackLevels(runs, levels_);
+    }
+    if (!std::has_single_bit(max_level + 1)) {
+      Marks above;
+      Mark(max_level + 1, above);
+      if (std::any_of(above.begin(), above.begin() + words(), std::identity())) {
+        RefuseLevel(repeated_ ? front() : std::ranges::max(levels_), max_level);
+      }
+    }
+  }
+
+  size_t words() const { return CeilDiv(levels_.size(), 64); }
+  uint8_t front() const { return levels_.front(); }
+  uint8_t back() const { return levels_.back(); }
+
+  /// Marks those that are at least `least`.
+  void Mark(size_t least, Marks& marks) const {
+    if (!repeated_ && least > 0) {
+      return MarkLevels(levels_, static_cast<uint8_t>(least), marks.data());
+    }
+    const uint64_t all = front() >= least ? UINT64_MAX : 0;
+    for (size_t word = 0; word < words(); ++word) {
+      marks[word] = all >> (64 - std::min<size_t>(levels_.size() - 64 * word, 64));
+    }
+  }
+
+ private:
+  std::array<uint8_t, kLevelBlock> room_;
+  std::span<uint8_t> levels_;
+  /// Then only the first and the last are written.
+  bool repeated_;
+};
+
 /// Lists of any lengths. It takes a block of entries at a time, as a bit for each entry and
 /// question, since short lists leave no runs worth the name.
 class ListScanner {
@@ -67,7 +113,7 @@ class ListScanner {
   PageRows Scan() {
     while (left_ > 0) {
       // What follows a long list is probably the start of another.
-      const uint32_t most = TakeLongRun() ? 64 : kBlock;
+      const uint32_t most = TakeLongRun() ? 64 : kLevelBlock;
       if (left_ > 0) {
         TakeBlock(std::min(left_, most));
       }
@@ -81,14 +127,11 @@ class ListScanner {
   }
 
  private:
-  static constexpr uint32_t kBlock = 1024;
-  using Marks = std::array<uint64_t, kBlock / 64>;
-
   /// Takes many entries at once, if they only add values to the innermost list.
   bool TakeLongRun() {
     const uint32_t count = std::min({repetitions_.Repeats(), definitions_.Repeats(), left_});
     const uint32_t definition = definitions_.position().repeated_value;
-    if (count < kBlock / 4 || Slots(0) == 0 || open_ != nesting_.depth() ||
+    if (count < kLevelBlock / 4 || Slots(0) == 0 || open_ != nesting_.depth() ||
         repetitions_.position().repeated_value != nesting_.depth() ||
         definition < nesting_.item_definition.back() || definition > nesting_.max_definition) {
       return false;
@@ -102,38 +145,22 @@ class ListScanner {
     return true;
   }
 
-  static Marks AtLeast(std::span<const uint8_t> levels, size_t least) {
-    Marks marks{};
-    MarkLevels(levels, static_cast<uint8_t>(least), marks.data());
-    return marks;
-  }
-
-  static void ReadLevels(RunReader& runs, size_t max_level, std::span<uint8_t> levels) {
-    UnpackLevels(runs, levels);
-    if (!std::has_single_bit(max_level + 1) && AtLeast(levels, max_level + 1) != Marks{}) {
-      RefuseLevel(std::ranges::max(levels), max_level);
-    }
-  }
-
   void TakeBlock(uint32_t count) {
     const size_t depth = nesting_.depth();
-    const size_t words = CeilDiv(count, 64);
-    std::array<uint8_t, kBlock> repetition_room;
-    std::array<uint8_t, kBlock> definition_room;
-    const std::span repetition(repetition_room.data(), count);
-    const std::span definition(definition_room.data(), count);
-    ReadLevels(repetitions_, depth, repetition);
-    ReadLevels(definitions_, nesting_.max_definition, definition);
+    const LevelBlock repetition(repetitions_, depth, count);
+    const LevelBlock definition(definitions_, nesting_.max_definition, count);
+    const size_t words = definition.words();
     left_ -= count;
 
     // An entry is a slot at each depth that it reaches, unless it goes on with a list there.
     std::array<Marks, kMaxListDepth + 1> slots;
-    slots[0] = AtLeast(definition, 0);
+    definition.Mark(0, slots[0]);
     size_t open = 0;
     for (size_t level = 0; level < depth; ++level) {
-      const Marks continues = AtLeast(repetition, level + 1);
-      const Marks& has_item = slots[level + 1] =
-          AtLeast(definition, nesting_.item_definition[level]);
+      Marks continues;
+      Marks& has_item = slots[level + 1];
+      repetition.Mark(level + 1, continues);
+      definition.Mark(nesting_.item_definition[level], has_item);
       uint64_t before = open_ > level ? 1 : 0;
       for (size_t word = 0; word < words; ++word) {
         if ((continues[word] & ~(has_item[word] & (has_item[word] << 1 | before))) != 0) {
@@ -146,7 +173,7 @@ class ListScanner {
     }
     open_ = open;
     if (Slots(0) == 0) {
-      page_.continued = repetition[0];
+      page_.continued = repetition.front();
       for (size_t level = 0; level < page_.continued; ++level) {
         Append<uint32_t>(page_.lists[level].starts, 1, 0, charge_);
       }
@@ -155,31 +182,33 @@ class ListScanner {
     MarkCounts counts;
     for (size_t level = 0; level < depth; ++level) {
       PageRows::Lists& lists = page_.lists[level];
-      std::array<uint32_t, kBlock> starts;
+      std::array<uint32_t, kLevelBlock> starts;
       counts = RankMarks(std::span(slots[level]).first(words), slots[level + 1].data(),
                          Slots(level + 1), starts.data());
       if (level == 0) {
         CheckRows(uint64_t{Slots(0)} + counts.marks - (page_.continued > 0 ? 1 : 0), start_);
       }
-      NoteNulls(lists.valid, Slots(level), slots[level], counts.marks,
-                AtLeast(definition, nesting_.ValidFrom(nesting_.item_definition[level] - 1)));
+      NoteNulls(lists.valid, Slots(level), slots[level], counts.marks, definition,
+                nesting_.item_definition[level] - 1);
       std::ranges::copy(std::span(starts).first(counts.marks),
                         Append<uint32_t>(lists.starts, counts.marks, 0, charge_).begin());
     }
-    NoteNulls(page_.valid, page_.value_slots, slots[depth], counts.others,
-              AtLeast(definition, nesting_.ValidFrom(nesting_.max_definition)));
+    NoteNulls(page_.valid, page_.value_slots, slots[depth], counts.others, definition,
+              nesting_.max_definition);
     page_.value_slots += counts.others;
   }
 
   /// For `count` slots, which follow `before` others.
   void NoteNulls(std::vector<uint8_t>& mask, size_t before, const Marks& slots, size_t count,
-                 const Marks& valid) {
+                 const LevelBlock& definition, uint8_t valid_from) {
+    Marks valid;
+    definition.Mark(nesting_.ValidFrom(valid_from), valid);
     uint64_t nulls = 0;
-    for (size_t word = 0; word < slots.size(); ++word) {
+    for (size_t word = 0; word < definition.words(); ++word) {
       nulls |= slots[word] & ~valid[word];
     }
     AppendValid(mask, before, count, nulls == 0, charge_);
-    for (size_t word = 0; nulls != 0 && word < slots.size(); ++word) {
+    for (size_t word = 0; nulls != 0 && word < definition.words(); ++word) {
       for (uint64_t left = slots[word]; left != 0; left &= left - 1) {
         mask[before++] = valid[word] >> std::countr_zero(left) & 1;
       }
@@ -445,7 +474,7 @@ void LevelRuns::Refill() {
 RowCount CountRows(Bytes repetition, size_t depth, uint32_t entries) {
   RunReader runs(repetition, LevelWidth(depth));
   RowCount rows;
-  std::array<uint8_t, 1024> block;
+  std::array<uint8_t, kLevelBlock> block;
   for (uint32_t left = entries, most = block.size(); left > 0;) {
     if (left < entries && runs.Repeats() >= block.size() / 4 &&
         runs.position().repeated_value != 0) {

@@ -161,6 +161,35 @@ TEST_P(Kernels, GatherFromTablesOfEverySize) {
   }
 }
 
+TEST_P(Kernels, AddDeltasOfEveryWidth) {
+  std::mt19937_64 random(1);
+  for (uint32_t round = 0; round < 4 * 65; ++round) {
+    const uint32_t bits = round % 65;
+    const size_t width = round % 2 == 0 ? 4 : 8;
+    const auto skipped = static_cast<uint32_t>(random() % 3 * (random() % 20));
+    const size_t count = 1 + random() % 130;
+    const std::string packed = RandomBytes(((skipped + count) * bits + 7) / 8, round);
+    const FencedBytes input(packed);
+    const Deltas deltas{input.span(), bits, skipped, count, random()};
+    const uint64_t first = random();
+    uint64_t value = first;
+    std::string expected;
+    for (size_t index = skipped; index < skipped + count; ++index) {
+      value += deltas.least;
+      for (size_t bit = index * bits; bit < (index + 1) * bits; ++bit) {
+        value += static_cast<uint64_t>(packed[bit / 8] >> bit % 8 & 1) << (bit - index * bits);
+      }
+      expected.append(reinterpret_cast<const char*>(&value), width);
+    }
+    const FencedBytes out(count * width);
+    for (std::byte* const to : {out.data(), static_cast<std::byte*>(nullptr)}) {
+      ASSERT_EQ((AddDeltas({&deltas, 1}, first, width, to) ^ value) << (64 - 8 * width), 0U)
+          << round;
+    }
+    ASSERT_EQ(out.str(), expected) << round;
+  }
+}
+
 TEST_P(Kernels, NarrowKeepsTheLowBytes) {
   for (const size_t width : {1, 2}) {
     for (const size_t count : {0, 1, 16, 31, 32, 101}) {

@@ -80,21 +80,25 @@ constexpr size_t kLongestMove = 128;
 /// A value of up to `kMove` bytes is copied with the bytes after it, which saves a call and a
 /// branch on its length, and is overwritten by the next.
 template <size_t kMove, typename RangeOf>
-std::span<std::byte> MoveValues(size_t count, RangeOf range_of, Bytes source,
-                                std::span<std::byte> out) {
+[[gnu::noinline]] std::span<std::byte> MoveValues(size_t count, RangeOf range_of, Bytes source,
+                                                  std::span<std::byte> out) {
+  const auto last_source = std::ssize(source) - static_cast<ptrdiff_t>(kMove);
+  std::byte* next = out.data();
+  std::byte* const end = next + out.size();
+  const std::byte* const limit = end - std::min(kMove, out.size());
   for (size_t i = 0; i < count; ++i) {
     const ByteRange value = range_of(i);
-    if (value.size() <= kMove && value.begin + kMove <= source.size() && out.size() >= kMove)
+    if (value.size() <= kMove && static_cast<ptrdiff_t>(value.begin) <= last_source && next < limit)
         [[likely]] {
-      std::memcpy(out.data(), source.data() + value.begin, kMove);
-    } else if (value.size() <= out.size()) {
-      CopyToBatch(source.subspan(value.begin, value.size()), out.data());
+      std::memcpy(next, source.data() + value.begin, kMove);
+    } else if (value.size() <= static_cast<size_t>(end - next)) {
+      CopyToBatch(source.subspan(value.begin, value.size()), next);
     } else {
       Corrupt("the page changed while it was decoded");
     }
-    out = out.subspan(value.size());
+    next += value.size();
   }
-  return out;
+  return {next, end};
 }
 
 /// Copies `count` values, of about `mean_bytes`, to the front of `out`, and returns the rest of it.
@@ -103,8 +107,9 @@ template <typename RangeOf>
 std::span<std::byte> AppendValues(size_t count, size_t mean_bytes, RangeOf range_of, Bytes source,
                                   const SplitBytes* split, std::span<std::byte> out) {
   if (split == nullptr) {
-    return mean_bytes <= 24 ? MoveValues<32>(count, range_of, source, out)
-                            : MoveValues<kLongestMove>(count, range_of, source, out);
+    return mean_bytes <= 8    ? MoveValues<16>(count, range_of, source, out)
+           : mean_bytes <= 24 ? MoveValues<32>(count, range_of, source, out)
+                              : MoveValues<kLongestMove>(count, range_of, source, out);
   }
   for (size_t i = 0; i < count; ++i) {
     const ByteRange value = range_of(i);

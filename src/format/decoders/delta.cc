@@ -54,9 +54,10 @@ DeltaHeader TakeDeltaHeader(Bytes& bytes, uint32_t count) {
 /// delta and its miniblocks' bit widths, and then the miniblocks.
 class DeltaReader {
  public:
-  /// `value` is the one before the block, and the first that is read.
-  DeltaReader(const DeltaHeader& header, Bytes blocks, uint64_t value)
+  /// `value` is the one before the block, and the first that is read. Each has `width` bytes.
+  DeltaReader(const DeltaHeader& header, Bytes blocks, uint64_t value, size_t width)
       : rest_(blocks),
+        width_(width),
         miniblocks_(header.miniblocks),
         miniblock_values_(header.block_values / header.miniblocks),
         used_(miniblock_values_),
@@ -66,66 +67,41 @@ class DeltaReader {
   Bytes rest() const { return rest_; }
   uint64_t last_value() const { return value_; }
 
-  template <typename Integer>
+  /// Passes over the values if `out` is null.
   void Read(size_t count, std::byte* out) {
-    Visit(count, [&](uint64_t value) {
-      StoreUnaligned(static_cast<Integer>(value), out);
-      out += sizeof(Integer);
-    });
-  }
-
-  void Skip(size_t count) {
-    Visit(count, [](uint64_t) {});
-  }
-
- private:
-  static constexpr size_t kStep = 128;
-
-  template <typename Function>
-  void Visit(size_t count, Function function) {
     if (count > 0 && !std::exchange(started_, true)) {
-      function(value_);
+      if (out != nullptr) {
+        std::memcpy(std::exchange(out, out + width_), &value_, width_);
+      }
       --count;
     }
     while (count > 0) {
-      if (used_ == miniblock_values_) {
-        StartMiniblock();
+      size_t parts = 0;
+      size_t values = 0;
+      for (; parts < parts_.size() && values < count; ++parts) {
+        parts_[parts] = TakeDeltas(count - values);
+        values += parts_[parts].count;
       }
-      const size_t phase = used_ % 8;
-      const size_t end = phase + std::min({count, miniblock_values_ - used_, kStep - phase});
-      // Only the bits really taken must be there: some writers leave out the last padding.
-      if ((used_ - phase + end) * bit_width_ > packed_.size() * 8) {
-        Corrupt("a delta-coded page ends before its values do");
-      }
-      const Bytes packed = packed_.subspan(used_ / 8 * bit_width_);
-      uint64_t value = value_;
-      const uint64_t least = least_delta_;
-      if (bit_width_ <= 32) {
-        std::array<uint32_t, kStep> deltas;
-        Unpack(packed, bit_width_, end, deltas.data());
-        for (size_t i = phase; i < end; ++i) {
-          function(value += least + deltas[i]);
-        }
-      } else {
-        for (size_t i = phase; i < end; ++i) {
-          function(value += least + WideDelta(packed, i));
-        }
-      }
-      value_ = value;
-      used_ += end - phase;
-      count -= end - phase;
+      value_ = AddDeltas(std::span(parts_).first(parts), value_, width_, out);
+      out = out == nullptr ? nullptr : out + values * width_;
+      count -= values;
     }
   }
 
-  uint64_t WideDelta(Bytes packed, size_t index) const {
-    const size_t bit = index * bit_width_;
-    __uint128_t word = 0;
-    if (packed.size() - bit / 8 >= sizeof word) {
-      word = LoadUnaligned<__uint128_t>(&packed[bit / 8]);
-    } else {
-      std::memcpy(&word, &packed[bit / 8], packed.size() - bit / 8);
+  void Skip(size_t count) { Read(count, nullptr); }
+
+ private:
+  Deltas TakeDeltas(size_t most) {
+    if (used_ == miniblock_values_) {
+      StartMiniblock();
     }
-    return static_cast<uint64_t>(word >> (bit % 8)) & (~uint64_t{0} >> (64 - bit_width_));
+    const size_t count = std::min(most, miniblock_values_ - used_);
+    const auto skipped = static_cast<uint32_t>(std::exchange(used_, used_ + count));
+    // Only the bits really taken must be there: some writers leave out the last padding.
+    if (used_ * bit_width_ > packed_.size() * 8) {
+      Corrupt("a delta-coded page ends before its values do");
+    }
+    return {packed_, bit_width_, skipped, count, least_delta_};
   }
 
   void StartMiniblock() {
@@ -148,6 +124,7 @@ class DeltaReader {
   }
 
   Bytes rest_;
+  size_t width_;
   Bytes bit_widths_;
   /// From the current miniblock on.
   Bytes packed_;
@@ -158,6 +135,7 @@ class DeltaReader {
   uint64_t least_delta_ = 0;
   uint64_t value_;
   bool started_ = false;
+  std::array<Deltas, 16> parts_;
 };
 
 class DeltaDecoder final : public ValueDecoder {
@@ -168,7 +146,7 @@ class DeltaDecoder final : public ValueDecoder {
     Bytes blocks = input.section.bytes;
     header_ = TakeDeltaHeader(blocks, count);
     stride_ = input.section.read_whole ? count : header_.block_values;
-    DeltaReader reader(header_, blocks, header_.first_value);
+    DeltaReader reader(header_, blocks, header_.first_value, converter_.stored_width());
     reader.Skip(1);
     for (uint64_t value = 0; value < count; value += stride_) {
       reader.Skip(value == 0 ? 0 : stride_);
@@ -182,12 +160,11 @@ class DeltaDecoder final : public ValueDecoder {
   }
 
   void DecodeNumbers(const ValueRun& run, std::byte* out) const override {
-    DeltaReader reader(header_, run.bytes, marks_[run.first / stride_].value);
+    DeltaReader reader(header_, run.bytes, marks_[run.first / stride_].value,
+                       converter_.stored_width());
     reader.Skip(run.first % stride_);
-    ProduceAndConvert(converter_, run.count, out, [&](size_t, size_t count, std::byte* to) {
-      converter_.stored_width() == 4 ? reader.Read<uint32_t>(count, to)
-                                     : reader.Read<uint64_t>(count, to);
-    });
+    ProduceAndConvert(converter_, run.count, out,
+                      [&](size_t, size_t count, std::byte* to) { reader.Read(count, to); });
   }
 
  private:
@@ -217,8 +194,8 @@ std::vector<uint32_t> TakeDeltaLengths(Bytes& bytes, uint32_t count, const Charg
   }
   charge((uint64_t{count} + 1) * sizeof(uint32_t));
   std::vector<uint32_t> lengths(size_t{count} + 1);
-  DeltaReader reader(header, bytes, header.first_value);
-  reader.Read<uint32_t>(count, reinterpret_cast<std::byte*>(lengths.data()));
+  DeltaReader reader(header, bytes, header.first_value, sizeof(uint32_t));
+  reader.Read(count, reinterpret_cast<std::byte*>(lengths.data()));
   bytes = reader.rest();
   return lengths;
 }

@@ -34,15 +34,15 @@ class DictionaryDecoder final : public ValueDecoder {
   uint64_t DecodeLengths(const ValueRun& run, int64_t* lengths) const override {
     uint64_t total = 0;
     ForEachBlock(run, [&](Indices indices, ByteArrays arrays) {
-      uint64_t sum = 0;
-      for (const uint32_t index : indices) {
-        const uint64_t length = arrays[index].size();
-        sum += length;
-        if (lengths != nullptr) {
-          *lengths++ = static_cast<int64_t>(length);
+      if (lengths == nullptr) {
+        for (const uint32_t index : indices) {
+          total += arrays[index].size();
         }
+        return;
       }
-      total += sum;
+      for (const uint32_t index : indices) {
+        total += * lengths++ = static_cast<int64_t>(arrays[index].size());
+      }
     });
     return total;
   }

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/checked.h"
 #include "base/units.h"
 #include "format/snappy_elements.h"
 
@@ -26,6 +27,7 @@ HWY_BEFORE_NAMESPACE();
 #include "format/kernels/vectors_inl.h"
 #include "format/kernels/unpack_inl.h"
 #include "format/kernels/gather_inl.h"
+#include "format/kernels/deltas_inl.h"
 #include "format/kernels/nulls_inl.h"
 #include "format/kernels/marks_inl.h"
 #include "format/kernels/numbers_inl.h"
@@ -72,6 +74,11 @@ void UnpackLevels(RunReader& runs, std::span<uint8_t> out) {
 HWY_EXPORT(Gather);
 void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byte* out) {
   HWY_DYNAMIC_DISPATCH(Gather)(indices, count, table, out);
+}
+
+HWY_EXPORT(AddDeltas);
+uint64_t AddDeltas(std::span<const Deltas> parts, uint64_t value, size_t width, std::byte* out) {
+  return HWY_DYNAMIC_DISPATCH(AddDeltas)(parts, value, width, out);
 }
 
 HWY_EXPORT(Narrow);

@@ -95,38 +95,45 @@ class ByteUnpacker {
 template <typename Lane>
 class Unpacker {
  public:
+  /// Whole groups, and whole vectors.
+  static constexpr size_t kStep = std::max<size_t>(kLanes<Lane>, 8);
+
   HWY_INLINE Unpacker(uint32_t bits, const std::byte* end)
       : first_(bits), second_(bits, 4 * bits % 8), bits_(bits), end_(end) {}
 
+  /// Shows `visit` each vector that holds some of `count` values, and the number of its first.
+  /// Without `kNearEnd`, there must be two vectors of input to spare.
+  template <bool kNearEnd, typename Visitor>
+  HWY_INLINE void Visit(const std::byte* packed, size_t count, const Visitor& visit) const {
+    const auto stored = static_cast<size_t>(end_ - packed);
+    const auto load = [&](size_t byte) HWY_ATTR {
+      return LoadUpTo<uint32_t>(packed + byte, kNearEnd ? stored - byte : kVectorBytes);
+    };
+    for (size_t done = 0, byte = 0; done < count; done += kStep, byte += kStep / 8 * bits_) {
+      PrefetchAhead(packed + byte);
+      visit(first_(load(byte)), done);
+      if (kLanes<Lane> < kStep && done + kLanes<Lane> < count) {
+        visit(second_(load(byte + bits_ / 2)), done + kLanes<Lane>);
+      }
+    }
+  }
+
   /// It writes whole vectors as far as there is room for them, which saves a tail for each run.
   HWY_INLINE void Write(const std::byte* packed, size_t count, Lane* out, const Lane* limit) const {
-    const auto stored = static_cast<size_t>(end_ - packed);
     const auto room = static_cast<size_t>(limit - out);
-    if (stored >= count * bits_ / 8 + 2 * kVectorBytes && room >= count + kStep) [[likely]] {
-      return WriteVectors<false>(packed, stored, count, out, room);
+    if (static_cast<size_t>(end_ - packed) >= count * bits_ / 8 + 2 * kVectorBytes &&
+        room >= count + kStep) [[likely]] {
+      Visit<false>(packed, count,
+                   [=](Vector<Lane> lanes, size_t first) HWY_ATTR { StoreAt(lanes, out + first); });
+    } else {
+      Visit<true>(packed, count, [=](Vector<Lane> lanes, size_t first) HWY_ATTR {
+        StoreUpTo(lanes, out + first, (room - first) * sizeof(Lane));
+      });
     }
-    WriteVectors<true>(packed, stored, count, out, room);
   }
 
  private:
   using OfLanes = std::conditional_t<sizeof(Lane) == 1, ByteUnpacker, WordUnpacker>;
-  static constexpr size_t kStep = std::max<size_t>(kLanes<Lane>, 8);
-
-  template <bool kNearEnd>
-  HWY_INLINE void WriteVectors(const std::byte* packed, size_t stored, size_t count, Lane* out,
-                               size_t room) const {
-    const auto write = [&](const OfLanes& unpack, size_t byte, size_t lane) HWY_ATTR {
-      StoreUpTo(unpack(LoadUpTo<uint32_t>(packed + byte, kNearEnd ? stored - byte : kVectorBytes)),
-                out + lane, kNearEnd ? (room - lane) * sizeof(Lane) : kVectorBytes);
-    };
-    for (size_t done = 0, byte = 0; done < count; done += kStep, byte += kStep / 8 * bits_) {
-      PrefetchAhead(packed + byte);
-      write(first_, byte, done);
-      if (kLanes<Lane> < kStep && done + kLanes<Lane> < count) {
-        write(second_, byte + bits_ / 2, done + kLanes<Lane>);
-      }
-    }
-  }
 
   OfLanes first_;
   /// For the rest of a group, where a vector takes only half of one.
