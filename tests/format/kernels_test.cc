@@ -74,10 +74,60 @@ TEST_P(Kernels, UnpackLevels) {
     const std::string runs = EncodeRuns(levels, width, random);
     const FencedBytes out(levels.size());
     const std::span bytes(reinterpret_cast<uint8_t*>(out.data()), levels.size());
-    UnpackLevels(FencedBytes(runs).span(), width, bytes);
+    const auto unpack = [&, first = random() % levels.size()](const std::string& stored) {
+      const FencedBytes input(stored);
+      RunReader reader(input.span(), width);
+      UnpackLevels(reader, bytes.first(first));
+      UnpackLevels(reader, bytes.subspan(first));
+    };
+    unpack(runs);
     ASSERT_EQ(Integers(bytes.begin(), bytes.end()), levels) << "seed " << seed;
-    EXPECT_THROW(UnpackLevels(FencedBytes(runs.substr(0, runs.size() - 1)).span(), width, bytes),
-                 Error);
+    EXPECT_THROW(unpack(runs.substr(0, runs.size() - 1)), Error);
+  }
+}
+
+TEST_P(Kernels, UnpackIndicesAndCheckThem) {
+  for (unsigned seed = 0; seed < 99; ++seed) {
+    std::mt19937 random(seed);
+    const auto width = static_cast<int>(1 + seed % 32);
+    const auto size = static_cast<uint32_t>(1 + random() % ((uint64_t{1} << width) - 1));
+    Integers indices = RandomIndices(1 + random() % 700, size, random);
+    const auto unpack = [&] {
+      const FencedBytes runs(EncodeRuns(indices, width, random));
+      const FencedBytes out(indices.size() * 4);
+      const std::span found(reinterpret_cast<uint32_t*>(out.data()), indices.size());
+      RunReader reader(runs.span(), width);
+      UnpackIndices(reader, size, found);
+      return Integers(found.begin(), found.end());
+    };
+    ASSERT_EQ(unpack(), indices) << "seed " << seed;
+    indices[random() % indices.size()] = size;
+    EXPECT_ERROR(unpack(), kCorrupt, Cat("index ", size, " is past"));
+  }
+}
+
+TEST_P(Kernels, MarkLevelsAndRankTheMarks) {
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    std::mt19937 random(seed);
+    const FencedBytes stored(RandomBytes(random() % 300, seed));
+    const std::span levels(reinterpret_cast<const uint8_t*>(stored.data()), stored.span().size());
+    const auto least = static_cast<uint8_t>(seed < 5 ? 0 : random());
+    const auto other_least = static_cast<uint8_t>(random());
+    std::vector<uint64_t> marks((levels.size() + 63) / 64);
+    std::vector<uint64_t> others(marks.size());
+    MarkLevels(levels, least, marks.data());
+    MarkLevels(levels, other_least, others.data());
+    Integers expected;
+    uint32_t before = 7;
+    for (const uint8_t level : levels) {
+      expected.insert(expected.end(), level >= least ? 1 : 0, before);
+      before += level >= other_least ? 1 : 0;
+    }
+    Integers ranks(levels.size());
+    const MarkCounts counts = RankMarks(marks, others.data(), 7, ranks.data());
+    ranks.resize(counts.marks);
+    EXPECT_EQ(ranks, expected) << "seed " << seed;
+    EXPECT_EQ(counts.others, before - 7);
   }
 }
 
@@ -88,7 +138,7 @@ TEST_P(Kernels, GatherFromTablesOfEverySize) {
       SCOPED_TRACE(Cat(size, " values of ", width, " bytes"));
       const std::string values = RandomBytes(size * width, size);
       const FencedBytes table(values);
-      Integers indices = RandomIndices(100 + random() % 600, size, random);
+      Integers indices = RandomIndices(100 + random() % (size % 2 == 0 ? 600 : 5000), size, random);
       const size_t first = random() % 50;
       indices[first + 20] = size - 1;
       const auto gather = [&](int bits) {
@@ -111,6 +161,35 @@ TEST_P(Kernels, GatherFromTablesOfEverySize) {
   }
 }
 
+TEST_P(Kernels, AddDeltasOfEveryWidth) {
+  std::mt19937_64 random(1);
+  for (uint32_t round = 0; round < 4 * 65; ++round) {
+    const uint32_t bits = round % 65;
+    const size_t width = round % 2 == 0 ? 4 : 8;
+    const auto skipped = static_cast<uint32_t>(random() % 3 * (random() % 20));
+    const size_t count = 1 + random() % 130;
+    const std::string packed = RandomBytes(((skipped + count) * bits + 7) / 8, round);
+    const FencedBytes input(packed);
+    const Deltas deltas{input.span(), bits, skipped, count, random()};
+    const uint64_t first = random();
+    uint64_t value = first;
+    std::string expected;
+    for (size_t index = skipped; index < skipped + count; ++index) {
+      value += deltas.least;
+      for (size_t bit = index * bits; bit < (index + 1) * bits; ++bit) {
+        value += static_cast<uint64_t>(packed[bit / 8] >> bit % 8 & 1) << (bit - index * bits);
+      }
+      expected.append(reinterpret_cast<const char*>(&value), width);
+    }
+    const FencedBytes out(count * width);
+    for (std::byte* const to : {out.data(), static_cast<std::byte*>(nullptr)}) {
+      ASSERT_EQ((AddDeltas({&deltas, 1}, first, width, to) ^ value) << (64 - 8 * width), 0U)
+          << round;
+    }
+    ASSERT_EQ(out.str(), expected) << round;
+  }
+}
+
 TEST_P(Kernels, NarrowKeepsTheLowBytes) {
   for (const size_t width : {1, 2}) {
     for (const size_t count : {0, 1, 16, 31, 32, 101}) {
@@ -121,6 +200,22 @@ TEST_P(Kernels, NarrowKeepsTheLowBytes) {
       }
       const FencedBytes out(count * width);
       Narrow(FencedBytes(values).data(), count, width, out.data());
+      EXPECT_EQ(out.str(), expected);
+    }
+  }
+}
+
+TEST_P(Kernels, JoinStreamsOfEveryWidth) {
+  for (const size_t width : {1, 2, 3, 4, 8, 16}) {
+    for (const size_t count : {0, 1, 16, 63, 64, 201}) {
+      const size_t stride = count + 5;
+      const std::string streams = RandomBytes((width - 1) * stride + count);
+      std::string expected;
+      for (size_t at = 0; at < count * width; ++at) {
+        expected += streams[at % width * stride + at / width];
+      }
+      const FencedBytes out(count * width);
+      JoinStreams(FencedBytes(streams).data(), stride, width, count, out.data());
       EXPECT_EQ(out.str(), expected);
     }
   }
