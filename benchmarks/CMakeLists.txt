@@ -5,8 +5,6 @@ foreach(name loader pread shape floor)
 endforeach()
 target_link_libraries(loader_contender PRIVATE pqfeed::baselines ${XXHASH_LIBRARY})
 target_link_libraries(shape_contender PRIVATE ${XXHASH_LIBRARY})
-find_library(SNAPPY_LIBRARY snappy REQUIRED)
-target_link_libraries(floor_contender PRIVATE ${SNAPPY_LIBRARY})
 add_library(huge_malloc MODULE native/huge_malloc.cc)
 # From the source, so that it does not need the C++ library that pqfeed was linked with.
 add_library(batch_copy MODULE native/batch_copy.cc ${PROJECT_SOURCE_DIR}/src/base/streaming_copy.cc)

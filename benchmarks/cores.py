@@ -1,6 +1,5 @@
 """Measures how a loader uses its cores, and what an exact shuffle costs beyond the budget."""
 
-import itertools
 import multiprocessing
 import os
 import statistics
@@ -9,6 +8,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Event
 from pathlib import Path
 from typing import Any
@@ -71,7 +71,8 @@ def read_on_one_core(folder: Path, options: dict[str, Any], warm: Event) -> None
     epoch(loader)
     warm.set()
     epoch(loader)
-    os._exit(0)
+    warm.clear()
+    time.sleep(1)  # its threads must outlast the last look at them
 
 
 def runnable_threads(folder: Path, options: dict[str, Any]) -> float:
@@ -84,27 +85,43 @@ def runnable_threads(folder: Path, options: dict[str, Any]) -> float:
         sys.exit("the loader did not finish an epoch")
     pin(CORES[1:])
     threads, counts = list(Path(f"/proc/{child.pid}/task").glob("*/stat")), []
-    try:
-        while True:
-            counts.append(sum("(pqfeed-worker) R" in path.read_text() for path in threads))
-            time.sleep(0.002)
-    except OSError:  # it has ended
-        child.join()
+    while warm.is_set():
+        counts.append(sum("(pqfeed-worker) R" in path.read_text() for path in threads))
+        time.sleep(0.002)
+    child.join()
     pin(CORES)
     return statistics.mean(counts)
 
 
-def scaling(folder: Path, options: dict[str, Any]) -> tuple[float, float]:
-    """The speed and the CPU time of the defaults on all cores, over those of one on one."""
-    one, default = (pqfeed.Loader(folder, threads=threads, **options) for threads in (1, None))
-    times = []
-    for cores, loader in itertools.islice(
-        itertools.cycle([(CORES[:1], one), (CORES, default)]), 2 * ROUNDS
-    ):
-        pin(cores)
-        times.append(epoch(loader))
-    ratios = np.min(times[1::2], axis=0) / np.min(times[::2], axis=0)
-    return 1 / ratios[0], ratios[1]
+def read_when_told(folder: Path, options: dict[str, Any], core: int, pipe: Connection) -> None:
+    pin([core])
+    loader = pqfeed.Loader(folder, threads=1, **options)
+    while pipe.recv():
+        pipe.send(epoch(loader))
+
+
+def scaling(folder: Path, options: dict[str, Any]) -> tuple[float, float, float]:
+    """Over one thread on one core: the speed of the defaults on all cores, that of a process with
+    one thread on each core, which is what the machine allows, and the defaults' CPU time.
+    """
+    context = multiprocessing.get_context("spawn")
+    pipes = []
+    for core in CORES:
+        own, other = context.Pipe()
+        context.Process(target=read_when_told, args=(folder, options, core, other), daemon=True).start()
+        pipes.append(own)
+
+    def side_by_side(count: int) -> Any:
+        for pipe in pipes[:count]:
+            pipe.send(True)
+        return np.mean([pipe.recv() for pipe in pipes[:count]], axis=0)
+
+    default = pqfeed.Loader(folder, **options)
+    rounds = [(side_by_side(1), side_by_side(len(CORES)), epoch(default)) for _ in range(ROUNDS)]
+    for pipe in pipes:
+        pipe.send(False)
+    one, apart, together = np.min(rounds, axis=0)
+    return one[0] / together[0], len(CORES) * one[0] / apart[0], together[1] / one[1]
 
 
 def exact_shuffle(folder: Path, batch_size: int) -> float:
@@ -120,8 +137,9 @@ def main() -> None:
     if len(CORES) < 2:
         sys.exit("this needs two cores")
     warnings.filterwarnings("ignore", "a shuffle window|shuffling single")
-    print(f"| data | order | threads at work, of 16 | speed on {len(CORES)} cores | CPU time |")
-    print("|---|---|--:|--:|--:|")
+    speeds = f"speed on {len(CORES)} cores | of separate processes"
+    print(f"| data | order | threads at work, of 16 | {speeds} | CPU time |")
+    print("|---|---|--:|--:|--:|--:|")
     for case in sys.argv[1:] or CASES:
         batch_size = CASES[case][-1]
         with tempfile.TemporaryDirectory() as name:
@@ -129,8 +147,9 @@ def main() -> None:
             write(folder, case)
             for shuffle, order in ((False, "in order"), ("blocks", "blocks")):
                 options = {"batch_size": batch_size, "shuffle": shuffle}
-                threads, (speed, cpu) = runnable_threads(folder, options), scaling(folder, options)
-                print(f"| {case} | {order} | {threads:.1f} | {speed:.2f} | {cpu:.2f} |", flush=True)
+                threads = runnable_threads(folder, options)
+                ratios = " | ".join(f"{ratio:.2f}" for ratio in scaling(folder, options))
+                print(f"| {case} | {order} | {threads:.1f} | {ratios} |", flush=True)
             if case == "tokens":
                 cost = exact_shuffle(folder, batch_size)
                 print(f"\nThe exact shuffle of tokens takes {cost:.1f} times the CPU.")

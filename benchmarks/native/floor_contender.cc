@@ -3,9 +3,7 @@
 // stay mapped. suite/pages.py lists where they are.
 
 #include <fcntl.h>
-#include <snappy.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +15,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "format/codec.h"
 #include "protocol.h"
 
 namespace pqfeed {
@@ -27,7 +26,7 @@ class FloorContender {
   explicit FloorContender(const Job& job)
       : mapped_(job.Text("variant") == "mmap"), compressed_(job.Text("codec") == "snappy") {
     std::ifstream list(job.Text("ranges"));
-    for (Range range; list >> range.file >> range.offset >> range.size;) {
+    for (Range range; list >> range.file >> range.offset >> range.size >> range.uncompressed;) {
       ranges_.push_back(range);
     }
     std::vector<std::filesystem::path> paths(
@@ -55,11 +54,9 @@ class FloorContender {
         stored = read;
       }
       if (compressed_) {
-        size_t size = 0;
-        Require(snappy::GetUncompressedLength(stored, range.size, &size), "a page is not Snappy");
-        // The faster of the library's two entry points, which pqfeed uses too.
-        const iovec out{Room(decompressed_, size), size};
-        Require(snappy::RawUncompressToIOVec(stored, range.size, &out, 1), "a page is damaged");
+        Decompress(Codec::kSnappy, std::as_bytes(std::span(stored, range.size)),
+                   std::as_writable_bytes(
+                       std::span(Room(decompressed_, range.uncompressed), range.uncompressed)));
       } else if (mapped_) {
         std::memcpy(Room(read_, range.size), stored, range.size);
       }
@@ -72,6 +69,7 @@ class FloorContender {
     size_t file = 0;
     uint64_t offset = 0;
     size_t size = 0;
+    size_t uncompressed = 0;
   };
 
   static void Require(bool condition, const char* failure) {

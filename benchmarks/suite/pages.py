@@ -8,7 +8,7 @@ from typing import BinaryIO
 import pyarrow.parquet as pq
 
 _TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12
-_COMPRESSED_SIZE_FIELD = 3
+_UNCOMPRESSED_SIZE_FIELD, _COMPRESSED_SIZE_FIELD = 2, 3
 
 
 def _varint(file: BinaryIO) -> int:
@@ -35,8 +35,8 @@ def _sizes_in_struct(file: BinaryIO) -> dict[int, int]:
     return sizes
 
 
-def stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, int]]:
-    """Offsets and sizes: of each compressed page's body, or of each uncompressed column chunk."""
+def stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
+    """The offset and the stored and real sizes of each compressed page or uncompressed chunk."""
     metadata = pq.read_metadata(path)
     with path.open("rb") as file:
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
@@ -45,10 +45,11 @@ def stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, i
                     continue
                 start = chunk.dictionary_page_offset or chunk.data_page_offset
                 if chunk.compression == "UNCOMPRESSED":
-                    yield start, chunk.total_compressed_size
+                    yield start, chunk.total_compressed_size, chunk.total_compressed_size
                     continue
                 file.seek(start)
                 while file.tell() < start + chunk.total_compressed_size:
-                    size = _sizes_in_struct(file)[_COMPRESSED_SIZE_FIELD]
-                    yield file.tell(), size
+                    sizes = _sizes_in_struct(file)
+                    size = sizes[_COMPRESSED_SIZE_FIELD]
+                    yield file.tell(), size, sizes[_UNCOMPRESSED_SIZE_FIELD]
                     file.seek(size, io.SEEK_CUR)

@@ -28,9 +28,9 @@ WINDOW_BYTES = 256 << 20
 @functools.cache
 def _floor_plan(folder: Path, columns: tuple[str, ...]) -> str:
     return "".join(
-        f"{index} {offset} {size}\n"
+        f"{index} {offset} {stored} {real}\n"
         for index, path in enumerate(sorted(folder.glob("*.parquet")))
-        for offset, size in stored_ranges(path, columns)
+        for offset, stored, real in stored_ranges(path, columns)
     )
 
 

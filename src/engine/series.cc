@@ -104,7 +104,7 @@ Series::Shape Series::ShapeFor(size_t workers, size_t depth, uint64_t bytes, uin
   const uint64_t most = depth + spare_bytes / 8 / (bytes + 1);
   // The more there are under way, the more of them wait for the same page.
   const uint64_t jobs =
-      CeilDiv(std::max<size_t>(3 * workers - 2, 2), std::max<uint64_t>(cost / kTaskBytes, 1));
+      CeilDiv(std::max<size_t>(4 * workers - 4, 2), std::max<uint64_t>(cost / kTaskBytes, 1));
   const uint64_t per_job =
       std::max<uint64_t>(std::min({kJobBytes / (cost + 1), kMostBatchesPerJob, most / jobs}), 1);
   const size_t admitted = std::exchange(depth, std::clamp<uint64_t>(jobs * per_job, depth, most));

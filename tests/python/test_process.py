@@ -256,3 +256,15 @@ def test_a_state_can_be_saved_while_storage_fails(numbered):
         loader.load_state_dict(state)
         assert len(list(loader)) == 4
         assert int(state["pages"], 16) == 0 != int(loader.state_dict()["pages"], 16)
+
+
+def test_a_take_starts_no_thread(script, numbered):
+    code = """
+        import os, sys, pqfeed
+        dataset = pqfeed.Dataset(sys.argv[1])
+        before = set(os.listdir("/proc/self/task"))
+        for threads in (None, 1, 16):
+            dataset.take(list(range(100)) * 2000, threads=threads)
+        print(set(os.listdir("/proc/self/task")) - before)
+    """
+    assert script(code, numbered) == "set()"
