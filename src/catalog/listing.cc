@@ -62,12 +62,14 @@ void RefuseRepeats(const std::vector<FileInfo>& files) {
          first->path == second->path ? "" : Cat(", also as ", second->path),
          ", so its rows would come twice; name each file once");
   };
+  std::map<std::string_view, std::string> real_folders;
   for (size_t i = 0; i < sorted.size(); ++i) {
     if ((i > 0 && identity(sorted[i - 1]) == identity(sorted[i])) ||
         (i + 1 < sorted.size() && identity(sorted[i + 1]) == identity(sorted[i]))) {
       const std::string& path = sorted[i]->path;
-      const auto [at, added] =
-          by_name.emplace(Cat(RealFolder(std::string(FolderOf(path))), BaseName(path)), sorted[i]);
+      std::string& folder = real_folders[FolderOf(path)];
+      folder = folder.empty() ? RealFolder(std::string(FolderOf(path))) : folder;
+      const auto [at, added] = by_name.emplace(Cat(folder, BaseName(path)), sorted[i]);
       if (!added) {
         refuse(at->second, sorted[i]);
       }
@@ -75,6 +77,9 @@ void RefuseRepeats(const std::vector<FileInfo>& files) {
   }
   for (const auto& [name, file] : by_name) {
     std::error_code ignored;
+    if (!std::filesystem::is_symlink(name, ignored)) {
+      continue;
+    }
     const auto target = by_name.find(std::filesystem::canonical(name, ignored).string());
     if (target != by_name.end() && target->second != file) {
       refuse(target->second, file);

@@ -62,17 +62,17 @@ std::shared_ptr<GroupPages> PageCache::Group(size_t group) {
   return entry->second;
 }
 
-void PageCache::Forget(size_t group, std::shared_ptr<GroupPages> held) {
+bool PageCache::Forget(size_t group, const std::shared_ptr<GroupPages>& held) {
   if (const std::lock_guard lock(mutex_); held.use_count() == 2) {
     groups_.erase(group);
     group_count_ = groups_.size();
   } else {
-    held.reset();
-    return;
+    return false;
   }
   for (ChunkPages& chunk : held->chunks) {
     Drop(chunk, 0, UINT32_MAX);
   }
+  return true;
 }
 
 void PageCache::Publish(ChunkPages& chunk, uint32_t index, const void* claimant, Page page,
@@ -171,7 +171,7 @@ bool PageCache::EvictGroup() {
   for (size_t turns = group_count_; turns > 0; --turns) {
     size_t index = 0;
     if (std::shared_ptr<GroupPages> group = NextGroup(&index); group.use_count() == 2) {
-      Forget(index, std::move(group));
+      Forget(index, group);
       return true;
     }
   }

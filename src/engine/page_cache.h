@@ -73,8 +73,8 @@ class PageCache {
   /// For pages while batches read forwards, and while they are scattered; and for tables.
   void SetLimits(uint64_t forwards_bytes, uint64_t scattered_bytes, uint64_t table_bytes);
   std::shared_ptr<GroupPages> Group(size_t group);
-  /// Unless someone else holds it.
-  void Forget(size_t group, std::shared_ptr<GroupPages> held);
+  /// With its pages. False if someone holds it beside the caller.
+  bool Forget(size_t group, const std::shared_ptr<GroupPages>& held);
 
   /// Ends the claim, if it still stands, and keeps the page, if there is one.
   void Publish(ChunkPages& chunk, uint32_t slot, const void* claimant, Page page,

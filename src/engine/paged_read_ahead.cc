@@ -119,10 +119,10 @@ class PagedReadAhead final : public ReadAhead {
     if (after == nullptr ? scan.end < group.rows : after->group == scan.group) {
       next = after == nullptr ? scan.end : after->first;
     }
-    DropPages(scan, scan.end, true, next);
     // Where chunks are small, finding their pages again costs next to nothing.
-    if (scan.whole && group.stored_bytes < catalog_.fields().size() * 256 * kKiB) {
-      state_.pages.Forget(scan.group, std::move(scan.pages));
+    const bool is_small = group.stored_bytes < catalog_.fields().size() * 256 * kKiB;
+    if (!scan.whole || !is_small || !state_.pages.Forget(scan.group, scan.pages)) {
+      DropPages(scan, scan.end, true, next);
     }
   }
 

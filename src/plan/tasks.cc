@@ -73,8 +73,9 @@ void PlanByCost(TaskPlan& plan, const RowCosts& costs, size_t workers) {
   const uint64_t bytes = CheckedMul(rows, std::reduce(fields.begin(), fields.end()));
   const uint64_t cost = bytes + fields.size() * cost_of(0);
   // Many runs only call for more threads, while many bytes must also be let go of bit by bit.
-  const uint64_t tasks = std::max(
-      {bytes / kTaskBytes, std::min<uint64_t>(cost / kTaskBytes, 2 * workers - 1), uint64_t{1}});
+  const uint64_t tasks =
+      std::max({bytes / costs.task_bytes, std::min<uint64_t>(cost / kTaskBytes, 2 * workers - 1),
+                uint64_t{1}});
 
   const Slice all{0, fields.size()};
   std::vector<Slice> field_parts;

@@ -48,6 +48,8 @@ struct RowCosts {
   uint64_t run_bytes = 0;
   /// The runs are scattered, and are sorted so that each task goes forwards through its files.
   bool scattered = false;
+  /// About the most that a task delivers, however few the workers are.
+  uint64_t task_bytes = kTaskBytes;
 };
 
 /// Divides the work by field before it does by row, so that tasks do not wait for each other's

@@ -22,16 +22,17 @@ constexpr int kWidth = 64;
 
 /// Sample i holds the numbers from i * kWidth up, in a dictionary-coded page and then plain ones.
 std::string ParquetFile(int first_id, int file_rows = kRowsPerFile, int group_rows = 6,
-                        parquet::Compression::type codec = parquet::Compression::UNCOMPRESSED) {
+                        parquet::Compression::type codec = parquet::Compression::UNCOMPRESSED,
+                        int width = kWidth) {
   arrow::Int32Builder numbers;
-  for (int i = 0; i < file_rows * kWidth; ++i) {
-    EXPECT_TRUE(numbers.Append(first_id * kWidth + i).ok());
+  for (int i = 0; i < file_rows * width; ++i) {
+    EXPECT_TRUE(numbers.Append(first_id * width + i).ok());
   }
-  const auto rows = *arrow::FixedSizeListArray::FromArrays(*numbers.Finish(), kWidth);
+  const auto rows = *arrow::FixedSizeListArray::FromArrays(*numbers.Finish(), width);
   const auto table = arrow::Table::Make(arrow::schema({arrow::field("x", rows->type())}), {rows});
   parquet::WriterProperties::Builder properties;
   properties.compression(codec);
-  properties.data_pagesize(256)->dictionary_pagesize_limit(256)->write_batch_size(kWidth);
+  properties.data_pagesize(256)->dictionary_pagesize_limit(256)->write_batch_size(width);
   const auto sink = *arrow::io::BufferOutputStream::Create();
   EXPECT_TRUE(parquet::arrow::WriteTable(
                   *table, arrow::default_memory_pool(), sink, group_rows, properties.build(),
@@ -201,6 +202,17 @@ TEST(ColdScan, LoadsThePageCacheInWholeRequestsAcrossRowGroups) {
           << "in groups of " << group_rows << " at " << request.offset << "+" << request.size;
     }
   }
+}
+
+TEST(ScatteredRows, APageThatIsMostlyWantedTakesOneRequest) {
+  const auto store = std::make_shared<FakeStore>(StorageCosts{.gap_bytes = 0, .cached = false});
+  store->Put("data/a.parquet", ParquetFile(0, 20, 20, parquet::Compression::UNCOMPRESSED, 4096));
+  const auto reader = OpenReader(store, {"data"}, {});
+  const auto batch = reader->NewBatch(2);
+  reader->Read(std::vector<uint64_t>{19, 3}, *batch, 1);  // finds the pages
+  const uint64_t before = reader->stats().io.reads;
+  reader->Read(std::vector<uint64_t>{15, 7}, *batch, 1);
+  EXPECT_EQ(reader->stats().io.reads - before, 2);
 }
 
 }  // namespace
