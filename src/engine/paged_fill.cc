@@ -53,8 +53,9 @@ class PagedFill final : public DatasetFill {
     reading_.density = request_.density;
     distrusted_before_ = state_.pages.distrusted_indexes();
     FindRuns(catalog_, request_.ids, plan_.runs);
-    // Fewer tasks cost less, but one holds on to what was fetched for it.
-    const uint64_t task_bytes = (reading_.costs.cached ? 4 : 1) * kTaskBytes;
+    // Fewer tasks cost less, but large ones would outrun the reads that are under way.
+    const uint64_t task_bytes =
+        (reading_.costs.cached && state_.reads.empty() ? 4 : 1) * kTaskBytes;
     PlanByCost(plan_,
                {field_bytes_, request_.forwards ? 16 : kBytesPerSeek + 4 * state_.bytes_per_run,
                 !request_.forwards, task_bytes},
