@@ -75,4 +75,5 @@ def main() -> None:
         print("done", done, flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()
