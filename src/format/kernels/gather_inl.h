@@ -227,7 +227,9 @@ void GatherAs(RunReader& reader, size_t count, const NumberTable& table, std::by
 }
 
 inline void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byte* out) {
-  PQFEED_FOR_WIDTH(table.width, GatherAs)(indices, count, table, out);
+  WithUnsigned(table.width, [&](auto zero) HWY_ATTR {
+    return GatherAs<decltype(zero)>(indices, count, table, out);
+  });
 }
 
 }  // namespace pqfeed::HWY_NAMESPACE

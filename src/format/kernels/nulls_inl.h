@@ -42,7 +42,9 @@ void ExpandAs(std::byte* values, std::span<const uint8_t> valid, size_t present,
 
 inline void ExpandNulls(std::byte* values, size_t width, std::span<const uint8_t> valid,
                         size_t present, const std::byte* fill) {
-  PQFEED_FOR_WIDTH(width, ExpandAs)(values, valid, present, fill);
+  WithUnsigned(width, [&](auto zero) HWY_ATTR {
+    return ExpandAs<decltype(zero)>(values, valid, present, fill);
+  });
 }
 
 inline size_t CountOnes(std::span<const uint8_t> bytes) {

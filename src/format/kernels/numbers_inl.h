@@ -54,8 +54,10 @@ inline void JoinStreams(const std::byte* streams, size_t stride, size_t width, s
                         std::byte* out) {
   size_t i = 0;
   if (width <= 8 && std::has_single_bit(width)) {
-    i = PQFEED_FOR_WIDTH(width, JoinVectors)(reinterpret_cast<const uint8_t*>(streams), stride,
-                                             count, out);
+    i = WithUnsigned(width, [&](auto zero) HWY_ATTR {
+      return JoinVectors<decltype(zero)>(reinterpret_cast<const uint8_t*>(streams), stride, count,
+                                         out);
+    });
   }
   for (; i < count; ++i) {
     for (size_t stream = 0; stream < width; ++stream) {

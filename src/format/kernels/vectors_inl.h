@@ -72,11 +72,19 @@ HWY_INLINE uintptr_t UnlessZero(uintptr_t test, uintptr_t value, uintptr_t other
 #endif
 }
 
-/// The widest unsigned type stands for any other width.
-#define PQFEED_FOR_WIDTH(width, function) \
-  ((width) == 1   ? function<uint8_t>     \
-   : (width) == 2 ? function<uint16_t>    \
-   : (width) == 4 ? function<uint32_t>    \
-                  : function<uint64_t>)
+/// Calls `function` with a zero of the unsigned type that has `width` bytes.
+template <typename Function>
+HWY_INLINE auto WithUnsigned(size_t width, const Function& function) {
+  switch (width) {
+    case 1:
+      return function(uint8_t{});
+    case 2:
+      return function(uint16_t{});
+    case 4:
+      return function(uint32_t{});
+    default:
+      return function(uint64_t{});
+  }
+}
 
 }  // namespace pqfeed::HWY_NAMESPACE
