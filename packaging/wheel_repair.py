@@ -20,7 +20,7 @@ def forget_build_paths(libraries: Path) -> None:
 
 
 # Compiled into our own files, where no library's name shows them.
-LINKED_IN = ("cli11", "inja", "libstdcxx", "nanobind", "nlohmann_json", "yaml-cpp-static")
+LINKED_IN = ("cli11", "inja", "libhwy", "libstdcxx", "nanobind", "nlohmann_json", "yaml-cpp-static")
 
 
 def licence_folder(package: dict[str, str]) -> Path:

@@ -4,3 +4,7 @@ if(NOT PQFEED_SANITIZE)
 endif()
 # It includes itself once for each instruction set.
 set_source_files_properties(kernels/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Only Highway's headers are used.
+find_path(PQFEED_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
+target_include_directories(pqfeed_format SYSTEM PRIVATE ${PQFEED_HIGHWAY_INCLUDE})

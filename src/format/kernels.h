@@ -36,6 +36,39 @@ struct NumberTable {
 /// Writes the table's values for the next `count` indices. Throws kCorrupt for one past its end.
 void Gather(RunReader& indices, size_t count, const NumberTable& table, std::byte* out);
 
+/// Where values of any lengths lie in some bytes.
+struct ByteArrays {
+  /// For each value, and then the end.
+  const uint32_t* starts = nullptr;
+  /// So many bytes at each start give the length, and are no part of the value.
+  uint32_t length_bytes = 0;
+  /// Where the bytes begin, as `starts` counts.
+  uint32_t base = 0;
+
+  ByteRange operator[](size_t index) const {
+    return {starts[index] + (length_bytes - base), starts[index + 1] - base};
+  }
+};
+
+/// Some of those values.
+struct PickedArrays {
+  ByteArrays arrays;
+  /// Null for the first `count`.
+  const uint32_t* indices = nullptr;
+  size_t count = 0;
+  /// It need only be about right.
+  size_t mean_bytes = 0;
+
+  ByteRange operator[](size_t i) const { return arrays[indices == nullptr ? i : indices[i]]; }
+};
+
+/// A value that has this many bytes of `source` from its start on is quicker to copy.
+constexpr size_t kLongestMove = 128;
+
+/// Copies the values to the front of `out`, and returns the rest of it, which may then hold
+/// anything. Throws kCorrupt if they do not fit.
+std::span<std::byte> JoinArrays(const PickedArrays& values, Bytes source, std::span<std::byte> out);
+
 /// Part of a miniblock of DELTA_BINARY_PACKED. Each value is the one before, plus `least`, plus the
 /// next `bit_width` bits, and wraps around.
 struct Deltas {

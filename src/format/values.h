@@ -19,18 +19,6 @@ namespace pqfeed {
 /// Whether PLAIN values of this type are, byte for byte, the `delivered` numbers.
 bool IsStoredAsDelivered(const ValueType& type, DType delivered);
 
-/// Where values of any lengths lie in a section.
-struct ByteArrays {
-  /// For each value, and then the end.
-  const uint32_t* starts = nullptr;
-  /// So many bytes at each start give the length, and are no part of the value.
-  uint32_t length_bytes = 0;
-
-  ByteRange operator[](size_t index) const {
-    return {uint64_t{starts[index]} + length_bytes, starts[index + 1]};
-  }
-};
-
 /// A dictionary page's values. Immutable. It refers to `body`, which must outlive it. Making one
 /// takes constant time where IsStoredAsDelivered.
 class Dictionary {

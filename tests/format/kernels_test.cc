@@ -161,6 +161,39 @@ TEST_P(Kernels, GatherFromTablesOfEverySize) {
   }
 }
 
+TEST_P(Kernels, JoinArraysOfEveryLength) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    std::mt19937 random(seed);
+    const auto length_bytes = static_cast<uint32_t>(random() % 2 * 4);
+    const uint32_t base = random() % 1000;
+    Integers starts = {base};
+    const size_t count = 1 + random() % 50;
+    while (starts.size() <= count) {
+      starts.push_back(starts.back() + length_bytes + random() % (2U << seed % 8));
+    }
+    const std::string source = RandomBytes(starts.back() - base, seed);
+    Integers indices = RandomIndices(count, count, random);
+    const bool indexed = seed % 3 != 0;
+    std::string expected;
+    for (size_t i = 0; i < count; ++i) {
+      const size_t index = indexed ? indices[i] : i;
+      expected += source.substr(starts[index] - base + length_bytes,
+                                starts[index + 1] - starts[index] - length_bytes);
+    }
+    const PickedArrays values{{starts.data(), length_bytes, base},
+                              indexed ? indices.data() : nullptr,
+                              count,
+                              random() % 36};
+    const FencedBytes out(expected.size());
+    ASSERT_TRUE(JoinArrays(values, FencedBytes(source).span(), out.span()).empty());
+    ASSERT_EQ(out.str(), expected) << "seed " << seed;
+    if (!expected.empty()) {
+      EXPECT_ERROR(JoinArrays(values, FencedBytes(source).span(), out.span().subspan(1)), kCorrupt,
+                   "changed");
+    }
+  }
+}
+
 TEST_P(Kernels, AddDeltasOfEveryWidth) {
   std::mt19937_64 random(1);
   for (uint32_t round = 0; round < 4 * 65; ++round) {

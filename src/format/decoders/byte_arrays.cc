@@ -34,12 +34,8 @@ class ByteArrayDecoder final : public ValueDecoder {
     if (length_bytes_ == 0) {
       return CopyBytes(run.bytes.first(out.size()), out.data());
     }
-    const auto range_of = [arrays = ByteArrays{&starts_[run.first], length_bytes_},
-                           base = run.split != nullptr ? 0 : starts_[run.first]](size_t i) {
-      return ByteRange{arrays[i].begin - base, arrays[i].end - base};
-    };
-    AppendValues(run.count, out.size() / std::max(run.count, 1U), range_of, run.bytes, run.split,
-                 out);
+    AppendValues({ArraysOf(run), nullptr, run.count, out.size() / std::max(run.count, 1U)},
+                 run.bytes, run.split, out);
   }
 
   bool PointAtBytes(const ValueRun& run, const std::byte** places) const override {
@@ -57,9 +53,13 @@ class ByteArrayDecoder final : public ValueDecoder {
   }
 
  private:
+  ByteArrays ArraysOf(const ValueRun& run) const {
+    return {&starts_[run.first], length_bytes_, run.split != nullptr ? 0 : starts_[run.first]};
+  }
+
   Bytes Value(const ValueRun& run, uint32_t i) const {
-    const ByteRange range = ByteArrays{starts_.data(), length_bytes_}[run.first + i];
-    return run.bytes.subspan(range.begin - starts_[run.first], range.size());
+    const ByteRange range = ArraysOf(run)[i];
+    return run.bytes.subspan(range.begin, range.size());
   }
 
   std::optional<Converter> converter_;

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "base/streaming_copy.h"
 #include "format/convert.h"
 #include "format/values.h"
 
@@ -75,49 +74,18 @@ inline uint64_t FillLengths(size_t count, size_t length, int64_t* lengths) {
   return count * length;
 }
 
-constexpr size_t kLongestMove = 128;
-
-/// A value of up to `kMove` bytes is copied with the bytes after it, which saves a call and a
-/// branch on its length, and is overwritten by the next.
-template <size_t kMove, typename RangeOf>
-[[gnu::noinline]] std::span<std::byte> MoveValues(size_t count, RangeOf range_of, Bytes source,
-                                                  std::span<std::byte> out) {
-  const auto last_source = std::ssize(source) - static_cast<ptrdiff_t>(kMove);
-  std::byte* next = out.data();
-  std::byte* const end = next + out.size();
-  const std::byte* const limit = end - std::min(kMove, out.size());
-  for (size_t i = 0; i < count; ++i) {
-    const ByteRange value = range_of(i);
-    if (value.size() <= kMove && static_cast<ptrdiff_t>(value.begin) <= last_source && next < limit)
-        [[likely]] {
-      std::memcpy(next, source.data() + value.begin, kMove);
-    } else if (value.size() <= static_cast<size_t>(end - next)) {
-      CopyToBatch(source.subspan(value.begin, value.size()), next);
-    } else {
-      Corrupt("the page changed while it was decoded");
-    }
-    next += value.size();
-  }
-  return {next, end};
-}
-
-/// Copies `count` values, of about `mean_bytes`, to the front of `out`, and returns the rest of it.
-/// `range_of` says where each lies in `source`, or in `split` if that is not null.
-template <typename RangeOf>
-std::span<std::byte> AppendValues(size_t count, size_t mean_bytes, RangeOf range_of, Bytes source,
-                                  const SplitBytes* split, std::span<std::byte> out) {
+/// JoinArrays, from `split` if that is not null.
+inline std::span<std::byte> AppendValues(const PickedArrays& values, Bytes source,
+                                         const SplitBytes* split, std::span<std::byte> out) {
   if (split == nullptr) {
-    return mean_bytes <= 8    ? MoveValues<16>(count, range_of, source, out)
-           : mean_bytes <= 24 ? MoveValues<32>(count, range_of, source, out)
-                              : MoveValues<kLongestMove>(count, range_of, source, out);
+    return JoinArrays(values, source, out);
   }
-  for (size_t i = 0; i < count; ++i) {
-    const ByteRange value = range_of(i);
-    if (value.size() > out.size()) {
+  for (size_t i = 0; i < values.count; ++i) {
+    if (values[i].size() > out.size()) {
       Corrupt("the page changed while it was decoded");
     }
-    split->Copy(value, out.data());
-    out = out.subspan(value.size());
+    split->Copy(values[i], out.data());
+    out = out.subspan(values[i].size());
   }
   return out;
 }

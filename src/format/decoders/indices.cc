@@ -51,9 +51,8 @@ class DictionaryDecoder final : public ValueDecoder {
     const Dictionary& dictionary = DictionaryOf(run);
     const size_t mean_bytes = out.size() / std::max(run.count, 1U);
     ForEachBlock(run, [&](Indices indices, ByteArrays arrays) {
-      out = AppendValues(
-          indices.size(), mean_bytes, [=](size_t i) { return arrays[indices[i]]; },
-          dictionary.padded_body(), dictionary.split(), out);
+      out = AppendValues({arrays, indices.data(), indices.size(), mean_bytes},
+                         dictionary.padded_body(), dictionary.split(), out);
     });
   }
 

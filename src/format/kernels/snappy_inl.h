@@ -75,16 +75,6 @@ struct alignas(64) SnappyTable {
   }
 };
 
-/// The two may overlap.
-template <size_t kBytes>
-HWY_INLINE void Move(const std::byte* source, std::byte* out) {
-  const hn::CappedTag<uint8_t, kBytes> tag;
-  constexpr size_t kStep = hn::MaxLanes(tag);
-  for (size_t at = 0; at < kBytes; at += kStep) {
-    StoreAt(LoadAt(tag, source + at), out + at);
-  }
-}
-
 /// For each distance up to 16, the byte before a copy that each of its bytes repeats.
 constexpr auto kSnappyRepeats = [] {
   std::array<std::array<uint8_t, SnappyElement::kLongestCopy>, 17> table{};

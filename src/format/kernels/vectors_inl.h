@@ -44,6 +44,16 @@ HWY_INLINE void StoreUpTo(V vector, void* out, size_t size) {
   hn::StoreN(hn::BitCast(Tag<uint8_t>(), vector), Tag<uint8_t>(), static_cast<uint8_t*>(out), size);
 }
 
+/// The two may overlap.
+template <size_t kBytes>
+HWY_INLINE void Move(const std::byte* source, std::byte* out) {
+  const hn::CappedTag<uint8_t, kBytes> tag;
+  constexpr size_t kStep = hn::MaxLanes(tag);
+  for (size_t at = 0; at < kBytes; at += kStep) {
+    StoreAt(LoadAt(tag, source + at), out + at);
+  }
+}
+
 /// A byte for each lane.
 template <typename Lane>
 HWY_INLINE Vector<Lane> LoadWidened(const uint8_t* source) {
