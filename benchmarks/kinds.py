@@ -2,8 +2,9 @@
 
     python benchmarks/kinds.py [KIND...]
 
-Figures are per CPU-second, from the page cache. A peer hands over its own batches, of any length
-and in its own format, and is given the fastest of its settings. Every reader's values are checked.
+Figures are medians per CPU-second, from the page cache, with the readers taking turns. A peer hands
+over its own batches, of any length and in its own format, and is given the fastest of its settings.
+Every reader's values are checked.
 """
 
 import os
@@ -29,7 +30,7 @@ from peers.shapes import SCANS, Scan
 from suite.kinds import KINDS
 
 FILES = 3
-ROUNDS = 5
+ROUNDS = 7
 VARIANTS = {
     "pyarrow": ("groups", "batches"),
     "polars": ("files", "memory", "stream"),
@@ -72,8 +73,8 @@ def peer_scan(peer: str, job: dict[str, str], paths: list[Path], columns: list[s
     return lambda: (piece for scan in scans for piece in scan())
 
 
-def compare(folder: Path, batch_rows: int, expected: pa.Table) -> dict[str, float]:
-    """The least CPU time that each reader takes for the folder, which holds `expected`."""
+def compare(folder: Path, batch_rows: int, expected: pa.Table) -> list[dict[str, float]]:
+    """For each round, the CPU time of each reader for the folder, which holds `expected`."""
     paths, columns = sorted(folder.glob("*.parquet")), expected.column_names
     job = {
         "threads": "1",
@@ -96,8 +97,7 @@ def compare(folder: Path, batch_rows: int, expected: pa.Table) -> dict[str, floa
         tried = [peer_scan(peer, job | {"variant": each}, paths, columns) for each in variants]
         scans[peer] = min(tried, key=lambda scan: min(cpu_seconds(scan), cpu_seconds(scan)))
         check(peer, scans[peer](), expected)
-    rounds = [{name: cpu_seconds(scan) for name, scan in scans.items()} for _ in range(ROUNDS)]
-    return {name: min(each[name] for each in rounds) for name in scans}
+    return [{name: cpu_seconds(scan) for name, scan in scans.items()} for _ in range(ROUNDS)]
 
 
 def write(folder: Path, kind: str) -> pa.Table:
@@ -119,9 +119,12 @@ def main() -> None:
     for kind in sys.argv[1:] or KINDS:
         with tempfile.TemporaryDirectory() as name:
             expected = write(Path(name), kind)
-            times = compare(Path(name), KINDS[kind].batch_rows, expected)
+            rounds = compare(Path(name), KINDS[kind].batch_rows, expected)
+        times = {reader: statistics.median(each[reader] for each in rounds) for reader in rounds[0]}
+        fastest = min(VARIANTS, key=times.__getitem__)
+        # Within a round, since a virtual machine's speed changes by the second.
+        ratios.append(statistics.median(each[fastest] / each["pqfeed"] for each in rounds))
         rates = " | ".join(f"{expected.nbytes / 1e6 / each:,.0f}" for each in times.values())
-        ratios.append(min(times[peer] for peer in VARIANTS) / times["pqfeed"])
         print(f"| {KINDS[kind].title} | {rates} | {ratios[-1]:.2f} |", flush=True)
     print(f"\nThe geometric mean is {statistics.geometric_mean(ratios):.2f}.")
 
