@@ -44,6 +44,16 @@ HWY_INLINE void StoreUpTo(V vector, void* out, size_t size) {
   hn::StoreN(hn::BitCast(Tag<uint8_t>(), vector), Tag<uint8_t>(), static_cast<uint8_t*>(out), size);
 }
 
+/// The two may overlap.
+template <size_t kBytes>
+HWY_INLINE void Move(const std::byte* source, std::byte* out) {
+  const hn::CappedTag<uint8_t, kBytes> tag;
+  constexpr size_t kStep = hn::MaxLanes(tag);
+  for (size_t at = 0; at < kBytes; at += kStep) {
+    StoreAt(LoadAt(tag, source + at), out + at);
+  }
+}
+
 /// A byte for each lane.
 template <typename Lane>
 HWY_INLINE Vector<Lane> LoadWidened(const uint8_t* source) {
@@ -72,11 +82,19 @@ HWY_INLINE uintptr_t UnlessZero(uintptr_t test, uintptr_t value, uintptr_t other
 #endif
 }
 
-/// The widest unsigned type stands for any other width.
-#define PQFEED_FOR_WIDTH(width, function) \
-  ((width) == 1   ? function<uint8_t>     \
-   : (width) == 2 ? function<uint16_t>    \
-   : (width) == 4 ? function<uint32_t>    \
-                  : function<uint64_t>)
+/// Calls `function` with a zero of the unsigned type that has `width` bytes.
+template <typename Function>
+HWY_INLINE auto WithUnsigned(size_t width, const Function& function) {
+  switch (width) {
+    case 1:
+      return function(uint8_t{});
+    case 2:
+      return function(uint16_t{});
+    case 4:
+      return function(uint32_t{});
+    default:
+      return function(uint64_t{});
+  }
+}
 
 }  // namespace pqfeed::HWY_NAMESPACE
