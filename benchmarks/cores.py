@@ -108,7 +108,9 @@ def scaling(folder: Path, options: dict[str, Any]) -> tuple[float, float, float]
     pipes = []
     for core in CORES:
         own, other = context.Pipe()
-        context.Process(target=read_when_told, args=(folder, options, core, other), daemon=True).start()
+        context.Process(
+            target=read_when_told, args=(folder, options, core, other), daemon=True
+        ).start()
         pipes.append(own)
 
     def side_by_side(count: int) -> Any:

@@ -173,7 +173,13 @@ def _storage() -> list[Case]:
     return [
         case("cold", "FLUX in order, cold", cold_peers, "passes", "cold"),
         replace(
-            case("cold-shuffled", "FLUX shuffled, cold", (RELEASE, "pread", "lance"), "passes", "cold"),
+            case(
+                "cold-shuffled",
+                "FLUX shuffled, cold",
+                (RELEASE, "pread", "lance"),
+                "passes",
+                "cold",
+            ),
             shuffled=True,
         ),
         case("direct", "FLUX in order, O_DIRECT", (RELEASE, *raw, "fio"), "passes", "direct"),

@@ -18,5 +18,3 @@ def build_commands(repository: Path, source: Path, target: str) -> Iterator[Comm
         archive.unlink()
     yield ["cmake", "-S", source, "--preset", "release", "-DPQFEED_BUILD_PYTHON=OFF"]
     yield ["cmake", "--build", source / "build/release", "--target", target]
-
-

@@ -112,7 +112,7 @@ class _Targets:
             yield Target(f"{what}, against in order", speed, bound, "%")
             read = self.ratio(case, "pqfeed", "read_bytes_per_row", BLOCKS)
             yield Target(f"{what}, bytes read against in order", read, 1.2, TIMES, at_most=True)
-        
+
     def release(self) -> Iterator[Target]:
         ratios = {
             case.name: self.ratio(case.name, RELEASE)
@@ -213,7 +213,9 @@ class _Targets:
             yield Target(f"Cold, against {peer}", self.ratio("cold", peer), 1, TIMES)
         unmapped = self.ratio("cold", "polars", top="pqfeed-unmapped")
         yield Target("Cold and not mapped, against polars", unmapped, 1, TIMES)
-        yield Target("Cold and shuffled, against lance", self.ratio("cold-shuffled", "lance"), 1, TIMES)
+        yield Target(
+            "Cold and shuffled, against lance", self.ratio("cold-shuffled", "lance"), 1, TIMES
+        )
         yield Target("O_DIRECT, against raw", self.ratio("direct", "raw"), 0.9, "%")
         first = self.ratio("direct-first", "raw")
         yield Target("O_DIRECT in a first epoch, against raw", first, 0.92, "%")

@@ -47,7 +47,9 @@ def test_every_value_is_right_and_later_epochs_read_nothing(
 
 
 @pytest.mark.parametrize("options", [{}, {"fill": {"c0": 7}}, {"cast": {"c3": "float64"}}])
-def test_scattered_takes_and_single_samples_stay_right_once_pages_are_kept(table, tmp_path, options):
+def test_scattered_takes_and_single_samples_stay_right_once_pages_are_kept(
+    table, tmp_path, options
+):
     dataset = pqfeed.Dataset(save(table, tmp_path / "data.parquet"), **options)
     expected = table.to_pylist()
     for row in expected if "fill" in options else ():
