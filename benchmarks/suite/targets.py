@@ -24,7 +24,7 @@ SPEED, CPU, ROWS = "gb_per_s", "cpu_s_per_gb", "rows_per_cpu_s"
 TIMES = "\N{MULTIPLICATION SIGN}"
 SETTINGS = {"by default": "pqfeed", "files kept mapped": KEPT}
 # Against the fastest other reader, and the block shuffle against reading in order.
-SHAPE_BOUNDS = {
+SHAPE_BOUNDS: dict[str, tuple[float, float]] = {
     "dlrm": (3, 0.5),
     "clicks": (2, 0.5),
     "tokens": (3, 0.5),

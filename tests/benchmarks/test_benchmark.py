@@ -108,8 +108,8 @@ def test_a_shape_near_its_floor_meets_its_target(compare, tmp_path):
     (tmp_path / "results.json").write_text(json.dumps({"format_version": 1, "cases": cases}))
     compare("--report-only")
     page = (tmp_path / "performance.md").read_text().replace("\N{MULTIPLICATION SIGN}", "x")
-    assert "(polars) | at least 1.20x | 1.06x | met, at 95% of the floor |" in page
-    assert "(polars) | at least 1.50x | 0.94x | missed |" in page
+    assert "(polars) | at least 2.00x | 1.06x | met, at 95% of the floor |" in page
+    assert "(polars) | at least 2.00x | 0.94x | missed |" in page
     assert "(polars) | at least 3.00x | 0.50x | missed |" in page
 
 
