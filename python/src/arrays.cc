@@ -74,6 +74,9 @@ class Loan : public std::enable_shared_from_this<Loan> {
   }
 
   void ReturnBatch() { batch_.reset(); }
+  /// Python has its own copy of so many bytes.
+  void CountCopied(uint64_t bytes) { dropped_bytes_ += bytes; }
+  bool IsMostlyHeld() const { return dropped_bytes_ <= held_bytes_ / 8; }
 
  private:
   struct Share {
@@ -87,7 +90,7 @@ class Loan : public std::enable_shared_from_this<Loan> {
     dropped_bytes_ += bytes;
     // Columns are dropped one by one, so the newest batch with some of them gone may wait.
     static std::weak_ptr<Loan> waiting;
-    if (batch_ && dropped_bytes_ > held_bytes_ / 8) {
+    if (batch_ && !IsMostlyHeld()) {
       const auto earlier = std::exchange(waiting, weak_from_this()).lock();
       if (earlier && earlier.get() != this && earlier->process_ == process_) {
         earlier->ReturnBatch();
@@ -227,6 +230,9 @@ nb::object RowValue(const Batch& batch, size_t index, Loan& loan) {
   if (view.offsets.size() > 1 || has_item_masks || column.masks_struct) {
     return ColumnArrays(batch, index, loan);
   }
+  if ((is_null && column.nullable) || column.is_bytes()) {
+    loan.CountCopied(view.values.size());
+  }
   if (is_null && column.nullable) {
     return nb::none();
   }
@@ -256,7 +262,7 @@ nb::list ForEachColumn(const std::shared_ptr<const Batch>& batch, bool pooled,
   for (size_t index = 0; index < batch->columns().size(); ++index) {
     columns.append(convert(*batch, index, *loan));
   }
-  if (!pooled) {
+  if (!pooled || !loan->IsMostlyHeld()) {
     loan->ReturnBatch();
   }
   return columns;

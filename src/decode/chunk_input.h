@@ -38,7 +38,7 @@ class ChunkInput : public PageBytes {
   virtual void ChargeTable(size_t pages) = 0;
 
   struct DecodedValues {
-    /// From the value of the group's first row on. Empty if there is no room for them.
+    /// From the value of the group's first row on. Empty if there is no room for them now.
     SharedMemory memory;
     size_t stride = 0;
   };

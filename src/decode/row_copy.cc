@@ -360,6 +360,7 @@ class RowCopier {
     try {
       const auto [memory, stride] = from_.input.RoomForValues();
       if (memory.bytes.empty()) {
+        picked.rows = 0;
         return false;
       }
       std::byte* const first = &memory.bytes[from_.place.first_row * stride];
@@ -523,8 +524,14 @@ class RowCopier {
 ByteRange ValueRangeOf(const PageToCopy& from, const Field& field, const RowRun& run) {
   const DataPage& page = from.page.data;
   const Slots slots = ValueSlots(from, field, RowsOf(from.place, run));
-  const uint32_t first = page.rows.ValuesBefore(slots.begin);
-  const uint32_t count = page.rows.ValuesBefore(slots.end) - first;
+  uint32_t first = page.rows.ValuesBefore(slots.begin);
+  uint32_t count = page.rows.ValuesBefore(slots.end) - first;
+  // CopyCloseRuns reads up to a null too, so the value beside it stands for its place.
+  if (count == 0 && slots.size() > 0 && page.rows.values > 0 && field.column.is_fixed() &&
+      field.lengths.empty() && !field.npy) {
+    first = std::min(first, page.rows.values - 1);
+    count = 1;
+  }
   return count == 0 ? ByteRange{} : InFile(from, page.decoder->RangeFor(first, count));
 }
 

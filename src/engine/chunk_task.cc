@@ -264,16 +264,15 @@ ChunkInput::DecodedValues ChunkTask::RoomForValues() {
     return {};
   }
   ChunkPages& owner = visit_.group->chunks[place.first_field];
-  std::unique_lock lock(owner.mutex);
+  const std::unique_lock making(owner.making_records, std::try_to_lock);
+  if (!making) {
+    return {};
+  }
   std::shared_ptr<const SharedMemory> records = owner.records.lock();
   if (!records) {
-    lock.unlock();  // making room may evict this chunk's pages
     const uint64_t rows = state_.catalog.groups()[visit_.rows.runs[0].group].rows;
-    const auto made =
+    owner.records = records =
         std::make_shared<SharedMemory>(Allocate(CheckedMul(rows, place.record_bytes)));
-    lock.lock();
-    records = owner.records.lock();
-    owner.records = records = records ? records : made;
   }
   return {{records->bytes.subspan(place.offset), records}, place.record_bytes};
 }

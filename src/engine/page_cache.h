@@ -31,7 +31,7 @@ struct ChunkPages {
   template <typename... Arguments>
   explicit ChunkPages(const Arguments&... arguments) : table(arguments...) {}
 
-  /// Guards all of it.
+  /// Guards all of it but `records`.
   std::mutex mutex;
   PageTable table;
   /// The index was wrong, so slots that were numbered by it mean nothing.
@@ -42,6 +42,9 @@ struct ChunkPages {
   /// The decoded values of the fields whose FieldPlace::first_field is this one. Their pages keep
   /// them.
   std::weak_ptr<const SharedMemory> records;
+  /// Guards `records` in place of `mutex`, since making room for them may evict this chunk's pages.
+  /// It is never waited for.
+  std::mutex making_records;
   Reservation table_charge;
   std::atomic<uint64_t> table_bytes = 0;
 };

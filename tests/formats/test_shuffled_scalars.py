@@ -61,6 +61,21 @@ def test_scattered_takes_and_single_samples_stay_right_once_pages_are_kept(
         assert [dataset[i] for i in ids[-20:]] == [expected[i] for i in ids[-20:]]
 
 
+@pytest.mark.parametrize(
+    "ids", [[5020, 5000], [5000, 5021], [5001, 5020], range(1000, 60_000, 100)]
+)
+def test_nulls_beside_values_that_were_not_fetched(tmp_path, ids):
+    path, values = tmp_path / "data.parquet", np.arange(100_000)
+    column = pa.array(values, mask=values % 10 == 0)
+    pq.write_table(pa.table({"x": column}), path, compression="none", use_dictionary=False)
+    try:
+        dataset = pqfeed.Dataset(path, direct_io=True)
+    except pqfeed.Error:
+        pytest.skip("no direct I/O here")
+    dataset[0:5]  # which keeps the first page without its values
+    assert dataset.take(ids)["x"].tolist() == column.take(list(ids)).to_pylist()
+
+
 def test_rows_of_a_few_pages_do_not_cost_their_whole_chunk(tmp_path):
     random = np.random.default_rng(5)
     values = random.integers(0, 1000, 1_000_000)

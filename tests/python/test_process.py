@@ -268,3 +268,15 @@ def test_a_take_starts_no_thread(script, numbered):
         print(set(os.listdir("/proc/self/task")) - before)
     """
     assert script(code, numbered) == "set()"
+
+
+def test_an_array_that_is_kept_from_a_sample_does_not_keep_its_other_columns(script, tmp_path):
+    code = """
+        import resource, sys, pyarrow as pa, pyarrow.parquet as pq, pqfeed
+        pq.write_table(pa.table({"tokens": [[1, 2]], "image": [bytes(200_000)]}), sys.argv[1])
+        dataset = pqfeed.Dataset(sys.argv[1])
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        kept = [dataset[0]["tokens"] for _ in range(2000)]
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
+    """
+    assert int(script(code, tmp_path / "a.parquet")) < 64
