@@ -75,6 +75,13 @@ def read_on_one_core(folder: Path, options: dict[str, Any], warm: Event) -> None
     time.sleep(1)  # its threads must outlast the last look at them
 
 
+def is_runnable_worker(stat: Path) -> bool:
+    try:
+        return "(pqfeed-worker) R" in stat.read_text()
+    except OSError:  # the thread has ended
+        return False
+
+
 def runnable_threads(folder: Path, options: dict[str, Any]) -> float:
     """Of 16 that share one core, where each one that has work is waiting for it."""
     context = multiprocessing.get_context("spawn")
@@ -86,7 +93,7 @@ def runnable_threads(folder: Path, options: dict[str, Any]) -> float:
     pin(CORES[1:])
     threads, counts = list(Path(f"/proc/{child.pid}/task").glob("*/stat")), []
     while warm.is_set():
-        counts.append(sum("(pqfeed-worker) R" in path.read_text() for path in threads))
+        counts.append(sum(map(is_runnable_worker, threads)))
         time.sleep(0.002)
     child.join()
     pin(CORES)

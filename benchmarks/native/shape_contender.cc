@@ -50,19 +50,12 @@ class ShapeContender {
  public:
   explicit ShapeContender(Job job) : job_(std::move(job)) {}
 
-  uint64_t Pass(const std::string& verb, uint64_t rows) {
+  /// Always the whole table.
+  uint64_t Pass(const std::string& verb, uint64_t /*rows*/) {
     if (!reader_ || job_.Flag("reopen")) {
       Open();
     }
-    const bool whole_epoch = rows == reader_->dataset().rows;
-    if (!loader_ || rows != loader_rows_) {
-      loader_.emplace(reader_, Options(whole_epoch ? 0 : rows / job_.Number("batch_rows")));
-      loader_rows_ = rows;
-    }
-    // Part of an epoch stands for its middle, where the caches are already filled.
-    if (whole_epoch) {
-      reader_->DropCachedData();
-    }
+    reader_->DropCachedData();
     std::ofstream report;
     if (verb == "check") {
       report.open(job_.Text("report"), std::ios::binary);
@@ -89,16 +82,16 @@ class ShapeContender {
     options.dataset.columns.assign(std::istream_iterator<std::string>(columns), {});
     options.storage.keep_mapped_bytes = job_.Text("variant") == "kept" ? UINT64_MAX : 0;
     reader_ = Reader::Open(job_.Text("folder"), options);
+    loader_.emplace(reader_, Options());
   }
 
-  LoaderOptions Options(uint64_t max_steps) const {
+  LoaderOptions Options() const {
     LoaderOptions options;
     options.batch_size = job_.Number("batch_rows");
     options.shuffle = job_.Flag("shuffled") ? Shuffle::kSamples : Shuffle::kNone;
     options.drop_last = false;
     options.workers = job_.Number("threads");
     options.prefetch = job_.Number("prefetch");
-    options.max_steps = max_steps;
     if (job_.Text("variant") == "blocks") {
       options.shuffle = Shuffle::kBlocks;
       options.window_bytes = job_.Number("window");
@@ -109,7 +102,6 @@ class ShapeContender {
   Job job_;
   std::shared_ptr<Reader> reader_;
   std::optional<Loader> loader_;
-  uint64_t loader_rows_ = 0;
   uint64_t epoch_ = 0;
 };
 
