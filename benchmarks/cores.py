@@ -20,6 +20,7 @@ from numpy.random import Generator
 
 import pqfeed
 from suite.shapes import MAKERS, Columns
+from suite.tools import pin
 
 ROUNDS = 7
 CORES = sorted(os.sched_getaffinity(0))
@@ -58,11 +59,6 @@ def epoch(loader: pqfeed.Loader) -> tuple[float, float]:
     for _ in loader:
         pass
     return time.perf_counter() - wall, time.process_time() - cpu
-
-
-def pin(cores: list[int]) -> None:
-    for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), cores)
 
 
 def read_on_one_core(folder: Path, options: dict[str, Any], warm: Event) -> None:

@@ -28,6 +28,7 @@ import pyarrow.parquet as pq
 import pqfeed
 from peers.shapes import SCANS, Scan
 from suite.kinds import KINDS
+from suite.tools import pin
 
 FILES = 3
 ROUNDS = 7
@@ -109,9 +110,7 @@ def write(folder: Path, kind: str) -> pa.Table:
 
 
 def main() -> None:
-    core = max(os.sched_getaffinity(0))
-    for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), [core])
+    pin([max(os.sched_getaffinity(0))])
     print(f"pyarrow {pa.__version__}, Polars {pl.__version__}, DuckDB {duckdb.__version__}\n")
     print("| data | pqfeed, MB/s | pyarrow | Polars | DuckDB | pqfeed over the fastest |")
     print("|---|--:|--:|--:|--:|--:|")

@@ -39,6 +39,12 @@ def last_line(text: str) -> str:
     return lines[-1].strip()[:300] if lines else "it ended without a message"
 
 
+def pin(cores: list[int]) -> None:
+    """Every thread of this process."""
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
+
+
 def pinned(words: Words, cores: int) -> list[str]:
     """The last cores, since the first takes most interrupts."""
     usable = sorted(os.sched_getaffinity(0))

@@ -230,16 +230,15 @@ nb::object RowValue(const Batch& batch, size_t index, Loan& loan) {
   if (view.offsets.size() > 1 || has_item_masks || column.masks_struct) {
     return ColumnArrays(batch, index, loan);
   }
-  if ((is_null && column.nullable) || column.is_bytes()) {
-    loan.CountCopied(view.values.size());
-  }
   if (is_null && column.nullable) {
+    loan.CountCopied(view.values.size());
     return nb::none();
   }
   if (is_null) {
     Masks(batch, column, view, {}).OfRows();  // throws unless the value can be NaN
   }
   if (column.is_bytes()) {
+    loan.CountCopied(view.values.size());
     return ToValue({reinterpret_cast<const char*>(view.values.data()), view.values.size()},
                    column.dtype == DType::kString);
   }

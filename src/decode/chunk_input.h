@@ -43,7 +43,7 @@ class ChunkInput : public PageBytes {
     size_t stride = 0;
   };
   /// Where the chunk's scalars can be kept, as in FieldPlace.
-  virtual DecodedValues RoomForValues() { return {}; }
+  virtual DecodedValues RoomForValues() = 0;
 
   /// The chunk's table is this decoder's until it is given back.
   virtual PageTable& BorrowTable() = 0;

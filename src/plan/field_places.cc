@@ -12,12 +12,12 @@ std::vector<FieldPlace> PlaceFields(std::span<const Field> fields) {
     if (IsScalar(field)) {
       const size_t bytes = field.column.row_bytes() + (field.column.nullable ? 1 : 0);
       first = record_bytes[first] + bytes > kCacheLine ? index : first;
-      places[index] = {first, record_bytes[first], bytes};
+      places[index] = {first, record_bytes[first]};
       record_bytes[first] += bytes;
     }
   }
   for (FieldPlace& place : places) {
-    place.record_bytes = place.record_bytes == 0 ? 0 : record_bytes[place.first_field];
+    place.record_bytes = record_bytes[place.first_field];
   }
   return places;
 }

@@ -15,7 +15,6 @@ struct FieldPlace {
   /// The first field of those that share the records.
   size_t first_field = 0;
   size_t offset = 0;
-  /// 0 if the field is no scalar.
   size_t record_bytes = 0;
 };
 
@@ -24,7 +23,8 @@ inline bool IsScalar(const Field& field) {
          !field.npy;
 }
 
-/// By field. A nullable field's value is followed by a byte that is 0 for a null.
+/// By field; only those of scalars mean anything. A nullable field's value is followed by a byte
+/// that is 0 for a null.
 std::vector<FieldPlace> PlaceFields(std::span<const Field> fields);
 
 }  // namespace pqfeed

@@ -48,6 +48,7 @@ class HandFed final : public ChunkInput {
   }
   bool Expect(ByteRange) override { return false; }
   void Forget() override {}
+  DecodedValues RoomForValues() override { return {}; }
   void SetPassingOver(bool) override {}
   size_t walks() const override { return 1; }
   bool Reserve(uint64_t bytes) override { return bytes <= memory; }
