@@ -71,7 +71,7 @@ void Catalog::Open(const std::vector<std::string>& paths, const DatasetOptions& 
   if (tables_.schemas[0].stored->leaves == 0) {
     Fail(ErrorKind::kUnsupported, tables_.path(tables_.schemas[0].file), " has no columns");
   }
-  std::vector<Candidate> candidates = JoinColumns(tables_, options, info_.warnings);
+  std::vector<Candidate> candidates = JoinColumns(tables_, options);
   std::vector<Candidate> partitions = options.table
                                           ? std::vector<Candidate>()
                                           : FindPartitions(tables_, paths, options, candidates);

@@ -124,11 +124,9 @@ class ColumnIndex {
 
 class ColumnJoin {
  public:
-  ColumnJoin(const Tables& tables, const DatasetOptions& options,
-             std::vector<std::string>& warnings)
+  ColumnJoin(const Tables& tables, const DatasetOptions& options)
       : tables_(tables),
         options_(options),
-        warnings_(warnings),
         all_null_(FindAllNull(tables)),
         comparison_(tables, options) {}
 
@@ -177,11 +175,14 @@ class ColumnJoin {
     }
     candidates.resize(kept);
     RefuseByChunks(candidates);
-    if (const auto& hidden = tables_.schemas[0].stored->hidden; !hidden.empty()) {
-      warnings_.push_back(Cat(tables_.path(tables_.schemas[0].file), ": the struct fields ",
-                              ListNames(hidden, 5), " are passed over, because top-level columns ",
-                              "have the same names; to read them, name only their struct with ",
-                              SpellOption(options_.interface, "columns")));
+    for (const Tables::Schema& schema : tables_.schemas) {
+      if (const auto& hidden = schema.stored->hidden; !hidden.empty()) {
+        Fail(
+            ErrorKind::kUsage, tables_.path(schema.file), ": the struct fields ",
+            ListNames(hidden, 5),
+            " have the same names as top-level columns; choose their struct or those columns with ",
+            SpellOption(options_.interface, "columns"));
+      }
     }
     return candidates;
   }
@@ -392,7 +393,6 @@ class ColumnJoin {
 
   const Tables& tables_;
   const DatasetOptions& options_;
-  std::vector<std::string>& warnings_;
   const std::vector<std::vector<bool>> all_null_;
   std::vector<Model> models_;
   TableComparison comparison_;
@@ -400,9 +400,8 @@ class ColumnJoin {
 
 }  // namespace
 
-std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options,
-                                   std::vector<std::string>& warnings) {
-  return ColumnJoin(tables, options, warnings).Run();
+std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options) {
+  return ColumnJoin(tables, options).Run();
 }
 
 }  // namespace pqfeed

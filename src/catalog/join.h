@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "catalog/tables.h"
@@ -8,9 +7,7 @@
 namespace pqfeed {
 
 /// Matches the files' columns by name, in the first file's order, and gives each a type that holds
-/// every file's values. A table gives the order and the types itself. Lists come as ragged. Adds to
-/// `warnings`.
-std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options,
-                                   std::vector<std::string>& warnings);
+/// every file's values. A table gives the order and the types itself. Lists come as ragged.
+std::vector<Candidate> JoinColumns(const Tables& tables, const DatasetOptions& options);
 
 }  // namespace pqfeed

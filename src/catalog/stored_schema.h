@@ -52,7 +52,7 @@ struct StoredSchema {
   std::set<std::string> names_found;
   /// Some of all its columns, for a message.
   std::string some_names;
-  /// Leaves that are passed over because a top-level column has their dotted name.
+  /// Leaves that cannot be delivered because a top-level column has their dotted name.
   std::vector<std::string> hidden;
   /// Hashes of all its top-level names in lower case, ascending.
   std::vector<size_t> top_names;

@@ -162,8 +162,12 @@ def test_a_top_level_name_with_a_dot_wins_over_a_path(tmp_path):
     pq.write_table(pa.table({"a": [{"b": 1, "c": 2}], "a.b": [3]}), tmp_path / "a.parquet")
     assert all_rows(pqfeed.Dataset(tmp_path, ["a.b"])) == [{"a.b": 3}]
     assert all_rows(pqfeed.Dataset(tmp_path, ["a"])) == [{"a": {"b": 1, "c": 2}}]
-    with pytest.warns(match="a.b are passed over"):
-        assert all_rows(pqfeed.Dataset(tmp_path)) == [{"a": {"c": 2}, "a.b": 3}]
+    assert all_rows(pqfeed.Dataset(tmp_path, ["a.c", "a.b"])) == [{"a": {"c": 2}, "a.b": 3}]
+    with pytest.raises(pqfeed.UsageError, match=r"a\.parquet: the struct fields a\.b .*columns"):
+        pqfeed.Dataset(tmp_path)
+    pq.write_table(pa.table({"a": [{"c": 2}], "a.b": [3]}), tmp_path / "0.parquet")
+    with pytest.raises(pqfeed.UsageError, match=r"a\.parquet: the struct fields a\.b .*columns"):
+        pqfeed.Dataset(tmp_path)
 
 
 def test_annotations(tmp_path):
