@@ -1,0 +1,14 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace pqfeed {
+
+/// XXH64 with seed 0. Stored results and users' codes depend on it.
+uint64_t Hash64(std::string_view bytes);
+/// XXH3's 128 bits, for names that must not collide.
+std::array<uint64_t, 2> Hash128(std::string_view bytes);
+
+}  // namespace pqfeed
