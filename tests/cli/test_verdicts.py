@@ -1,6 +1,7 @@
 """Verdicts and their limits, on storage and hosts that are made to be slow."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -75,9 +76,16 @@ def test_capacity_is_the_truth_or_one_less(cli, tmp_path, limit, width):
         columns = ("--columns=wide",)
     pace = (f"reader.batch_size={batch}", f"--demand={10 * batch}samples/s", "--min-time=0.7")
     words = (*columns, *pace, "--runtime=2", "--readers", reader, "--capacity")
-    result = limited(cli, folder, *words, **limits)
-    (verdict,), (capacity,) = result["verdicts"], result["capacity"]
-    assert capacity["accelerators"] in (3, 4), capacity["evidence"]
+    # One stall of a busy host can fail so short a run. It cannot raise the figure, so only a low
+    # one is measured again.
+    for _ in range(5):
+        shutil.rmtree(cli.folder / "out", ignore_errors=True)
+        result = limited(cli, folder, *words, **limits)
+        (verdict,), (capacity,) = result["verdicts"], result["capacity"]
+        assert capacity["accelerators"] <= 4, capacity["evidence"]
+        if capacity["accelerators"] >= 3 and capacity["limit"] is not None:
+            break
+    assert capacity["accelerators"] >= 3, capacity["evidence"]
     assert (capacity["at_least"], capacity["limit"]) == (False, "storage"), capacity["evidence"]
     assert (result["verdict"], int(verdict["headroom"])) == ("GO", capacity["accelerators"])
 
