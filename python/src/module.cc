@@ -19,6 +19,7 @@
 #include "loader_bindings.h"
 #include "plan/state.h"
 #include "pqfeed/version.h"
+#include "selection_bindings.h"
 #include "table_bindings.h"
 
 namespace pqfeed::python {
@@ -189,6 +190,7 @@ void Bind(nb::module_& module) {
       .def("cancel", &Cancellation::Cancel)
       .def_prop_ro("cancelled", &Cancellation::cancelled);
   BindTables(module);
+  BindSelection(module);
   BindDatasetOptions(module);
   BindReader(module);
   BindLoader(module);

@@ -32,6 +32,15 @@ uint64_t PartitionBytes(const std::vector<Candidate>& candidates) {
   return bytes;
 }
 
+/// Saved loader states depend on it.
+uint64_t HashOfLiveRows(const RowSelection& live) {
+  std::vector<uint64_t> words(live.rows() / 64 + 1);
+  for (size_t index = 0; index < words.size(); ++index) {
+    words[index] = live.Word(index);
+  }
+  return HashBytes(std::as_bytes(std::span(words)));
+}
+
 uint64_t DecodedBytes(const Chunk& chunk, const Field& field) {
   return field.column.is_bytes() || field.npy ? chunk.decoded_text_bytes
                                               : chunk.entries * ByteWidth(field.column.dtype);
@@ -144,7 +153,7 @@ void Catalog::AddUp() {
     const RowSelection* live = tables_.selections[file].get();
     const uint64_t rows = live == nullptr ? table.rows() : live->CountBefore(table.rows());
     info_.files.push_back({listed.path, listed.size, info_.rows, rows, table.groups().size(),
-                           table.footer_hash() + (live == nullptr ? 0 : live->Hash()),
+                           table.footer_hash() + (live == nullptr ? 0 : HashOfLiveRows(*live)),
                            listed.etag});
     info_.rows += rows;
     stored_rows += table.rows();

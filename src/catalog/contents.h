@@ -3,7 +3,7 @@
 #include <span>
 
 #include "catalog/records.h"
-#include "catalog/row_selection.h"
+#include "pqfeed/row_selection.h"
 
 namespace pqfeed {
 

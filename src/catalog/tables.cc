@@ -1,6 +1,7 @@
 #include "catalog/tables.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "base/checked.h"
@@ -88,6 +89,23 @@ uint64_t MeasureTables(HandlePool& handles, const StorageCosts& costs,
   return total + 2 * std::max(largest, budget->peak());
 }
 
+/// `deleted` is as in TablePlan::File.
+std::unique_ptr<RowSelection> LiveRows(std::string_view deleted, uint64_t rows) {
+  deleted = deleted.substr(0, deleted.find_last_not_of('\0') + 1);
+  if (!deleted.empty()) {
+    const uint64_t last =
+        8 * (deleted.size() - 1) + std::bit_width(static_cast<uint8_t>(deleted.back())) - 1;
+    if (last >= rows) {
+      Corrupt("the table deletes its row ", last, ", but it has only ", rows, " rows");
+    }
+  }
+  return std::make_unique<RowSelection>(rows, [&](uint64_t first, std::span<uint64_t> words) {
+    deleted.copy(reinterpret_cast<char*>(words.data()), words.size_bytes(),
+                 std::min<uint64_t>(first / 8, deleted.size()));
+    std::ranges::transform(words, words.begin(), std::bit_not());
+  });
+}
+
 void SelectRows(const TablePlan* plan, Tables& tables) {
   tables.selections.resize(tables.files.size());
   for (size_t file = 0; plan != nullptr && file < tables.files.size(); ++file) {
@@ -95,7 +113,7 @@ void SelectRows(const TablePlan* plan, Tables& tables) {
     if (const uint64_t rows = tables.files[file].rows(); !deleted.empty()) {
       tables.reservation.Resize(tables.reservation.bytes() + RowSelection::MemoryBytes(rows));
       try {
-        tables.selections[file] = std::make_unique<RowSelection>(deleted, rows);
+        tables.selections[file] = LiveRows(deleted, rows);
       } catch (...) {
         RethrowAt(tables.path(file));
       }

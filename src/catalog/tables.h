@@ -8,7 +8,7 @@
 
 #include "catalog/file_table.h"
 #include "catalog/handle_pool.h"
-#include "catalog/row_selection.h"
+#include "pqfeed/row_selection.h"
 
 namespace pqfeed {
 

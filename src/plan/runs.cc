@@ -29,14 +29,12 @@ void FindRuns(const Contents& contents, std::span<const IdRange> ids, std::vecto
         row += rows;
         continue;
       }
-      const RowSelection& selection = *contents.selection(group);
-      uint64_t next = group.first_row + contents.FindLive(group, live);
-      for (const size_t end = row + rows; row < end; row += runs.back().rows) {
-        const uint64_t first = selection.NextSelected(next);
-        next =
-            end - row == 1 ? first + 1 : std::min(selection.NextDropped(first), first + end - row);
-        runs.push_back({index, first - group.first_row, next - first, row});
-      }
+      contents.selection(group)->ForEachRun(
+          group.first_id - dataset.files[group.file].first_id + live, rows,
+          [&](uint64_t begin, uint64_t end) {
+            runs.push_back({index, begin - group.first_row, end - begin, row});
+            row += end - begin;
+          });
     }
   }
 }
