@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "pqfeed/reader.h"
+#include "pqfeed/row_selection.h"
 
 namespace pqfeed {
 
@@ -65,6 +66,8 @@ struct LoaderOptions {
   /// For benchmarks that must read what DLIO reads. With `drop_last`, Shuffle::kFiles then never
   /// gives out the last `files % world_size` files, and an epoch may have no steps.
   bool dlio_order = false;
+  /// In place of `subset`, at a bit for each row: the result of Reader::Select, for instance.
+  std::shared_ptr<const RowSelection> selection;
 };
 
 /// One worker's time so far.

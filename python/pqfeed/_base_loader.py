@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -50,7 +49,7 @@ class BaseLoader(ABC):
         self._crew: Crew | None = None
         self._crews: ProcessLocal[weakref.WeakKeyDictionary[Any, Crew]] = ProcessLocal()
         self._worker_loops: ProcessLocal[WorkerLoops] = ProcessLocal()
-        view = "" if dataset._subset is None else f" the view {zlib.crc32(dataset._subset):08x}"
+        view = "" if dataset._view.is_whole else f" the view {dataset._view.digest():08x}"
         seed = "" if settings.shuffle == "none" else f" seed {settings.seed}"
         self._order_name = " and".join(filter(None, (seed, view))).strip()
         self._data_name = f"{dataset._files.fingerprint}/{len(dataset)}/{settings.shuffle}"

@@ -18,7 +18,7 @@ from ._files import Files, Source
 from ._native import core
 from ._planners import format_of, s3_options_of
 from ._take import destinations, sample_id, sample_ids
-from ._views import selected_ids, split_ids
+from ._views import View, split_ids
 
 
 @dataclass(frozen=True)
@@ -148,20 +148,19 @@ class Dataset:
         described = [Column(*facts) for facts in opened.columns()]
         self.columns = tuple(column for column in described if not column.masks_struct)
         self.files = tuple(DataFile(*facts[:3]) for facts in self._files.listing)
-        self._rows = sum(file.rows for file in self.files)
         self._assemble = Assembler(described)
-        self._subset: NDArray[np.uint64] | None = None
+        self._view = View(sum(file.rows for file in self.files))
         self._closed = False
         for message in opened.warnings():
             warn(message)
 
     def __len__(self) -> int:
-        return self._rows if self._subset is None else len(self._subset)
+        return len(self._view)
 
     @property
     def ids(self) -> NDArray[np.int64]:
         """Each sample's number in the files, which differs from its index only in a view."""
-        return np.arange(self._rows) if self._subset is None else self._subset.astype(np.int64)
+        return self._view.ids(np.arange(len(self), dtype=np.uint64)).view(np.int64)
 
     @property
     def version(self) -> int | None:
@@ -174,9 +173,8 @@ class Dataset:
         Args:
             choice: Their indices, whose order and duplicates are kept; a slice; or a boolean mask.
         """
-        ids = selected_ids(choice, len(self))
         view = copy.copy(self)
-        view._subset = ids if self._subset is None else self._subset[ids]
+        view._view = self._view.select(choice)
         return view
 
     def random_split(self, shares: Sequence[float], seed: int = 0) -> list[Dataset]:
@@ -192,7 +190,7 @@ class Dataset:
         """One sample for an integer, with None for nulls; a batch for a slice or a list of ids."""
         if isinstance(index, slice):
             begin, end, step = index.indices(len(self))
-            if step != 1 or self._subset is not None:
+            if step != 1 or not self._view.is_whole:
                 return self.take(np.arange(begin, end, step))
             threads = self._files.default_threads()
             return self._assemble(self._reader().take_range(begin, end, threads))
@@ -201,8 +199,8 @@ class Dataset:
         if hasattr(index, "__iter__") and getattr(index, "ndim", 1) > 0:
             return self.take(index)  # type: ignore[arg-type]
         sample = sample_id(index, len(self))
-        if self._subset is not None:
-            sample = int(self._subset[sample])
+        if not self._view.is_whole:
+            sample = int(self._view.ids(np.array([sample], np.uint64))[0])
         return self._assemble.row(self._reader().row(sample))
 
     def take(
@@ -222,9 +220,7 @@ class Dataset:
             threads: How many threads may read at once; by default one for each core that this
                 process may use.
         """
-        wanted = sample_ids(ids, len(self))
-        if self._subset is not None:
-            wanted = self._subset[wanted]
+        wanted = self._view.ids(sample_ids(ids, len(self)))
         targets = {} if out is None else destinations(out, self.columns, len(wanted))
         memory = {name: array.reshape(-1).view(np.uint8) for name, array in targets.items()}
         described = self._assemble.columns if memory else ()
@@ -251,7 +247,7 @@ class Dataset:
         Closing a view leaves them to the dataset that it was selected from.
         """
         self._closed = True
-        if self._subset is None:
+        if self._view.is_whole:
             self._files.close()
 
     def __enter__(self) -> Dataset:

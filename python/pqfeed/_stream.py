@@ -92,4 +92,4 @@ class Stream:
         arguments = asdict(self.settings)
         arguments["shuffle"] = core.Shuffle[self.settings.shuffle]
         arguments["threads"] = self.settings.threads or self._dataset._files.default_threads()
-        return core.LoaderOptions(subset=self._dataset._subset, **arguments)
+        return core.LoaderOptions(**self._dataset._view.loader_options(), **arguments)

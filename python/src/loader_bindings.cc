@@ -17,7 +17,8 @@ void MakeLoaderOptions(LoaderOptions* self, size_t batch_size, Shuffle shuffle, 
                        size_t rank, size_t world_size, std::optional<bool> drop_last,
                        size_t threads, size_t prefetch, uint64_t max_steps, uint64_t stride,
                        uint64_t turn_steps, uint64_t window, bool even_steps,
-                       const std::optional<Ids>& subset) {
+                       const std::optional<Ids>& subset,
+                       const std::shared_ptr<RowSelection>& selection) {
   std::shared_ptr<const std::vector<uint64_t>> ids;
   if (subset) {
     ids = std::make_shared<std::vector<uint64_t>>(subset->data(), subset->data() + subset->size());
@@ -35,7 +36,8 @@ void MakeLoaderOptions(LoaderOptions* self, size_t batch_size, Shuffle shuffle, 
                            .window_bytes = window,
                            .subset = std::move(ids),
                            .even_steps = even_steps,
-                           .turn_steps = turn_steps};
+                           .turn_steps = turn_steps,
+                           .selection = selection};
 }
 
 void BindState(nb::module_& module) {
@@ -161,7 +163,7 @@ void BindLoader(nb::module_& module) {
            nb::arg("seed"), nb::arg("rank"), nb::arg("world_size"), nb::arg("drop_last").none(),
            nb::arg("threads"), nb::arg("prefetch"), nb::arg("max_steps"), nb::arg("stride"),
            nb::arg("turn_steps"), nb::arg("window"), nb::arg("even_steps"),
-           nb::arg("subset").none());
+           nb::arg("subset").none(), nb::arg("selection").none());
   BindPosition(module);
   nb::class_<LoaderHandle>(module, "Loader")
       .def(nb::init<const ReaderHandle&, const LoaderOptions&>(), nb::arg("reader"),

@@ -75,7 +75,8 @@ Order::Order(const DatasetInfo& dataset, const LoaderOptions& wanted, const Kept
       options_(WithDefaults(wanted)),
       inherited_(kept.inherited),
       samples_(dataset, wanted.subset,
-               wanted.shuffle == Shuffle::kFiles || wanted.shuffle == Shuffle::kBlocks),
+               wanted.shuffle == Shuffle::kFiles || wanted.shuffle == Shuffle::kBlocks,
+               wanted.selection),
       rows_(samples_.size()) {
   const LoaderOptions& options = options_;
   CheckOptions(rows_, options);
@@ -88,7 +89,7 @@ Order::Order(const DatasetInfo& dataset, const LoaderOptions& wanted, const Kept
     const bool as_dlio = options.dlio_order || !drops_files;
     file_shuffle_.emplace(files, as_dlio ? options.world_size : 1, options.seed,
                           options.seed_change_epoch);
-    if (as_dlio && FilesAreEqual(dataset) && !options.subset && files > 0) {
+    if (as_dlio && FilesAreEqual(dataset) && samples_.whole() && files > 0) {
       assigned_rows_ = file_shuffle_->files_per_rank() * dataset.files[0].rows;
     }
   } else if (options.shuffle == Shuffle::kBlocks) {

@@ -29,11 +29,8 @@ ScatteredPlan PlanScattered(const Order& order, const ScatteredMeans& means) {
   const double row_bytes = Real(dataset.stored_bytes) / Real(dataset.rows);
   const double decoded_bytes = Real(means.window_row_bytes);
   const double rows = Real(steps * order.batch_rows());
-  double spanned = Real(dataset.stored_bytes);
-  if (const std::vector<uint64_t>* subset = order.samples().subset()) {
-    const auto [least, most] = std::ranges::minmax(*subset);
-    spanned = row_bytes * Real(most - least + 1);
-  }
+  const double spanned = order.samples().whole() ? Real(dataset.stored_bytes)
+                                                 : row_bytes * Real(order.samples().span().size());
   // A row needs its dictionary too, which may hold all of its group's values.
   double bytes_for_row = std::max(Real(dataset.page_bytes + dataset.dictionary_bytes), row_bytes);
   if (dataset.dictionary_bytes == 0 && dataset.codecs == std::vector<std::string>{"none"}) {

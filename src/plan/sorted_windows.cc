@@ -147,7 +147,8 @@ class Resident final : public OverSteps {
   }
 
   void AppendIds(uint64_t /*window*/, Places rows, std::vector<IdRange>& ids) const override {
-    subset() == nullptr ? AppendRange({rows.begin, rows.end}, ids) : sorted_.Append(rows, ids);
+    subset() == nullptr ? order_.samples().AppendIds({rows.begin, rows.end}, ids)
+                        : sorted_.Append(rows, ids);
   }
 
   void Pick(uint64_t batch, std::span<uint32_t> picks) const override {

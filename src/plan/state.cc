@@ -27,15 +27,6 @@ std::string_view Describe(Shuffle shuffle) {
   return "an unknown shuffle";
 }
 
-/// Never 0, which stands for the whole dataset.
-uint64_t HashOfSubset(const std::vector<uint64_t>& ids) {
-  uint64_t hash = MixBits(ids.size());
-  for (size_t position = 0; position < ids.size(); ++position) {
-    hash += MixBits(ids[position] ^ MixBits(position));
-  }
-  return std::max<uint64_t>(hash, 1);
-}
-
 template <typename... Pieces>
 [[noreturn]] void Refuse(const Pieces&... pieces) {
   Fail(ErrorKind::kUsage, "cannot resume: the state ", pieces...);
@@ -128,7 +119,7 @@ LoaderState InitialState(const Order& order) {
           .drop_last = options.drop_last == true,
           .batch_size = options.batch_size,
           .world_size = options.world_size,
-          .subset = options.subset ? HashOfSubset(*options.subset) : 0,
+          .subset = order.samples().Hash(),
           .even_steps = options.even_steps,
           .window_rows = blocks.window_rows,
           .block_rows = blocks.block_rows,
