@@ -15,12 +15,15 @@ import torch
 from ._errors import UsageError
 from ._tensor_forms import NullableTensor, RaggedTensor, Strings
 
+# The driver stages less than this in half the time that PyTorch takes to pin it.
+_SMALLEST_PINNED = 1 << 20
+
 
 class Transfer:
     """`send` runs ahead on any thread, and `hand_over` on the consumer's.
 
-    For CUDA, each tensor goes through a pinned buffer and is copied on a side stream. The buffers
-    are those of PyTorch's caching host allocator, which reuses one once its copy has finished.
+    For CUDA, tensors are copied on a side stream, and large ones go through a pinned buffer of
+    PyTorch's caching host allocator, which reuses it once its copy has finished.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -32,32 +35,39 @@ class Transfer:
             self._stream = _side_stream(device)
         self._device = device
 
-    def send(self, batch: Any) -> Any:
+    def send(self, batch: Any) -> tuple[Any, Any]:
+        """Also returns the event that ends its copies, if they are still under way."""
         if self._stream is None:
-            return _map(batch, lambda tensor: tensor.to(self._device), _unchanged)
+            return _map(batch, lambda tensor: tensor.to(self._device), _unchanged), None
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            moved = _map(batch, self._copy, _unchanged)
-            self._stream.record_event().synchronize()
-        return moved
+            return _map(batch, self._copy, _unchanged), self._stream.record_event()
 
-    def hand_over(self, batch: Any) -> Any:
+    def hand_over(self, sent: tuple[Any, Any]) -> Any:
         """Objects with their own `to` move here, since their tensors could not be marked."""
-        return _map(batch, _unchanged if self._stream is None else self._mark_in_use, self._move)
+        batch, copied = sent
+        if copied is None:
+            return _map(batch, _unchanged, self._move)
+        copied.synchronize()
+        stream = torch.cuda.current_stream(self._device)
+
+        def mark_in_use(tensor: torch.Tensor) -> torch.Tensor:
+            """Or the side stream could reuse the memory while the consumer's kernels read it."""
+            tensor.record_stream(stream)
+            return tensor
+
+        return _map(batch, mark_in_use, self._move)
 
     def _move(self, value: Any) -> Any:
         moved = value.to(self._device)
         return value if moved is None else moved
 
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        if tensor.is_cpu and tensor.layout == torch.strided:
+        if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_pinned():
+            return tensor.to(self._device)  # it waits, since a transform may use the memory again
+        if tensor.nbytes >= _SMALLEST_PINNED:
             # Pinning keeps the strides, and cannot write to elements that share their memory.
             tensor = (tensor.contiguous() if _may_overlap(tensor) else tensor).pin_memory()
         return tensor.to(self._device, non_blocking=True)
-
-    def _mark_in_use(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Or the side stream could reuse the memory while the consumer's kernels still read it."""
-        tensor.record_stream(torch.cuda.current_stream(self._device))
-        return tensor
 
 
 @functools.cache
@@ -87,11 +97,11 @@ def _map(value: Any, on_tensor: Callable[[Any], Any], on_movable: Callable[[Any]
 
     if isinstance(value, torch.Tensor):
         return on_tensor(value)
-    if isinstance(value, Strings | str | bytes | type):
+    if type(value) is NullableTensor or type(value) is RaggedTensor:
+        return type(value)(*map(inside, vars(value).values()))
+    if value is None or isinstance(value, Strings | str | bytes | type):
         return value
-    if callable(getattr(value, "to", None)) and not isinstance(
-        value, NullableTensor | RaggedTensor
-    ):
+    if callable(getattr(value, "to", None)):
         return on_movable(value)
     if isinstance(value, MutableMapping):
         mapped = copy.copy(value)

@@ -42,11 +42,12 @@ def test_cuda_gets_one_stream_and_tensors_that_can_be_pinned(torch, numbered, mo
 
     def transform(batch):
         x = batch["x"]
-        return x[:1].expand(3, 64), x[0].unfold(0, 4, 2), x.T
+        return x[:1].expand(3, 64), x[0].unfold(0, 4, 2), x.T, x[0, :3] > 1, x.sum(), x[:0], x, x
 
     streams = Mock()
     monkeypatch.setattr(torch.cuda, "Stream", streams)
     monkeypatch.setattr(torch.cuda, "current_stream", Mock())
+    monkeypatch.setattr("pqfeed._device._SMALLEST_PINNED", 16)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     monkeypatch.setattr(torch.Tensor, "pin_memory", pin_memory)
@@ -56,7 +57,7 @@ def test_cuda_gets_one_stream_and_tensors_that_can_be_pinned(torch, numbered, mo
     for _ in range(2):
         dataset = pqfeed.torch.IterableDataset(numbered, 100, transform=transform, device="cuda:99")
         for batch in (*dataset, *dataset):
-            assert all(map(torch.equal, batch, expected))
+            torch.testing.assert_close(batch, expected, rtol=0, atol=0)
             assert batch[2].stride() == expected[2].stride()
     assert streams.call_count == 1
 
@@ -99,3 +100,20 @@ def test_batches_arrive_on_a_gpu(torch, numbered, varied):
     assert all(part.is_pinned() for part in vars(batch["tokens"].to("cpu").pin_memory()).values())
     expanded = delivered(numbered, lambda batch: batch["id"][:1].expand(3), "cuda")
     assert expanded.tolist() == [0, 0, 0]
+
+
+def test_a_gpu_that_lags_gets_the_right_values(torch, numbered):
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+    def transform(batch):
+        x = batch["x"]
+        return x[0, :3] > 1, x.bfloat16(), batch["id"].sum(), x.repeat(5000, 1), x.T, x[:0]
+
+    busy = torch.ones(4096, 4096, device="cuda")
+    late = []
+    for batch in pqfeed.torch.IterableDataset(numbered, 1, transform=transform, device="cuda"):
+        busy @ busy
+        late.append([tensor.clone() for tensor in batch])
+    expected = list(pqfeed.torch.IterableDataset(numbered, 1, transform=transform))
+    torch.testing.assert_close(late, expected, rtol=0, atol=0, check_device=False)
