@@ -102,6 +102,14 @@ void PageTable::DistrustIndex() {
   totals_first_ = true;
 }
 
+std::vector<PagePlace> PageTable::Clear() {
+  dictionary_ = {};
+  walk_ = {.offset = chunk_.offset};
+  uncounted_.reset();
+  index_tried_ = index_tried_ && !std::exchange(indexed_, false);  // a wrong one stays forgotten
+  return std::exchange(pages_, {});
+}
+
 void PageTable::TakeHeader(uint64_t offset, const PageHeader& header) {
   if (indexed_) {
     PagePlace& last = pages_.back();

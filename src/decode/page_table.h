@@ -73,6 +73,8 @@ class PageTable {
   void Confirm(uint32_t number) { pages_[number].unconfirmed = false; }
   /// Forgets the pages that the index gave.
   void DistrustIndex();
+  /// Forgets all pages, which can then be found again, and hands over their memory.
+  std::vector<PagePlace> Clear();
 
  private:
   /// How far the walk has come.

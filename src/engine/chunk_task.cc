@@ -1,7 +1,6 @@
 #include "engine/chunk_task.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/cancel.h"
@@ -61,7 +60,6 @@ void ChunkTask::Round() {
     refused_ ? left_.push_back(std::move(visit)) : Decode(std::move(visit));
   }
   // Each visit that is left holds its group's tables, which cannot give way.
-  const size_t fields = state_.catalog.fields().size();
   for (size_t groups_held = 0; !runs_.empty() && !refused_;) {
     const size_t group = runs_[0].group;
     const std::span runs(runs_.begin(), std::ranges::find_if(runs_, [&](const RowRun& run) {
@@ -69,7 +67,7 @@ void ChunkTask::Round() {
                          }));
     groups_held += left_.empty() ? 0 : 1;
     if (groups_held > 1 &&
-        groups_held * PageCache::GroupBytes(fields) > state_.limits().table_bytes / 64) {
+        groups_held * state_.pages.group_bytes() > state_.limits().table_bytes / 64) {
       return;
     }
     std::shared_ptr<GroupPages> pages;
@@ -199,6 +197,7 @@ bool ChunkTask::Raise(Grants::Amount wanted, bool essential) {
 }
 
 bool ChunkTask::Reserve(uint64_t bytes) {
+  bytes += state_.pages.most_growth();
   if (bytes > page_bytes_ &&
       !Raise({bytes + read_bytes_ + (reading_.costs.cached ? 0 : asked_bytes_), asked_bytes_},
              true)) {
@@ -243,18 +242,6 @@ void ChunkTask::ChargePage(uint64_t bytes) {
     page_charge_ = Reservation(state_.budget);
   }
   page_charge_.Resize(page_charge_.bytes() + bytes);
-}
-
-void ChunkTask::ChargeTable(size_t pages) {
-  // The group's own charge covers the first two, and only the one who walks gets here.
-  const uint64_t bytes =
-      pages <= 2 ? 0 : std::bit_ceil(pages) * (sizeof(PagePlace) + sizeof(ChunkPages::Slot));
-  if (bytes > 0 && chunk_->table_bytes < bytes) {
-    Reservation larger(state_.budget, bytes);
-    const auto lock = LockChunk();
-    std::swap(chunk_->table_charge, larger);
-    chunk_->table_bytes = bytes;
-  }
 }
 
 ChunkInput::DecodedValues ChunkTask::RoomForValues() {

@@ -83,7 +83,9 @@ class ChunkTask final : private ChunkInput {
   bool Reserve(uint64_t bytes) override;
   void CountLoad(uint64_t stored_bytes) override;
   void ChargePage(uint64_t bytes) override;
-  void ChargeTable(size_t pages) override;
+  void ChargeTable(size_t pages) override {
+    state_.pages.ChargeTable(*visit_.group, *chunk_, pages);
+  }
   DecodedValues RoomForValues() override;
   PageTable& BorrowTable() override;
   void ReturnTable() override { chunk_->mutex.unlock(); }

@@ -1,6 +1,8 @@
 #include "engine/page_cache.h"
 
 #include <algorithm>
+#include <bit>
+#include <ranges>
 #include <utility>
 
 #include "base/units.h"
@@ -34,24 +36,54 @@ void WakeAndUnlock(ChunkPages& chunk, std::unique_lock<std::mutex>& lock) {
   }
 }
 
+/// The group's own charge covers the first two pages.
+uint64_t TableBytes(size_t pages) {
+  return pages <= 2 ? 0 : std::bit_ceil(pages) * (sizeof(PagePlace) + sizeof(ChunkPages::Slot));
+}
+
 }  // namespace
+
+PageCache::PageCache(const Contents& contents, std::shared_ptr<MemoryBudget> budget)
+    : contents_(contents),
+      budget_(std::move(budget)),
+      empty_group_bytes_(
+          512 + contents.fields().size() *
+                    (sizeof(ChunkPages) + 2 * sizeof(PagePlace) + 4 * sizeof(ChunkPages::Slot))) {
+  if (!contents.groups().empty()) {
+    const auto largest = std::ranges::max_element(contents.groups(), {}, &RowGroup::stored_bytes);
+    for (size_t field = 0; field < contents.fields().size(); ++field) {
+      most_growth_ +=
+          TableBytes(contents.chunk(largest - contents.groups().begin(), field).data_pages);
+    }
+  }
+}
+
+void PageCache::ChargeTable(GroupPages& group, ChunkPages& chunk, size_t pages) {
+  if (const uint64_t bytes = TableBytes(pages); chunk.table_bytes < bytes) {
+    Reservation larger(budget_, bytes);
+    const std::lock_guard lock(chunk.mutex);
+    std::swap(chunk.table_charge, larger);
+    const uint64_t growth = group.table_bytes += bytes - chunk.table_bytes.exchange(bytes);
+    most_growth_ = std::max(most_growth_.load(), growth);
+  }
+}
 
 void PageCache::SetLimits(uint64_t forwards_bytes, uint64_t scattered_bytes, uint64_t table_bytes) {
   most_forwards_bytes_ = forwards_bytes;
   most_scattered_bytes_ = std::max(forwards_bytes, scattered_bytes);
-  most_groups_ = table_bytes / GroupBytes(contents_.fields().size()) + 1;
+  most_table_bytes_ = table_bytes;
 }
 
 std::shared_ptr<GroupPages> PageCache::Group(size_t group) {
   if (const std::lock_guard lock(mutex_); groups_.contains(group)) {
     return groups_[group];
   }
-  while (group_count_ > most_groups_ && EvictGroup()) {
+  while (group_count_ > most_table_bytes_ / empty_group_bytes_ + 1 && EvictGroup()) {
   }
   const RowGroup& place = contents_.groups()[group];
   const std::span<const Field> fields = contents_.fields();
   const auto made = std::make_shared<GroupPages>();
-  made->charge = Reservation(budget_, GroupBytes(fields.size()));
+  made->charge = Reservation(budget_, empty_group_bytes_);
   for (size_t field = 0; field < fields.size(); ++field) {
     made->chunks.emplace_back(contents_.chunk(group, field), place, fields[field],
                               contents_.leaf(place.file, field));
@@ -178,6 +210,29 @@ bool PageCache::EvictGroup() {
   return false;
 }
 
+bool PageCache::EvictTablesOfScans() {
+  std::vector<std::pair<std::vector<PagePlace>, std::vector<ChunkPages::Slot>>> evicted;
+  const std::lock_guard lock(mutex_);  // no task can get the group meanwhile
+  for (const auto& group : groups_ | std::views::values) {
+    // In this order, since a scan counts itself only while it holds the group.
+    if (const auto holders = group.use_count();
+        holders == 1 + group->scans && group->table_bytes > 0) {
+      for (ChunkPages& chunk : group->chunks) {
+        const std::lock_guard chunk_lock(chunk.mutex);
+        for (const ChunkPages::Slot& slot : chunk.slots) {
+          page_bytes_ -= CostOf(slot);
+        }
+        evicted.emplace_back(chunk.table.Clear(), std::exchange(chunk.slots, {}));
+        chunk.table_charge = {};
+        chunk.table_bytes = 0;
+      }
+      group->table_bytes = 0;
+      return true;
+    }
+  }
+  return false;
+}
+
 void PageCache::Trim(bool forwards) {
   // Many at a time, since finding them may take a look at every group.
   if (const uint64_t bytes = page_bytes_,
@@ -188,7 +243,8 @@ void PageCache::Trim(bool forwards) {
 }
 
 bool PageCache::EvictSome() {
-  return EvictPages(std::max(kMiB, budget_->limit() / 128)) > 0 || EvictGroup();
+  return EvictPages(std::max(kMiB, budget_->limit() / 128)) > 0 || EvictGroup() ||
+         EvictTablesOfScans();
 }
 
 }  // namespace pqfeed

@@ -53,7 +53,11 @@ struct GroupPages {
   /// By field.
   std::deque<ChunkPages> chunks;
   Reservation charge;
-  /// The scans that will read every row, and those whose reads are planned or need not be.
+  /// What its chunks' tables have grown by.
+  std::atomic<uint64_t> table_bytes = 0;
+  /// The scans that hold it, those that will read every row, and those whose reads are planned or
+  /// need not be. Unlike tasks, they can do without its tables.
+  std::atomic<int> scans = 0;
   std::atomic<int> read_through = 0;
   std::atomic<int> provided_for = 0;
 };
@@ -64,14 +68,14 @@ class PageCache {
  public:
   using Page = std::shared_ptr<const LoadedPage>;
 
-  PageCache(const Contents& contents, std::shared_ptr<MemoryBudget> budget)
-      : contents_(contents), budget_(std::move(budget)) {}
+  PageCache(const Contents& contents, std::shared_ptr<MemoryBudget> budget);
 
-  /// What a group takes before any page is found.
-  static uint64_t GroupBytes(size_t fields) {
-    return 512 +
-           fields * (sizeof(ChunkPages) + 2 * sizeof(PagePlace) + 4 * sizeof(ChunkPages::Slot));
-  }
+  /// The most that the tables of a group grow by as its pages are found, and the most that it then
+  /// takes, as far as the footers and the groups so far show.
+  uint64_t most_growth() const { return most_growth_; }
+  uint64_t group_bytes() const { return empty_group_bytes_ + most_growth_; }
+  /// Before a table grows to so many pages. Only the one who walks the chunk calls it.
+  void ChargeTable(GroupPages& group, ChunkPages& chunk, size_t pages);
 
   /// For pages while batches read forwards, and while they are scattered; and for tables.
   void SetLimits(uint64_t forwards_bytes, uint64_t scattered_bytes, uint64_t table_bytes);
@@ -107,13 +111,16 @@ class PageCache {
   uint64_t EvictPages(uint64_t bytes);
   uint64_t EvictPages(ChunkPages& chunk, uint64_t bytes);
   bool EvictGroup();
+  bool EvictTablesOfScans();
 
   const Contents& contents_;
   const std::shared_ptr<MemoryBudget> budget_;
+  const uint64_t empty_group_bytes_;
+  std::atomic<uint64_t> most_growth_ = 0;
   std::atomic<uint64_t> page_bytes_ = 0;
   std::atomic<uint64_t> most_forwards_bytes_ = 0;
   std::atomic<uint64_t> most_scattered_bytes_ = 0;
-  std::atomic<size_t> most_groups_ = 1;
+  std::atomic<uint64_t> most_table_bytes_ = 0;
   std::atomic<uint64_t> distrusted_indexes_ = 0;
 
   std::mutex mutex_;

@@ -19,7 +19,7 @@ class PagedReadAhead final : public ReadAhead {
         queue_(queue),
         workers_(workers),
         planner_(catalog_, std::move(next)),
-        group_bytes_(PageCache::GroupBytes(catalog_.fields().size())) {}
+        planning_bytes_(4 * state.pages.group_bytes()) {}
 
   ~PagedReadAhead() override {
     std::ranges::for_each(scans_, &PlannedScan::Leave);
@@ -31,6 +31,7 @@ class PagedReadAhead final : public ReadAhead {
  private:
   struct PlannedScan : Scan {
     void Leave() {
+      --pages->scans;
       pages->read_through -= whole ? 1 : 0;
       pages->provided_for -= provided_for ? 1 : 0;
     }
@@ -59,8 +60,7 @@ class PagedReadAhead final : public ReadAhead {
       Release(progress);
       while (
           (planned_bytes_ < window + FirstBytes() || planned_end_ <= position_ + progress.reach) &&
-          (scans_.empty() || scans_.size() * group_bytes_ <= limits_.table_bytes / 2) &&
-          PlanMore()) {
+          MayHoldMore() && PlanMore()) {
         Release(progress);
       }
       Start(window);
@@ -76,8 +76,10 @@ class PagedReadAhead final : public ReadAhead {
   }
 
   uint64_t FirstBytes() const { return scans_.empty() ? 0 : scans_.front().bytes; }
-  /// With what planning it takes, so that tiny scans are not planned without end.
-  uint64_t CostOf(const Scan& scan) const { return scan.bytes + 4 * group_bytes_; }
+  bool MayHoldMore() const {
+    return scans_.size() * state_.pages.group_bytes() <= limits_.table_bytes / 2;
+  }
+  uint64_t CostOf(const Scan& scan) const { return scan.bytes + planning_bytes_; }
   size_t FileOf(const Scan& scan) const { return catalog_.groups()[scan.group].file; }
 
   /// Drops the pages that end by row `end`, from those that the scan has not released. After the
@@ -163,8 +165,7 @@ class PagedReadAhead final : public ReadAhead {
     std::optional<size_t> file;
     for (uint64_t bytes = 0; bytes < 2 * costs.request_bytes;) {
       const Scan* next = planner_.Peek();
-      if (next == nullptr || file.value_or(FileOf(*next)) != FileOf(*next) ||
-          (file && scans_.size() * group_bytes_ > limits_.table_bytes / 2)) {
+      if (next == nullptr || file.value_or(FileOf(*next)) != FileOf(*next) || !MayHoldMore()) {
         break;
       }
       file = FileOf(*next);
@@ -181,6 +182,7 @@ class PagedReadAhead final : public ReadAhead {
       }
       std::shared_ptr<GroupPages> pages = state_.pages.Group(next->group);
       const Scan scan = planner_.Take();
+      ++pages->scans;
       pages->read_through += scan.whole ? 1 : 0;
       pages->provided_for += provided_for ? 1 : 0;
       scans_.push_back({scan, std::move(pages), provided_for, scan.first, scan.first});
@@ -306,7 +308,8 @@ class PagedReadAhead final : public ReadAhead {
   JobQueue& queue_;
   const size_t workers_;
   ScanPlanner planner_;
-  const uint64_t group_bytes_;
+  /// What planning a scan counts as, so that tiny ones are not planned without end.
+  const uint64_t planning_bytes_;
   PagedState::Limits limits_;
   Reading reading_;
 

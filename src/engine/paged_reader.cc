@@ -104,9 +104,9 @@ void PagedReader::DropCachedData() {
 
 DatasetReader::Needs PagedReader::NeedsOf(const MemoryEstimate& estimate) const {
   const bool cached = catalog_->store().costs().cached;
-  return {.shared = kMiB + 2 * PageCache::GroupBytes(catalog_->fields().size()),
+  return {.shared = kMiB + 2 * state_.pages.group_bytes(),
           .wanted = estimate.current_pages,
-          .per_task = estimate.loading +
+          .per_task = estimate.loading + state_.pages.most_growth() +
                       (cached ? 0 : estimate.stored_page + kRequestsPerTask * kSmallestRequest),
           .largest_group = estimate.largest_group};
 }
