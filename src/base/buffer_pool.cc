@@ -1,6 +1,7 @@
 #include "base/buffer_pool.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <utility>
 #include <vector>
@@ -17,8 +18,15 @@ constexpr size_t kSmallestPooled = 2 * kKiB;
 constexpr size_t kSlabBytes = 64 * kKiB;
 /// Smaller reads gain little from huge pages.
 constexpr size_t kSmallestInHugePages = 16 * kKiB;
-/// Each size of block takes a whole huge page.
-constexpr uint64_t kLeastBudgetForHugePages = 512 * kMiB;
+/// For a huge page for each size of block, and for each thread's recent blocks.
+constexpr uint64_t kAmpleBudget = 512 * kMiB;
+constexpr size_t kLargestRecent = 128 * kKiB;
+constexpr size_t kMostRecent = 8;
+
+/// The largest kind of block that will do in place of this one.
+uint64_t LargestFor(uint64_t kind) {
+  return kind < kSlabBytes || kind % 2 == 1 ? kind : kind + kind / 4;
+}
 
 size_t CapacityFor(size_t size) {
   return size < kSmallestPooled ? size : RoundUp(size, std::bit_floor(size) / 8);
@@ -39,19 +47,19 @@ struct BufferPool::Slab {
 
 struct BufferPool::Lease {
   ~Lease() {
-    if (slab != nullptr) {
-      pool->Return(*slab, block);
+    if (block.slab != nullptr) {
+      pool->Free(block);
     }
   }
 
   BufferPool* pool = nullptr;
-  Slab* slab = nullptr;
-  std::byte* block = nullptr;
+  Block block;
 };
 
 BufferPool::BufferPool(std::shared_ptr<MemoryBudget> budget) : budget_(std::move(budget)) {}
 
 BufferPool::~BufferPool() {
+  ReturnRecent();
   while (!idle_.empty()) {
     RemoveOldest();
   }
@@ -59,8 +67,51 @@ BufferPool::~BufferPool() {
 
 size_t BufferPool::ChargeFor(size_t size) { return Buffer::Footprint(CapacityFor(size)); }
 
+BufferPool::Recent& BufferPool::RecentOfThread() {
+  static std::atomic<size_t> threads = 0;
+  thread_local const size_t own = threads++;
+  return recent_[own % recent_.size()];
+}
+
+bool BufferPool::ReuseRecent(uint64_t kind, Lease& lease) {
+  Recent& recent = RecentOfThread();
+  const std::lock_guard lock(recent.mutex);
+  const auto found = std::find_if(recent.blocks.rbegin(), recent.blocks.rend(), [&](Block block) {
+    return block.slab->kind >= kind && block.slab->kind <= LargestFor(kind);
+  });
+  if (found == recent.blocks.rend()) {
+    return false;
+  }
+  lease.block = *found;
+  recent.blocks.erase(std::next(found).base());
+  return true;
+}
+
+void BufferPool::Free(Block block) {
+  if (block.slab->kind <= kLargestRecent && budget_->limit() >= kAmpleBudget) {
+    Recent& recent = RecentOfThread();
+    const std::lock_guard lock(recent.mutex);
+    recent.blocks.push_back(block);
+    if (recent.blocks.size() <= kMostRecent) {
+      return;
+    }
+    block = recent.blocks.front();
+    recent.blocks.erase(recent.blocks.begin());
+  }
+  Return(block);
+}
+
+void BufferPool::ReturnRecent() {
+  for (Recent& recent : recent_) {
+    std::unique_lock lock(recent.mutex);
+    const std::vector<Block> blocks = std::exchange(recent.blocks, {});
+    lock.unlock();
+    std::ranges::for_each(blocks, [this](Block block) { Return(block); });
+  }
+}
+
 bool BufferPool::Reuse(uint64_t kind, Lease& lease) {
-  const uint64_t largest = kind < kSlabBytes || kind % 2 == 1 ? kind : kind + kind / 4;
+  const uint64_t largest = LargestFor(kind);
   for (auto open = open_.lower_bound(kind); open != open_.end() && open->first <= largest; ++open) {
     if (open->second.empty()) {
       continue;
@@ -70,8 +121,7 @@ bool BufferPool::Reuse(uint64_t kind, Lease& lease) {
       idle_.erase(slab.idle_at);
       idle_bytes_ -= slab.buffer.size();
     }
-    lease.slab = &slab;
-    lease.block = slab.free.back();
+    lease.block = {&slab, slab.free.back()};
     slab.free.pop_back();
     if (slab.free.empty()) {
       open->second.pop_front();
@@ -87,14 +137,18 @@ SharedMemory BufferPool::Take(size_t size, bool huge) {
     const auto own = std::make_shared<std::pair<Reservation, Buffer>>(std::move(charge), size);
     return {own->second.span(), own};
   }
-  huge = huge && size >= kSmallestInHugePages && size < kHugePage &&
-         budget_->limit() >= kLeastBudgetForHugePages;
+  huge =
+      huge && size >= kSmallestInHugePages && size < kHugePage && budget_->limit() >= kAmpleBudget;
   const size_t capacity = huge ? std::bit_ceil(size) : CapacityFor(size);
   const uint64_t kind = capacity + (huge ? 1 : 0);
   const auto lease = std::make_shared<Lease>();
   lease->pool = this;
+  const auto leased = [&] { return SharedMemory{{lease->block.bytes, size}, lease}; };
+  if (ReuseRecent(kind, *lease)) {
+    return leased();
+  }
   if (const std::lock_guard lock(mutex_); Reuse(kind, *lease)) {
-    return {{lease->block, size}, lease};
+    return leased();
   }
   const size_t slab_bytes = RoundUp(huge ? kHugePage : kSlabBytes, capacity);
   auto slab = std::make_unique<Slab>(Reservation(budget_, slab_bytes), Buffer(slab_bytes), kind);
@@ -102,13 +156,13 @@ SharedMemory BufferPool::Take(size_t size, bool huge) {
     slab->free.push_back(slab->buffer.data() + offset);
   }
   slab->in_use = 1;
-  lease->block = slab->buffer.data();
-  lease->slab = slab.release();
-  if (!lease->slab->free.empty()) {
+  Slab& made = *slab.release();
+  lease->block = {&made, made.buffer.data()};
+  if (!made.free.empty()) {
     const std::lock_guard lock(mutex_);
-    lease->slab->open_at = open_[kind].insert(open_[kind].begin(), lease->slab);
+    made.open_at = open_[kind].insert(open_[kind].begin(), &made);
   }
-  return {{lease->block, size}, lease};
+  return leased();
 }
 
 void BufferPool::SetIdleLimit(uint64_t bytes) {
@@ -125,13 +179,15 @@ std::unique_ptr<BufferPool::Slab> BufferPool::RemoveOldest() {
 }
 
 bool BufferPool::FreeOne() {
+  ReturnRecent();
   std::unique_ptr<Slab> oldest;  // unmapped after the lock is released
   const std::lock_guard lock(mutex_);
   oldest = idle_.empty() ? nullptr : RemoveOldest();
   return oldest != nullptr;
 }
 
-void BufferPool::Return(Slab& slab, std::byte* block) {
+void BufferPool::Return(Block block) {
+  Slab& slab = *block.slab;
   std::vector<std::unique_ptr<Slab>> surplus;  // unmapped after the lock is released
   const std::lock_guard lock(mutex_);
   Slabs& open = open_[slab.kind];
@@ -140,7 +196,7 @@ void BufferPool::Return(Slab& slab, std::byte* block) {
   } else {
     open.splice(open.begin(), open, slab.open_at);
   }
-  slab.free.push_back(block);
+  slab.free.push_back(block.bytes);
   if (--slab.in_use == 0) {
     slab.idle_at = idle_.insert(idle_.end(), &slab);
     idle_bytes_ += slab.buffer.size();

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/memory_budget.h"
 #include "base/shared_bytes.h"
@@ -38,12 +40,28 @@ class BufferPool {
   struct Lease;
   using Slabs = std::list<Slab*>;
 
+  struct Block {
+    Slab* slab = nullptr;
+    std::byte* bytes = nullptr;
+  };
+  /// The small blocks that a thread has freed last, oldest first. It takes them again without the
+  /// shared lock, and finds them in its own core's cache.
+  struct alignas(64) Recent {
+    std::mutex mutex;
+    std::vector<Block> blocks;
+  };
+
+  Recent& RecentOfThread();
+  bool ReuseRecent(uint64_t kind, Lease& lease);
+  void Free(Block block);
+  void ReturnRecent();
   /// These two need mutex_.
   bool Reuse(uint64_t kind, Lease& lease);
   std::unique_ptr<Slab> RemoveOldest();
-  void Return(Slab& slab, std::byte* block);
+  void Return(Block block);
 
   const std::shared_ptr<MemoryBudget> budget_;
+  std::array<Recent, 32> recent_;
   std::mutex mutex_;
   /// By the size of their blocks, those with a free one. The latest to get one comes first.
   std::map<uint64_t, Slabs> open_;

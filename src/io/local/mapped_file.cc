@@ -79,10 +79,6 @@ bool MappedFiles::IsWorthNewRegion(uint64_t view_bytes) {
       (view_bytes < kSmallestChargedView && held_regions_ >= kMostRegionsForSmallViews)) {
     return false;
   }
-  if (small_regions_ >= kMostSmallRegions && refused_bytes_ < kBytesPerRetry) {
-    refused_bytes_ += view_bytes;
-    return false;
-  }
   refused_bytes_ = 0;
   ++views_of_new_regions_;
   return true;
@@ -90,6 +86,10 @@ bool MappedFiles::IsWorthNewRegion(uint64_t view_bytes) {
 
 std::optional<SharedBytes> MappedFiles::View(const std::shared_ptr<MappedFile>& file,
                                              uint64_t offset, uint64_t size) {
+  if (!file->kept_ && small_regions_ >= kMostSmallRegions &&
+      (refused_bytes_ += size) < kBytesPerRetry) {
+    return std::nullopt;
+  }
   const size_t first = offset / kHugePage;
   const size_t end = CeilDiv(offset + size, kHugePage);
   const auto regions = std::span(file->regions_).subspan(first, end - first);

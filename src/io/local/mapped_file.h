@@ -79,7 +79,7 @@ class MappedFiles : public std::enable_shared_from_this<MappedFiles> {
   /// How many of the latest regions, one after another, were found in small pages.
   std::atomic<size_t> small_regions_ = 0;
   size_t views_of_new_regions_ = 0;
-  uint64_t refused_bytes_ = 0;
+  std::atomic<uint64_t> refused_bytes_ = 0;
   /// Each holds its region, since neighbouring reads follow one another.
   std::deque<Recent> recent_;
 };
