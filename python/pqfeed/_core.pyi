@@ -22,6 +22,15 @@ def export_to_arrow(node: Node) -> tuple[object, object]: ...
 def split_bytes(
     values: NDArray[np.uint8], offsets: NDArray[np.int64], as_text: bool
 ) -> list[Any]: ...
+def copy_into_rows(
+    values: NDArray[np.uint8],
+    offsets: NDArray[np.int64],
+    item_bytes: int,
+    most: int,
+    at_end: bool,
+    padded: NDArray[np.uint8],
+    /,
+) -> None: ...
 def find_equal_rows(
     values: NDArray[np.uint8], offsets: NDArray[np.int64], wanted: bytes, equal: NDArray[np.bool_]
 ) -> None: ...

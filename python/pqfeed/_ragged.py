@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -125,8 +127,7 @@ class Ragged:
             side: Where the padding goes: "right" or "left".
             multiple: Round the width up to a multiple of this.
         """
-        lengths = np.diff(self.offsets)
-        longest = int(lengths.max(initial=0))
+        longest = int((self.offsets[1:] - self.offsets[:-1]).max(initial=0))
         most, width = padded_width(longest, length, side, multiple)
         present: NDArray[np.bool_] | None = None
         if isinstance(self.values, Ragged):
@@ -139,25 +140,29 @@ class Ragged:
                 present = ~np.ma.getmaskarray(self.values)
                 items = np.where(present, items, items.dtype.type(value))
 
-        kept = np.minimum(lengths, most)[:, None]
-        places = np.arange(width) if side == "right" else np.arange(width) - (width - kept)
-        mask = places < kept if side == "right" else places >= 0
-        wanted: Any = slice(self.offsets[0], self.offsets[-1])
-        if longest > most:
-            wanted = (self.offsets[:-1, None] + places)[mask]
-        padded = np.full(mask.shape + items.shape[1:], value, items.dtype)
-        padded[mask] = items[wanted]
         if present is None:
-            return padded, mask
-        real = np.zeros(padded.shape, np.bool_)
-        real[mask] = present[wanted]
-        return padded, real
+            present = np.ones(len(items), np.bool_)
+        place = partial(in_rows, offsets=self.offsets, most=most, width=width, side=side)
+        return place(items, padding=value), place(present, padding=False)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a Ragged becomes an array only by a copy")
         rows = np.fromiter(self, dtype=object, count=len(self))
         return rows if dtype is None else rows.astype(dtype)
+
+
+def in_rows(
+    items: NDArray[Any], offsets: NDArray[np.int64], padding: Any, most: int, width: int, side: Side
+) -> NDArray[Any]:
+    """The first `most` items between each two offsets, in rows of `width`."""
+    padded = np.full((len(offsets) - 1, width, *items.shape[1:]), padding, items.dtype)
+    given, made = (
+        each.reshape(-1).view(np.uint8) for each in (np.ascontiguousarray(items), padded)
+    )
+    item_bytes = items.itemsize * math.prod(items.shape[1:])
+    core.copy_into_rows(given, offsets, item_bytes, most, side == "left", made)
+    return padded
 
 
 def split(items: list[Any], offsets: list[int]) -> list[Any]:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 import torch
+from torch.compiler import is_compiling
 from torch.utils import _pytree
 
 from ._errors import UsageError, row_number
 from ._masked import masked, null_rows
-from ._ragged import Side, check_fits, padded_width, split, with_nulls
+from ._ragged import Side, check_fits, in_rows, padded_width, split, with_nulls
 
 # PyTorch cannot index into these types, but their bits move just as well as signed ones.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Strings(list[Any]):
@@ -198,24 +201,47 @@ class RaggedTensor:
             items = self.values
         if not items.is_floating_point() and items.dtype != torch.bool:
             check_fits(value, torch.iinfo(items.dtype))
-        bits = _SIGNED.get(items.dtype, items.dtype)
-        padding = torch.tensor(value, dtype=items.dtype).view(bits).to(items.device)
-
-        kept = lengths.clamp(max=most)[:, None]
-        places = torch.arange(width, device=items.device) - (0 if side == "right" else width - kept)
-        mask = (places >= 0) & (places < kept)
-        wanted = (self.offsets[:-1, None] + places)[mask]
-        padded = padding.repeat(mask.shape + items.shape[1:])
-        padded[mask] = (items if bits == items.dtype else items.view(bits))[wanted]
-        if present is not None:
-            real = torch.zeros_like(padded, dtype=torch.bool)
-            real[mask] = present[wanted]
-            padded, mask = padded.where(real, padding), real
-        return padded if bits == items.dtype else padded.view(items.dtype), mask
+        place = partial(_in_rows, offsets=self.offsets, most=most, width=width, side=side)
+        padding = torch.tensor(value, dtype=items.dtype)
+        if present is None:
+            present = torch.ones(len(items), dtype=torch.bool, device=items.device)
+        else:
+            items = _typed(_signed(items).where(present, _signed(padding)), items.dtype)
+        return place(items, padding=padding), place(present, padding=torch.tensor(False))
 
     def _with(self, values: Any, move: Callable[[torch.Tensor], torch.Tensor]) -> RaggedTensor:
         valid = None if self.valid is None else move(self.valid)
         return RaggedTensor(values, move(self.offsets), valid)
+
+
+def _typed(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Even a view as its own type would cut it off from its gradient."""
+    return tensor if tensor.dtype == dtype else tensor.view(dtype)
+
+
+def _signed(tensor: torch.Tensor) -> torch.Tensor:
+    return _typed(tensor, _SIGNED.get(tensor.dtype, tensor.dtype))
+
+
+def _in_rows(
+    items: torch.Tensor,
+    offsets: torch.Tensor,
+    padding: torch.Tensor,
+    most: int,
+    width: int,
+    side: Side,
+) -> torch.Tensor:
+    """As `in_rows`, which serves wherever NumPy can see the memory."""
+    if items.is_cpu and not (items.requires_grad or items.is_complex() or is_compiling()):
+        bits = _BITS[items.itemsize]
+        arrays = (each.numpy() for each in (items.view(bits), offsets, padding.view(bits)))
+        return torch.from_numpy(in_rows(*arrays, most, width, side)).view(items.dtype)
+    kept = offsets.diff().clamp(max=most)[:, None]
+    places = torch.arange(width, device=items.device) - (0 if side == "right" else width - kept)
+    mask = (places >= 0) & (places < kept)
+    padded = _signed(padding).to(items.device).repeat(mask.shape + items.shape[1:])
+    padded[mask] = _signed(items)[(offsets[:-1, None] + places)[mask]]
+    return _typed(padded, items.dtype)
 
 
 def _follow(part: torch.Tensor, values: Any, options: dict[str, Any]) -> torch.Tensor:

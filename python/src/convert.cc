@@ -16,13 +16,14 @@ nb::dict ToDict(const std::map<std::string, uint64_t>& counts) {
   return result;
 }
 
-std::string_view RowOf(std::string_view bytes, std::span<const int64_t> offsets, size_t row) {
+std::string_view RowOf(std::string_view bytes, std::span<const int64_t> offsets, size_t row,
+                       size_t item_bytes = 1) {
   const int64_t begin = offsets[row];
   const int64_t end = offsets[row + 1];
-  if (begin < 0 || end < begin || end > std::ssize(bytes)) {
+  if (begin < 0 || end < begin || std::cmp_greater(end, bytes.size() / item_bytes)) {
     Fail(ErrorKind::kUsage, "the offsets of row ", row, " lie outside the values");
   }
-  return bytes.substr(static_cast<size_t>(begin), static_cast<size_t>(end - begin));
+  return bytes.substr(begin * item_bytes, (end - begin) * item_bytes);
 }
 
 const char* StepName(PathStep::Kind kind) {
@@ -90,6 +91,20 @@ nb::list SplitBytes(std::string_view bytes, std::span<const int64_t> offsets, bo
     rows.append(ToValue(RowOf(bytes, offsets, row), as_text));
   }
   return rows;
+}
+
+void CopyIntoRows(std::string_view bytes, std::span<const int64_t> offsets, size_t item_bytes,
+                  size_t most, bool at_end, std::span<char> padded) {
+  if (padded.empty() || item_bytes == 0 || offsets.size() < 2) {
+    return;
+  }
+  const size_t row_bytes = padded.size() / (offsets.size() - 1);
+  for (size_t row = 0; row + 1 < offsets.size(); ++row) {
+    const std::string_view kept =
+        RowOf(bytes, offsets, row, item_bytes).substr(0, std::min(most * item_bytes, row_bytes));
+    kept.copy(padded.data() + row * row_bytes + (at_end ? row_bytes - kept.size() : 0),
+              kept.size());
+  }
 }
 
 nb::list DescribeColumns(const DatasetInfo& dataset) {

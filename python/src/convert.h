@@ -23,6 +23,11 @@ nb::list SplitBytes(std::string_view bytes, std::span<const int64_t> offsets, bo
 void FindEqualRows(std::string_view bytes, std::span<const int64_t> offsets,
                    std::string_view wanted, std::span<bool> equal);
 
+/// Copies the first `most` items of each of those stretches to the start or the end of its row of
+/// `padded`. Offsets count items.
+void CopyIntoRows(std::string_view bytes, std::span<const int64_t> offsets, size_t item_bytes,
+                  size_t most, bool at_end, std::span<char> padded);
+
 nb::list DescribeColumns(const DatasetInfo& dataset);
 nb::list DescribeFiles(const DatasetInfo& dataset);
 nb::dict DescribeStats(const ReaderStats& stats);

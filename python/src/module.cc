@@ -177,6 +177,11 @@ void Bind(nb::module_& module) {
         return SplitBytes(AsText(values), {offsets.data(), offsets.size()}, as_text);
       },
       nb::arg("values"), nb::arg("offsets"), nb::arg("as_text"));
+  module.def("copy_into_rows", [](const Text& values, const Offsets& offsets, size_t item_bytes,
+                                  size_t most, bool at_end, const Bytes& padded) {
+    CopyIntoRows(AsText(values), {offsets.data(), offsets.size()}, item_bytes, most, at_end,
+                 {reinterpret_cast<char*>(padded.data()), padded.size()});
+  });
   module.def(
       "find_equal_rows",
       [](const Text& values, const Offsets& offsets, const nb::bytes& wanted, const Flags& equal) {

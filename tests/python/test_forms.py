@@ -133,3 +133,14 @@ def test_arrow_shares_the_values_and_lets_go_of_them():
 def test_what_arrow_could_not_read_is_refused(batch, error):
     with pytest.raises(error):
         pqfeed.to_arrow(batch)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_padding_passes_gradients_on(torch, side):
+    values = torch.arange(6.0, requires_grad=True)
+    offsets = torch.tensor([0, 4, 4, 6])
+    padded, mask = pqfeed.torch.RaggedTensor(values, offsets, None).pad(-1, 3, side)
+    plain = pqfeed.torch.RaggedTensor(values.detach(), offsets, None).pad(-1, 3, side)
+    torch.testing.assert_close((padded, mask), plain)
+    padded.sum().backward()
+    assert values.grad.tolist() == [1, 1, 1, 0, 1, 1]
