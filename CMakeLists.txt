@@ -14,7 +14,7 @@ endif()
 include(cmake/Layer.cmake)
 include(cmake/Arrow.cmake)
 include(cmake/Codecs.cmake)
-include(cmake/S3.cmake)
+include(cmake/Stores.cmake)
 
 set(PQFEED_CORE_LAYERS base format io catalog batch plan decode engine)
 foreach(layer ${PQFEED_CORE_LAYERS} baselines)

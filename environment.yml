@@ -11,7 +11,9 @@ dependencies:
   - libarrow=25.0
   - libparquet=25.0
   - libcurl=8
+  - openssl=3
   - aws-c-auth=0.10
+  - azure-identity-cpp=1.13
   - pugixml=1
   - cli11=2.7
   - yaml-cpp=0.8

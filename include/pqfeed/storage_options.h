@@ -7,7 +7,8 @@
 
 namespace pqfeed {
 
-/// Whatever is left empty comes from the usual AWS variables and files.
+/// Whatever is left empty comes from the usual AWS variables and files. The timeouts and the
+/// retries hold for every remote store.
 struct S3Options {
   std::string endpoint_url;
   std::string region;
@@ -20,6 +21,7 @@ struct S3Options {
   double timeout_seconds = 30;
   double connect_timeout_seconds = 3;
   /// How often a request that fails for a passing reason is repeated. With 0, none is sent twice.
+  /// With 8 or more, an open dataset also waits out an outage, for 90 seconds times this number.
   uint32_t retries = 8;
 };
 
@@ -27,7 +29,7 @@ struct StorageOptions {
   /// Read files with O_DIRECT. Where that is not available, opening fails.
   bool direct_io = false;
   S3Options s3;
-  /// Called after each read request, on the thread that made it, which for S3 is the client's.
+  /// Called after each read request, on the thread that made it, or the HTTP client's.
   std::function<void(uint64_t bytes, uint64_t nanoseconds)> on_request;
   /// Copy long runs of values that are already in the page cache from a mapping, which is faster
   /// than pread. The first such copy installs a handler for SIGBUS, so that a file cut short is an
@@ -36,10 +38,13 @@ struct StorageOptions {
   /// Files of up to this many bytes in all stay mapped while they are open, which speeds up later
   /// epochs. Their pages are the page cache's: they show as resident, but are not in the budget.
   uint64_t keep_mapped_bytes = 0;
+  /// With false, an outage or a rate limit is an error once `s3.retries` are used up.
+  bool wait_out_outages = true;
 };
 
-/// Fails the S3 requests under way and ends the client's threads; afterwards this process cannot
-/// use S3. For a program that ends with readers still at work. Does nothing if it has not used S3.
+/// Fails the requests under way to any remote store, and ends the client's threads; afterwards this
+/// process cannot use one. For a program that ends with readers still at work. Does nothing if it
+/// has used none.
 void ShutDownS3();
 
 }  // namespace pqfeed

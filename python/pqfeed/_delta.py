@@ -74,7 +74,7 @@ def s3_options_of(table: DeltaTable) -> dict[str, Any]:
 def plan(table: DeltaTable | str, version: Any, s3: Mapping[str, Any]) -> TablePlan:
     version = None if version is None else operator.index(version)
     if isinstance(table, str):
-        table = _load(table, version, _storage_options(s3) if "://" in table else None)
+        table = _load(table, version, _storage_options(s3) if table.startswith("s3://") else None)
     elif version not in (None, table.version()):
         table = _load(table.table_uri, version, table._storage_options)
     uri = _decoded(table.table_uri)

@@ -104,6 +104,8 @@ def own_address(location: str) -> str:
     scheme, _, rest = location.partition(":")
     if scheme in ("s3", "s3a", "s3n"):
         return f"s3:{rest}"
+    if scheme in ("gs", "gcs", "az", "azure", "abfs", "abfss", "hf"):
+        return location
     if scheme != "file" and rest.startswith("//"):
         raise UnsupportedError(f"the table has files in {scheme}://, which pqfeed cannot read")
     return os.path.abspath("/" + rest.lstrip("/") if scheme == "file" else location)
@@ -112,4 +114,4 @@ def own_address(location: str) -> str:
 def as_root(location: str) -> str:
     """As RealFolder in the core gives it."""
     address = own_address(location)
-    return (address if address.startswith("s3://") else os.path.realpath(address)).rstrip("/") + "/"
+    return (address if "://" in address else os.path.realpath(address)).rstrip("/") + "/"

@@ -85,14 +85,6 @@ void KeepParquet(Store& store, std::vector<FileInfo>& files) {
   std::erase_if(files, [](const FileInfo& file) { return file.path.empty(); });
 }
 
-std::string LowerCase(std::string_view name) {
-  std::string lower(name);
-  for (char& letter : lower) {
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  return lower;
-}
-
 std::string ReadWholeFile(Store& store, const FileInfo& file) {
   constexpr uint64_t kLargest = 256 * kMiB;
   if (file.size > kLargest) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/store.h"
+#include "io/text.h"
 
 /// Which of the files in a folder are data.
 namespace pqfeed {
@@ -17,7 +18,6 @@ bool HasParquetSuffix(const FileInfo& file);
 /// Keeps those with such a suffix, and those with a name like Hive's that begin as Parquet does.
 void KeepParquet(Store& store, std::vector<FileInfo>& files);
 
-std::string LowerCase(std::string_view name);
 /// All of a card or a log. Throws kUnsupported past 256 MiB.
 std::string ReadWholeFile(Store& store, const FileInfo& file);
 

@@ -1,12 +1,14 @@
 #include "catalog/footer_reader.h"
 
 #include <algorithm>
+#include <future>
 #include <string_view>
 #include <utility>
 
 #include "base/cancel.h"
 #include "base/fail.h"
 #include "catalog/error_place.h"
+#include "io/host_cache.h"
 
 namespace pqfeed {
 namespace {
@@ -41,6 +43,65 @@ uint64_t FooterLength(Bytes tail, uint64_t size) {
          FormatBudget(kMaxFooterBytes));
   }
   return length;
+}
+
+/// A read that the first of a host's processes makes for all. It takes a thread, since it may wait
+/// for another process.
+class SharedRead final : public PendingRead {
+ public:
+  SharedRead(File& file, uint64_t offset, std::span<std::byte> out)
+      : done_(std::async(std::launch::async, [this, &file, offset, out] {
+          const CancelScope scope(&dropped_);
+          Read(file, offset, out);
+        })) {}
+  ~SharedRead() override {
+    dropped_ = true;
+    done_.wait();
+  }
+
+  void Wait() override {
+    while (done_.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+      ThrowIfCancelled();
+    }
+    done_.get();
+  }
+  void OnDone(std::function<void()> done) override {
+    done_.wait();
+    done();
+  }
+
+ private:
+  /// Of a file's end, only the footer is stored and filled in.
+  static void Read(File& file, uint64_t offset, std::span<std::byte> out) {
+    const uint64_t size = file.info().size;
+    const auto fetch = [&] {
+      file.ReadAt(offset, out);
+      const uint64_t used =
+          offset + out.size() == size ? FooterLength(out, size) + kTrailerBytes : out.size();
+      const Bytes kept = out.last(std::min<uint64_t>(used, out.size()));
+      return std::string(reinterpret_cast<const char*>(kept.data()), kept.size());
+    };
+    // Processes guess the length of a footer differently, so any end that holds enough will do.
+    const auto is_enough = [&](std::string_view kept) {
+      return kept.size() >= out.size() ||
+             (offset + out.size() == size &&
+              kept.size() == FooterLength(std::as_bytes(std::span(kept)), size) + kTrailerBytes);
+    };
+    const std::string kept =
+        HostCache::Default().Get(Cat("footer 1 ", offset + out.size(), " ", file.SharedName()),
+                                 fetch, {.accept = is_enough});
+    const size_t count = std::min(kept.size(), out.size());
+    CopyBytes(std::as_bytes(std::span(kept).last(count)), out.last(count).data());
+  }
+
+  std::atomic<bool> dropped_ = false;
+  std::shared_future<void> done_;
+};
+
+std::unique_ptr<PendingRead> StartFooterRead(File& file, uint64_t offset,
+                                             std::span<std::byte> out) {
+  return file.SharedName().empty() ? file.StartRead(offset, out)
+                                   : std::make_unique<SharedRead>(file, offset, out);
 }
 
 }  // namespace
@@ -91,13 +152,14 @@ void FooterReader::StartMore() {
       return;
     }
     std::shared_ptr<File> file = queue_.empty() ? handles_.Get(next_) : handles_.TryGet(next_);
-    if (!file) {
+    // A shared read holds a lock file too.
+    if (!file || (!file->SharedName().empty() && 2 * queue_.size() > costs_.depth)) {
       return;
     }
     Fetch& fetch = queue_.emplace_back(Fetch{.footer = {.file = next_}, .file = std::move(file)});
     Allocate(fetch.footer, bytes);
     if (bytes > 0) {
-      fetch.read = fetch.file->StartRead(size - bytes, fetch.footer.buffer.span());
+      fetch.read = StartFooterRead(*fetch.file, size - bytes, fetch.footer.buffer.span());
     }
   }
 }
@@ -130,7 +192,7 @@ void FooterReader::StartRest(Fetch& fetch) {
     Allocate(fetch.footer, bytes);
     const std::span<std::byte> rest = fetch.footer.buffer.span().first(bytes - tail.buffer.size());
     CopyBytes(tail.buffer.span(), rest.data() + rest.size());
-    fetch.read = fetch.file->StartRead(fetch.file->info().size - bytes, rest);
+    fetch.read = StartFooterRead(*fetch.file, fetch.file->info().size - bytes, rest);
   }
   fetch.footer.bytes = fetch.footer.buffer.span().last(bytes).first(fetch.length);
 }

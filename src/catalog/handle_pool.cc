@@ -73,7 +73,7 @@ std::shared_ptr<Quota> ProcessQuota() {
 }
 
 std::shared_ptr<Quota> QuotaFor(const Store& store, size_t capacity) {
-  if (store.traits().remote) {
+  if (store.traits().remote && !store.traits().has_local_copies) {
     return std::make_shared<Quota>(std::numeric_limits<size_t>::max());
   }
   return capacity == 0 ? ProcessQuota() : std::make_shared<Quota>(capacity);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "catalog/card.h"
 #include "catalog/file_names.h"
 #include "catalog/hub_cache.h"
@@ -22,7 +23,7 @@ namespace {
 /// Passing over a broken link would drop its samples without a word.
 void CheckLinks(Store& store, const std::vector<FileInfo>& files) {
   for (const FileInfo& file : files) {
-    if (file.size == 0 && !store.Stat(file.path)) {
+    if (file.size == 0 && !store.traits().remote && !store.Stat(file.path)) {
       Fail(ErrorKind::kNotFound, file.path, " is a link to a file that does not exist");
     }
   }
@@ -30,18 +31,27 @@ void CheckLinks(Store& store, const std::vector<FileInfo>& files) {
 
 /// Objects are pinned by their version. Files are looked up, since another host numbers its
 /// devices differently.
-std::vector<FileInfo> FindAgain(Store& store, const std::vector<DataFile>& listing) {
+std::vector<FileInfo> FindAgain(Store& store, const std::vector<std::string>& paths,
+                                const std::vector<DataFile>& listing) {
+  store.ExpectOutages();
+  // A listing has no secrets, but its web addresses come in the order of the paths, which do.
+  auto url = paths.begin();
   std::vector<FileInfo> files;
   files.reserve(listing.size());
   for (const DataFile& file : listing) {
     const std::optional<FileInfo> found =
-        file.etag.empty() ? store.Stat(file.path)
-                          : FileInfo{.path = file.path, .size = file.bytes, .etag = file.etag};
+        store.traits().remote ? FileInfo{.path = file.path, .size = file.bytes, .etag = file.etag}
+                              : store.Stat(file.path);
     if (!found || found->size != file.bytes) {
       Fail(ErrorKind::kChanged, file.path, found ? " changed" : " was removed",
            " after it was listed");
     }
     files.push_back(*found);
+    if (IsWebAddress(file.path)) {
+      url = std::find_if(url, paths.end(),
+                         [&](const std::string& path) { return PublicAddress(path) == file.path; });
+      files.back().url = url == paths.end() ? "" : *url++;
+    }
   }
   return files;
 }
@@ -69,7 +79,8 @@ void RefuseRepeats(const std::vector<FileInfo>& files) {
       const std::string& path = sorted[i]->path;
       std::string& folder = real_folders[FolderOf(path)];
       folder = folder.empty() ? RealFolder(std::string(FolderOf(path))) : folder;
-      const auto [at, added] = by_name.emplace(Cat(folder, BaseName(path)), sorted[i]);
+      const auto [at, added] =
+          by_name.emplace(Cat(folder, BaseName(path), NamingQuery(sorted[i]->url)), sorted[i]);
       if (!added) {
         refuse(at->second, sorted[i]);
       }
@@ -92,15 +103,16 @@ class Lister {
   Lister(Store& store, const DatasetOptions& options, bool every_split)
       : store_(store), options_(options), every_split_(every_split) {}
 
-  void Add(const std::string& path) {
+  /// `location` is what Locate gave, unless the options have a table.
+  void Add(const std::string& path, Location location) {
     if (options_.table) {
       listing_.layout = AddTableFiles(store_, path, options_, listing_.files);
       return;
     }
-    location_ = Locate(store_, path);
+    location_ = std::move(location);
     listing_.layout.clear();
     std::vector<FileInfo> files =
-        location_.kind == Location::Kind::kFolder ? OfFolder() : OfFileOrGlob(path);
+        location_.kind == Location::Kind::kFolder ? OfFolder() : OfFileOrGlob(PublicAddress(path));
     CheckLinks(store_, files);
     std::ranges::move(files, std::back_inserter(listing_.files));
   }
@@ -109,7 +121,8 @@ class Lister {
     std::vector<FileInfo>& files = listing_.files;
     if (files.empty()) {
       const std::vector<std::string> names(split_names_.begin(), split_names_.end());
-      Fail(ErrorKind::kNotFound, first_path, " has no split '", options_.split, "'; ",
+      Fail(ErrorKind::kNotFound, PublicAddress(first_path), " has no split '", options_.split,
+           "'; ",
            names.empty() ? Cat("no folder or file there is named like one, so leave out ",
                                SpellOption(options_.interface, "split"))
                          : "it has " + ListNames(names, 10));
@@ -302,7 +315,7 @@ Listing ListDataset(Store& store, const std::vector<std::string>& paths,
     Fail(ErrorKind::kUsage, "no files were named");
   }
   if (!options.listing.empty()) {
-    return {FindAgain(store, options.listing), "the files of an earlier listing"};
+    return {FindAgain(store, paths, options.listing), "the files of an earlier listing"};
   }
   const std::string& split = options.split;
   if (split.find('/') != std::string::npos || split == "." || split == "..") {
@@ -310,8 +323,11 @@ Listing ListDataset(Store& store, const std::vector<std::string>& paths,
          " takes a name, not a path: ", split);
   }
   Lister lister(store, options, /*every_split=*/false);
-  for (const std::string& path : paths) {
-    lister.Add(path);
+  std::vector<Location> locations(paths.size());
+  ParallelFor(options.table ? 0 : paths.size(), RequestsAtOnce(store),
+              [&](size_t i) { locations[i] = Locate(store, paths[i]); });
+  for (size_t i = 0; i < paths.size(); ++i) {
+    lister.Add(paths[i], std::move(locations[i]));
   }
   Listing listing = lister.Finish(paths[0]);
   if (paths.size() > 1) {
@@ -323,7 +339,7 @@ Listing ListDataset(Store& store, const std::vector<std::string>& paths,
 Listing ListEverySplit(Store& store, const std::string& path) {
   const DatasetOptions options{.interface = Interface::kCommandLine};
   Lister lister(store, options, /*every_split=*/true);
-  lister.Add(path);
+  lister.Add(path, Locate(store, path));
   return lister.Finish(path);
 }
 

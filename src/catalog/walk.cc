@@ -121,8 +121,14 @@ class Walker {
 Location Locate(Store& store, const std::string& path) {
   if (const std::optional<FileInfo> info = store.Stat(path)) {
     return info->is_folder ? Location{Location::Kind::kFolder, JoinPath(path, ""), "", *info}
-                           : Location{Location::Kind::kFile, std::string(FolderOf(path)),
-                                      std::string(BaseName(path)), *info};
+                           : Location{Location::Kind::kFile, std::string(FolderOf(info->path)),
+                                      std::string(BaseName(info->path)), *info};
+  }
+  if (const std::string shown = PublicAddress(path); IsWebAddress(path)) {
+    Fail(ErrorKind::kNotFound, shown, ": no such file",
+         shown.ends_with('/') || shown.find('*') != shown.npos
+             ? "; a web server cannot be listed, so name each file"
+             : "");
   }
   size_t wildcard = path.find_first_of(kWildcards);
   for (size_t slash = 0;

@@ -5,7 +5,7 @@
 
 namespace pqfeed {
 
-// Paths and s3:// addresses as text. Nothing here touches storage.
+// Paths and addresses as text. Nothing here touches storage.
 
 /// An empty `folder` is the current one.
 inline std::string JoinPath(std::string_view folder, std::string_view name) {

@@ -1,12 +1,13 @@
 #include "io/store.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/streaming_copy.h"
 #include "io/local/local_store.h"
 #include "io/path.h"
-#include "io/s3/s3_store.h"
+#include "io/stores/stores.h"
 
 namespace pqfeed {
 
@@ -24,21 +25,45 @@ void File::Copy(uint64_t offset, std::span<std::byte> out) {
   ReadAt(offset, out);
 }
 
-bool IsS3Address(std::string_view path) { return path.starts_with("s3://"); }
+namespace {
+
+thread_local bool without_waiting = false;
+
+}  // namespace
+
+WithoutWaitingForOutages::WithoutWaitingForOutages(bool applies)
+    : outer_(std::exchange(without_waiting, applies)) {}
+
+WithoutWaitingForOutages::~WithoutWaitingForOutages() { without_waiting = outer_; }
+
+bool WithoutWaitingForOutages::Applies() { return without_waiting; }
 
 std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& options) {
-  if (IsS3Address(path)) {
-    return OpenS3Store(path, options);
+  const std::string_view name = StoreNameOf(path);
+  if (name.empty()) {
+    return OpenLocalStore(options);
   }
-  if (const size_t end = path.find("://"); end != std::string::npos && end == path.find('/') - 1) {
-    Fail(ErrorKind::kUsage, path, ": ", path.substr(0, end),
-         ":// is not supported; give a path or an s3:// address");
+  const auto open = name == "s3"      ? OpenS3Store
+                    : name == "gs"    ? OpenGcsStore
+                    : name == "az"    ? OpenAzureStore
+                    : name == "hf"    ? OpenHubStore
+                    : name == "https" ? OpenWebStore
+                                      : nullptr;
+  if (open == nullptr) {
+    Fail(ErrorKind::kUsage, name,
+         ":// is not supported; give a path, or an s3://, gs://, az://, abfss://, hf:// or "
+         "https:// address");
   }
-  return OpenLocalStore(options);
+  std::shared_ptr<Store> store = open(path, options);
+  if (options.direct_io) {
+    Fail(ErrorKind::kIo, PublicAddress(path),
+         ": direct I/O is not available: remote storage does not go through the page cache");
+  }
+  return store;
 }
 
 std::string RealFolder(const std::string& path) {
-  if (IsS3Address(path)) {
+  if (IsRemoteAddress(path)) {
     return JoinPath(path, "");
   }
   std::error_code ignored;

@@ -13,13 +13,14 @@
 #include "base/shared_bytes.h"
 #include "base/storage_costs.h"
 #include "base/wait_times.h"
+#include "io/address.h"
 #include "pqfeed/error.h"
 #include "pqfeed/stats.h"
 #include "pqfeed/storage_options.h"
 
 namespace pqfeed {
 
-/// A file or object as it was when listed. `path` is in the user's terms, s3:// included.
+/// A file or object as it was when listed. `path` is in the user's terms, scheme included.
 struct FileInfo {
   std::string path;
   bool is_folder = false;
@@ -27,8 +28,10 @@ struct FileInfo {
   int64_t mtime_ns = 0;
   uint64_t device = 0;
   uint64_t inode = 0;
-  /// An object's version.
+  /// An object's version; empty where storage has none that can be relied on.
   std::string etag;
+  /// A web address as it was given, with the login and the query that `path` leaves out. A secret.
+  std::string url;
 };
 
 /// Thrown by Open when closing another file would help.
@@ -88,6 +91,9 @@ class File {
   virtual std::unique_ptr<PendingRead> Prefetch(uint64_t /*offset*/, uint64_t /*size*/) {
     return nullptr;
   }
+  /// Where requests are so scarce that a host's processes should fetch a footer only once, a name
+  /// for exactly this content. Else empty.
+  virtual std::string SharedName() const { return ""; }
   /// Whether this thread may now use Map and the views that it gave.
   virtual bool MayMap() { return false; }
   /// A view of a range where it lies in the system's cache, which counts as one read. Empty unless
@@ -118,8 +124,12 @@ class NewFile {
 };
 
 struct StoreTraits {
-  /// An open file holds no descriptor, and a new one is uploaded in parts.
+  /// A request is a round trip, and a new file is uploaded in parts.
   bool remote = false;
+  /// An open file may hold a descriptor although the store is remote.
+  bool has_local_copies = false;
+  /// Where a remote store's requests go, without secrets; empty if the addresses say.
+  std::string_view endpoint;
 };
 
 /// The one seam between pqfeed and storage, where everything is counted. Thread-safe.
@@ -131,6 +141,10 @@ class Store {
   virtual StoreTraits traits() const = 0;
   virtual StorageCosts costs() const = 0;
   virtual IoStats stats() const = 0;
+
+  /// Says that the address and the keys have proved right, so that from now on a server which does
+  /// not answer is waited for.
+  virtual void ExpectOutages() {}
 
   /// Unmaps cached pages that no view holds, so that the system can evict them.
   virtual void ReleaseMappedPages() {}
@@ -155,10 +169,22 @@ class Store {
   virtual std::optional<uint64_t> FreeBytes(const std::string& path) = 0;
 };
 
-/// How many threads should look up or list files at once.
-inline size_t RequestsAtOnce(const Store& store) { return store.traits().remote ? 32 : 1; }
+/// While it lives, this thread's ReadAt fails during an outage as it does before ExpectOutages.
+class WithoutWaitingForOutages {
+ public:
+  explicit WithoutWaitingForOutages(bool applies = true);
+  ~WithoutWaitingForOutages();
+  WithoutWaitingForOutages(const WithoutWaitingForOutages&) = delete;
+  WithoutWaitingForOutages& operator=(const WithoutWaitingForOutages&) = delete;
 
-bool IsS3Address(std::string_view path);
+  static bool Applies();
+
+ private:
+  bool outer_;
+};
+
+/// How many threads should look up or list files at once.
+inline size_t RequestsAtOnce(const Store& store) { return store.traits().remote ? 64 : 1; }
 
 /// Absolute, without links and with a last slash, so that folders can be compared. It need not
 /// exist.

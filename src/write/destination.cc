@@ -155,7 +155,7 @@ void RefusePlaceInDataset(Store& store, const std::string& path) {
            " its own, such as ", example->path, ". Choose a place outside it");
     }
   }
-  if (!IsS3Address(path)) {
+  if (!IsRemoteAddress(path)) {
     RefuseNewTrainFolder(path);
   }
 }

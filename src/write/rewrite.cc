@@ -289,7 +289,7 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
     result.bytes_written += size;
   });
   // DLIO insists on this folder, even empty.
-  if (options.sample_bytes == 0 && job.from->Stat(JoinPath(source, "valid/"))) {
+  if (options.sample_bytes == 0 && job.from->Stat(JoinPath(PublicAddress(source), "valid/"))) {
     job.to->MakeFolder(JoinPath(destination, "valid/"));
   }
   return result;

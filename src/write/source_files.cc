@@ -57,7 +57,7 @@ SourceFiles ListSourceFiles(Store& store, const std::string& source,
   if (options.sample_bytes > 0) {
     result.files = ChooseSample(store, result.files, result.columns, options.sample_bytes);
     if (result.files.empty()) {
-      Fail(ErrorKind::kUsage, source, " has no rows to take a sample of");
+      Fail(ErrorKind::kUsage, PublicAddress(source), " has no rows to take a sample of");
     }
   }
   return result;

@@ -13,12 +13,12 @@
 #include "base/clock.h"
 #include "base/fail.h"
 #include "base/units.h"
+#include "io/http/response.h"
+#include "io/http/retry.h"
+#include "io/http/timing.h"
 #include "io/local/posix.h"
-#include "io/s3/s3_endpoint.h"
-#include "io/s3/s3_response.h"
-#include "io/s3/s3_retry.h"
-#include "io/s3/s3_timing.h"
 #include "io/store.h"
+#include "io/stores/s3_endpoint.h"
 #include "support/files.h"
 
 namespace pqfeed {
@@ -207,8 +207,8 @@ TEST_F(S3Reads, AForkedChildReadsThroughItsOwnStoreUntilItShutsDown) {
   EXPECT_EQ(out.substr(0, 100), server.content.substr(0, 100));
 }
 
-TEST(S3Timing, DepthFollowsTheLeastLatencyAndTheDescriptors) {
-  S3Timing timing(2, 512);
+TEST(HttpTiming, DepthFollowsTheLeastLatencyAndTheDescriptors) {
+  HttpTiming timing(2, 512);
   timing.Record({.latency = 30 * kMillisecond});
   const StorageCosts far = timing.costs();
   timing.Record({.latency = kMillisecond / 2});
@@ -218,13 +218,13 @@ TEST(S3Timing, DepthFollowsTheLeastLatencyAndTheDescriptors) {
   EXPECT_LE(near.read_ahead_bytes * 4, far.read_ahead_bytes);
   EXPECT_FALSE(near.cached);
 
-  S3Timing few_descriptors(2, 20);
+  HttpTiming few_descriptors(2, 20);
   few_descriptors.Record({.latency = 30 * kMillisecond});
   EXPECT_EQ(few_descriptors.costs().depth, 20);
 }
 
-TEST(S3Timing, LatenessIsRelativeAndDuplicatesAreRationed) {
-  S3Timing timing(2, 512);
+TEST(HttpTiming, LatenessIsRelativeAndDuplicatesAreRationed) {
+  HttpTiming timing(2, 512);
   for (int i = 0; i < 16; ++i) {
     EXPECT_EQ(timing.patience(), 1000 * kMillisecond);
     timing.Record({30 * kMillisecond, 30 * kMillisecond, 4 * kMiB, 80 * kMillisecond});
@@ -239,22 +239,22 @@ TEST(S3Timing, LatenessIsRelativeAndDuplicatesAreRationed) {
   EXPECT_EQ(allowed, 8);
   EXPECT_TRUE(timing.MayDuplicate(1000 * kMillisecond, 8 * kMiB));
 
-  S3Timing saturated(2, 512);
+  HttpTiming saturated(2, 512);
   saturated.Record({kMillisecond, kMillisecond});
   saturated.Record({400 * kMillisecond, 400 * kMillisecond, 8 * kMiB, kMillisecond});
   EXPECT_FALSE(saturated.MayDuplicate(NowNanoseconds(), 8 * kMiB));
   EXPECT_TRUE(saturated.MayDuplicate(NowNanoseconds(), 256 * kKiB));
   EXPECT_TRUE(saturated.MayDuplicate(NowNanoseconds() + 5000 * kMillisecond, 8 * kMiB));
 
-  S3Timing slow(2, 512);
+  HttpTiming slow(2, 512);
   slow.Record({8000 * kMillisecond, 8000 * kMillisecond});
   EXPECT_EQ(slow.patience(), 24'000 * kMillisecond);
 }
 
-TEST(S3Timing, TheStragglersOfABurstAreNotJudgedByItsQueue) {
-  S3Timing timing(2, 512);
+TEST(HttpTiming, TheStragglersOfABurstAreNotJudgedByItsQueue) {
+  HttpTiming timing(2, 512);
   timing.Record({.latency = 40 * kMillisecond, .wait = 40 * kMillisecond});
-  std::list<S3Timing::InFlight> burst;
+  std::list<HttpTiming::InFlight> burst;
   for (int i = 0; i < 64; ++i) {
     burst.emplace_back(timing);
   }
@@ -271,12 +271,14 @@ TEST(S3Timing, TheStragglersOfABurstAreNotJudgedByItsQueue) {
 TEST(S3Url, NamesTheBucketInTheHostWhereItCan) {
   const auto url = [](const char* endpoint, std::optional<bool> path_style, const char* address,
                       const char* region = "eu-west-1") {
-    return S3Url(endpoint, path_style, region, S3Address(address));
+    return S3Url(endpoint, path_style, region, BucketAddress(address));
   };
   EXPECT_EQ(url("", {}, "s3://b/a b/..=+"), "https://b.s3.eu-west-1.amazonaws.com/a%20b/..%3D%2B");
   EXPECT_ERROR(url("", {}, "s3://b/a/../k"), kUsage, "between slashes");
   EXPECT_EQ(url("", {}, "s3://b.c/k"), "https://s3.eu-west-1.amazonaws.com/b.c/k");
   EXPECT_EQ(url("", true, "s3://b", "cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/b");
+  EXPECT_EQ(url("", {}, "s3://b/k", "eusc-de-east-1"),
+            "https://b.s3.eusc-de-east-1.amazonaws.eu/k");
   EXPECT_EQ(url("http://h:1/p", {}, "s3://b/k"), "http://h:1/p/b/k");
   EXPECT_EQ(url("http://h:1", false, "s3://b/k"), "http://b.h:1/k");
   EXPECT_EQ(url("http://127.0.0.1:1", false, "s3://b/k"), "http://127.0.0.1:1/b/k");
@@ -287,31 +289,54 @@ TEST(S3Addresses, SecretsAreLeftOutAndOtherSchemesRefused) {
   EXPECT_EQ(S3Endpoint(options), "http://127.0.0.1:9");
   EXPECT_EQ(S3Endpoint({.endpoint_url = "127.0.0.1:9"}), "https://127.0.0.1:9");
   EXPECT_ERROR(S3Endpoint({.endpoint_url = "ftp://127.0.0.1"}), kUsage, "http://host:port");
-  EXPECT_ERROR(OpenStore("gs://b/p", {}), kUsage, "gs:// is not supported");
+  EXPECT_ERROR(OpenStore("ftp://b/p", {}), kUsage, "ftp:// is not supported");
   const std::string error =
       Thrown([&] { OpenStore("s3://key:hunter2@b/p", {.s3 = options}); }, ErrorKind::kUsage);
   EXPECT_TRUE(error.starts_with("an S3 address") && error.find("hunter2") == error.npos) << error;
 }
 
 TEST(S3Time, IsTheSameFromAListingAndFromHead) {
-  EXPECT_EQ(ParseS3Time("2024-01-01T00:00:01.999Z"), 1'704'067'201'000'000'000);
-  EXPECT_EQ(ParseS3Time("Mon, 01 Jan 2024 00:00:01 GMT"), 1'704'067'201'000'000'000);
-  EXPECT_EQ(ParseS3Time(""), 0);
+  EXPECT_EQ(ParseTime("2024-01-01T00:00:01.999Z"), 1'704'067'201'000'000'000);
+  EXPECT_EQ(ParseTime("Mon, 01 Jan 2024 00:00:01 GMT"), 1'704'067'201'000'000'000);
+  EXPECT_EQ(ParseTime(""), 0);
+}
+
+TEST(RetryDelay, AnOutageOfTenMinutesIsWaitedOutAndAWrongAnswerIsNot) {
+  using std::chrono::seconds;
+  const RetryPolicy usual{S3Options().retries, PatienceFor(S3Options().retries)};
+  for (const Failure failure : {Failure::kUnreachable, Failure::kOutage, Failure::kRateLimit}) {
+    EXPECT_EQ(RetryDelay(failure, usual, 99, seconds(600), {}, 1), seconds(10));
+    EXPECT_EQ(RetryDelay(failure, usual, 99, seconds(300), seconds(300), 0), seconds(305));
+    EXPECT_FALSE(RetryDelay(failure, usual, 99, seconds(720), {}, 0));
+    EXPECT_FALSE(RetryDelay(failure, {7, PatienceFor(7)}, 7, {}, {}, 0));
+  }
+  EXPECT_FALSE(RetryDelay(Failure::kPassing, usual, 8, {}, {}, 0));
+}
+
+TEST(Addresses, HaveARootAndAPublicForm) {
+  const auto root = [](std::string_view path) { return path.substr(0, RootLength(path)); };
+  EXPECT_EQ(root("/a/b"), "/");
+  EXPECT_EQ(root("s3://b/k/"), "s3://b/");
+  EXPECT_EQ(root("hf://datasets/a/b@v1/c/"), "hf://datasets/a/b@v1/");
+  EXPECT_EQ(root("hf://datasets/a/b@refs/pr/1/c/"), "hf://datasets/a/b@refs/pr/1/");
+  EXPECT_EQ(PublicAddress("https://u:p@h/a@b?c=/@#d"), "https://h/a@b");
+  EXPECT_EQ(PublicAddress("s3://b/part-?.parquet"), "s3://b/part-?.parquet");
+  EXPECT_EQ(PublicAddress("a/https://b?c"), "a/https://b?c");
 }
 
 TEST(RetryDelay, GrowsWithJitterAndEnds) {
   const auto delay = [](uint64_t retries, double chance) {
-    return RetryDelay(Failure::kPassing, retries, 8, {}, chance);
+    return RetryDelay(Failure::kPassing, {8}, retries, {}, {}, chance);
   };
   EXPECT_EQ(delay(0, 0), std::chrono::milliseconds(25));
   EXPECT_EQ(delay(0, 1), std::chrono::milliseconds(50));
   EXPECT_EQ(delay(3, 1), std::chrono::milliseconds(400));
   EXPECT_EQ(delay(7, 1), std::chrono::seconds(2));
   EXPECT_FALSE(delay(8, 0));
-  EXPECT_EQ(RetryDelay(Failure::kPassing, 99, 100, {}, 1), std::chrono::seconds(2));
-  EXPECT_FALSE(RetryDelay(Failure::kPassing, 1, 8, std::chrono::seconds(21), 0));
-  EXPECT_FALSE(RetryDelay(Failure::kFinal, 0, 8, {}, 0));
-  EXPECT_FALSE(RetryDelay(Failure::kUnreachable, 1, 8, {}, 0));
+  EXPECT_EQ(RetryDelay(Failure::kPassing, {100}, 99, {}, {}, 1), std::chrono::seconds(2));
+  EXPECT_FALSE(RetryDelay(Failure::kPassing, {8}, 1, std::chrono::seconds(21), {}, 0));
+  EXPECT_FALSE(RetryDelay(Failure::kFinal, {8}, 0, {}, {}, 0));
+  EXPECT_FALSE(RetryDelay(Failure::kUnreachable, {8}, 1, {}, {}, 0));
 }
 
 }  // namespace

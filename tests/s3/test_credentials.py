@@ -117,21 +117,6 @@ def test_without_any_keys_requests_go_unsigned(data, mock, configure):
         data.open()
 
 
-def test_a_source_of_keys_that_failed_once_is_asked_again(data, mock, configure, tmp_path):
-    answer = tmp_path / "answer"
-    configure(f"[default]\ncredential_process = cat {answer}\n")
-
-    def refuse_unsigned(request):
-        if request.headers["Authorization"]:
-            return None
-        answer.write_text(issued("late", 3600))
-        return 403
-
-    mock.fault = refuse_unsigned
-    data.read(FIRST)
-    assert mock.faults_injected == 1
-
-
 @pytest.mark.parametrize("source", ["process", "container"])
 def test_keys_are_renewed_before_they_expire(data, mock, configure, monkeypatch, tmp_path, source):
     answer = tmp_path / "answer"

@@ -1,6 +1,8 @@
-"""An HTTP proxy on loopback that logs S3 requests, and delays or breaks the ones it is told to."""
+"""An HTTP proxy on loopback that logs requests, and delays or breaks the ones it is told to."""
 
+import contextlib
 import http.client
+import socket
 import threading
 import time
 from collections import Counter
@@ -62,6 +64,8 @@ class Proxy(ThreadingHTTPServer):
         self.faults_injected = 0
         self.lock = threading.Lock()
         self.closing = threading.Event()
+        self.connections = set()
+        self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -72,11 +76,38 @@ class Proxy(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    @contextlib.contextmanager
+    def down(self):
+        """Meanwhile it refuses connections, and those that were open are gone."""
+        self.shutdown()
+        self.socket.close()
+        for connection in list(self.connections):
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self.socket = socket.socket()
+        self.server_bind()
+        try:
+            yield
+        finally:
+            self.server_activate()
+            self.__enter__()
+
+    def process_request(self, request, client_address):
+        self.connections.add(request)
+        super().process_request(request, client_address)
+
+    def close_request(self, request):
+        self.connections.discard(request)
+        super().close_request(request)
+
+    def is_listing(self, path):
+        return "list-type=" in path
+
     def handle_error(self, request, client_address):
         """Clients hang up on purpose here."""
 
     def admit(self, method, path, headers, body):
-        kind = "LIST" if method == "GET" and "list-type=" in path else method
+        kind = "LIST" if method == "GET" and self.is_listing(path) else method
         with self.lock:
             request = Request(kind, path, self.counts[kind], headers, body)
             fault = self.fault(request)

@@ -17,6 +17,22 @@ import pytest
 from support.proxy import Proxy
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret-value"}
+STORE_VARIABLES = (
+    *("AWS_", "AZURE_", "AZURITE_", "IDENTITY_", "IMDS_", "MSI_", "HF_", "HUGGING"),
+    *("GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR_", "TRANSFORMERS_OFFLINE"),
+)
+# So that no test reaches a real service, or finds the credentials of whoever runs it.
+NOWHERE = {
+    "HF_ENDPOINT": "http://127.0.0.1:1",
+    "HF_TOKEN_PATH": os.devnull,
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "STORAGE_EMULATOR_HOST": "http://127.0.0.1:1",
+    "GCE_METADATA_HOST": "127.0.0.1:1",
+    "CLOUDSDK_CONFIG": os.devnull,
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST": "http://127.0.0.1:1",
+    "AZURE_AUTHORITY_HOST": "http://127.0.0.1:1",
+    "AZURE_CONFIG_DIR": os.devnull,
+}
 ONE_VOLUME_AT_A_TIME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 
 
@@ -26,16 +42,27 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
+def wait_for_port(port, process):
+    """Returns whether the process listens there, once it does or has ended."""
+    deadline = time.monotonic() + 90
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+        time.sleep(0.1)
+    return False
+
+
 def s3_environment(port, **changes):
-    """This process's environment, with S3 at a loopback port and nowhere else."""
+    """This process's environment, with S3 at a loopback port and no store anywhere else."""
     others = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("AWS_") and not name.lower().endswith("_proxy")
+        if not name.startswith(STORE_VARIABLES) and not name.lower().endswith("_proxy")
     }
     return {
         **others,
         **KEYS,
+        **NOWHERE,
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "AWS_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -91,12 +118,8 @@ class Server:
         )
 
     def wait_until_listening(self):
-        deadline = time.monotonic() + 90
-        while self._process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                return
-            time.sleep(0.1)
-        pytest.fail(f"SeaweedFS did not start:\n{self._log.read_text()[-2000:]}")
+        if not wait_for_port(self.port, self._process):
+            pytest.fail(f"SeaweedFS did not start:\n{self._log.read_text()[-2000:]}")
 
     def stop(self):
         self._process.kill()

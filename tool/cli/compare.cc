@@ -62,7 +62,7 @@ class ComparisonCommand : public Command {
 
 class VerifyCommand final : public ComparisonCommand<VerifyPlan> {
   void DeclareOwn(Flags& flags) override {
-    input_.Declare(flags, "A file, a folder or an s3:// address");
+    input_.Declare(flags, "A file, a folder or an address (s3, gs, az, hf, https)");
     flags.List("--reader,--readers", "A,B",
                "Readers to compare with paged (default: persistent, handle, reopen)", readers_);
     flags.Count("--samples", "Compare about this many samples at most (default: all)",

@@ -126,7 +126,7 @@ void Evaluation::CompleteSettings(Collective& ranks) {
       settings_.workload.overridden.contains("dataset.data_folder")) {
     settings_.data = {settings_.workload.DataPath()};
   }
-  if (IsS3Address(settings_.data_folder)) {
+  if (IsRemoteAddress(settings_.data_folder)) {
     Fail(ErrorKind::kUsage, "--data-dir must be a folder; for S3, run `pqfeed generate ",
          settings_.data_folder, "` and evaluate that address");
   }

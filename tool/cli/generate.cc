@@ -159,7 +159,7 @@ class GenerateCommand final : public Command {
   std::string FreeSpace(const Workload& workload) const {
     const std::string folder =
         workload_flags_.paths().empty() ? workload.DataPath() : workload_flags_.OnePath(workload);
-    const auto free = folder.empty() || IsS3Address(folder)
+    const auto free = folder.empty() || IsRemoteAddress(folder)
                           ? std::nullopt
                           : OpenStore(folder, {})->FreeBytes(folder);
     return free ? fmt::format(" {} has {} free.", OneLine(folder), FormatBytes(*free)) : "";

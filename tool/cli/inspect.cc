@@ -13,7 +13,8 @@ namespace {
 class InspectCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
-    workload_flags_.Declare(flags, "A file, a glob, a folder or an s3:// address");
+    workload_flags_.Declare(flags,
+                            "A file, a glob, a folder or an address (s3, gs, az, hf, https)");
     DeclareColumnFlags(flags, settings_);
     flags.Count("--groups", "Row groups whose pages are read, spread over the dataset (default 4)",
                 groups_);
@@ -25,8 +26,9 @@ class InspectCommand final : public Command {
     const Workload workload = workload_flags_.Load(ranks);
     const std::string data = workload_flags_.OnePath(workload);
     if (ranks.rank() == 0) {
-      const Inspection found =
-          Inspect(data, MakeReaderOptions(ReaderKind::kPaged, data, workload, settings_), groups_);
+      ReaderOptions options = MakeReaderOptions(ReaderKind::kPaged, data, workload, settings_);
+      options.storage.wait_out_outages = true;
+      const Inspection found = Inspect(data, options, groups_);
       for (const std::string& warning : found.layout.info.warnings) {
         Warn(OneLine(warning));
       }

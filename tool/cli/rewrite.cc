@@ -31,8 +31,7 @@ std::string Describe(const RewriteResult& result, const std::string& destination
 class RewriteCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
-    flags.Words("PATHS",
-                "SRC DST: the file, glob, folder or s3:// address to read, and where to write",
+    flags.Words("PATHS", "SRC DST: the file, glob, folder or address to read, and where to write",
                 paths_);
     flags.List("--columns", "A,B", "Keep only these columns", options_.columns);
     flags.Text("--split", "NAME", "Copy only this split", options_.split);

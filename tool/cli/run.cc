@@ -21,7 +21,7 @@ namespace {
 class RunCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
-    input_.Declare(flags, "A file, a folder or an s3:// address");
+    input_.Declare(flags, "A file, a folder or an address (s3, gs, az, hf, https)");
     flags.Custom("--reader", "NAME", "paged (default), persistent, handle, reopen, raw or null",
                  [this](const std::string& name) { plan_.reader = ParseReaderKind(name); });
     flags.Count("--accelerators", "Emulated accelerators in each process (default 1)",

@@ -73,12 +73,13 @@ Workload WorkloadFlags::Load(const Collective& ranks, const std::string& default
 std::string WorkloadFlags::OnePath(const Workload& workload) const {
   const std::vector<std::string> given = paths();
   if (given.size() > 1) {
-    Fail(ErrorKind::kUsage, "expected one DATA, but got '", given[0], "' and '", given[1],
-         "'; quote a glob, and write an override as KEY=VALUE");
+    Fail(ErrorKind::kUsage, "expected one DATA, but got '", PublicAddress(given[0]), "' and '",
+         PublicAddress(given[1]), "'; quote a glob, and write an override as KEY=VALUE");
   }
   std::string path = given.empty() ? workload.DataPath() : given.front();
   if (path.empty()) {
-    Fail(ErrorKind::kUsage, "DATA is missing: give a file, a folder or an s3:// address");
+    Fail(ErrorKind::kUsage,
+         "DATA is missing: give a file, a folder or an address (s3, gs, az, hf, https)");
   }
   return path;
 }

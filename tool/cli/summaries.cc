@@ -47,7 +47,7 @@ std::string Row(std::string_view label, const Pieces&... pieces) {
 
 std::string Heading(const std::string& title, const Json& result) {
   const Json& backend = result["backend"];
-  const Json& place = backend[backend["kind"] == "s3" ? "endpoint" : "device"];
+  const Json& place = backend[backend["kind"] == "file" ? "device" : "endpoint"];
   return Cat(title,
              result["complete"]                 ? ""
              : result.value("timed_out", false) ? " (INCOMPLETE: stopped at the time limit)"
@@ -92,7 +92,7 @@ std::string StorageRows(const Json& result) {
   for (const auto& [kind, count] : io["requests"].items()) {
     requests.push_back(Cat(Text(count), " ", kind));
   }
-  return requests.empty() ? rows : rows + Row("S3 requests", Join(requests, ", "));
+  return requests.empty() ? rows : rows + Row("requests", Join(requests, ", "));
 }
 
 std::string LatencyRows(const Json& result) {

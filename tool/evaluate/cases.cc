@@ -153,7 +153,8 @@ class Planner {
 
   void AddGiven(const Words& layout, const std::string& name) {
     for (const std::string& data : settings_.data) {
-      CasePlan& plan = Add(data, name, With(settings_.workload, layout));
+      CasePlan& plan = Add(PublicAddress(data), name, With(settings_.workload, layout));
+      plan.data = data;
       Workload fitted = plan.workload;
       const uint64_t start = NowNanoseconds();
       const std::shared_ptr<Reader> reader = OpenDataset(data, fitted, plan.read);
@@ -191,7 +192,7 @@ class Planner {
         Fail(ErrorKind::kUsage, "--sweep: a rewrite of DATA cannot change ", OverrideKey(word));
       }
     }
-    if (place == Place::kS3 && IsS3Address(source)) {
+    if (place == Place::kS3 && IsRemoteAddress(source)) {
       Fail(ErrorKind::kUsage, "the s3 backend takes its sample from local DATA only");
     }
     const DatasetFacts given = plans_.front().blank.dataset;
@@ -226,7 +227,8 @@ class Planner {
     dataset.generated = true;
     dataset.rows = std::min(given.rows, rewrite.sample_bytes / std::max<uint64_t>(1, row_bytes));
     dataset.stored_bytes = dataset.rows * row_bytes;
-    dataset.rewrite = {"rewrite", source, "DST", "--compression", rewrite.compression};
+    dataset.rewrite = {"rewrite", PublicAddress(source), "DST", "--compression",
+                       rewrite.compression};
     if (rewrite.row_group_rows != 0) {
       dataset.rewrite.insert(dataset.rewrite.end(),
                              {"--row-group-size", Cat(rewrite.row_group_rows)});
@@ -390,7 +392,7 @@ std::shared_ptr<Reader> OpenDataset(const std::string& data, Workload& workload,
                                     const ReadSettings& read) {
   auto reader = Reader::Open(data, MakeReaderOptions(ReaderKind::kPaged, data, workload, read));
   if (reader->dataset().rows == 0) {
-    Corrupt(data, ": the files hold no rows");
+    Corrupt(PublicAddress(data), ": the files hold no rows");
   }
   FitToDataset(workload, reader->dataset(), data);
   return reader;

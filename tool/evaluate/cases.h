@@ -72,6 +72,8 @@ struct CasePlan {
   Place place = Place::kGiven;
   Workload workload;
   ReadSettings read;
+  /// The user's data as it was given, which may hold a secret.
+  std::string data;
   /// Cases with the same name share their generated data. Empty for the user's data.
   std::string dataset_name;
   /// Where that data is a sample of the user's: its source, and how to rewrite that.

@@ -64,7 +64,7 @@ std::string Datasets::Generate(const CasePlan& plan, const std::function<void()>
 
 std::optional<ReadyCase> Datasets::Prepare(const CasePlan& plan, Case& measured,
                                            const std::function<void()>& on_progress) {
-  ReadyCase ready{&measured, plan.workload, plan.read, measured.backend, plan.open_s};
+  ReadyCase ready{&measured, plan.workload, plan.read, plan.data, plan.open_s};
   if (plan.place != Place::kGiven) {
     if (!locations_.contains(plan.dataset_name)) {
       if (const std::string why = Generate(plan, on_progress); !why.empty()) {

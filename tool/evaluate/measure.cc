@@ -80,7 +80,7 @@ void PrepareProbe(Job& job, const Task& task, const ReadyCase& ready, uint64_t a
   }
   if (job.reread) {
     job.words.emplace_back("--wrap-around");
-    if (!ready.measured->storage.in_memory && !IsS3Address(ready.data)) {
+    if (!ready.measured->storage.in_memory && !IsRemoteAddress(ready.data)) {
       job.read.page_cache = PageCacheMode::kBypass;
     }
   }

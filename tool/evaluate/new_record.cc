@@ -52,7 +52,8 @@ std::string IdentityOf(const EvaluationSettings& settings, const std::vector<Cas
   }
   for (const std::string& data : settings.data) {
     const Backend backend = DescribeBackend(data, {.s3 = settings.workload.s3});
-    parts.push_back({IsS3Address(data) ? data : std::filesystem::absolute(data).string(),
+    parts.push_back({IsRemoteAddress(data) ? PublicAddress(data) + NamingQuery(data)
+                                           : std::filesystem::absolute(data).string(),
                      backend.endpoint, backend.device});
   }
   return DigestOf(Pack(parts));

@@ -61,10 +61,9 @@ struct Measurement {
   const Json& At(const std::string& pointer) const;
   std::optional<double> Find(const std::string& pointer) const { return NumberOf(At(pointer)); }
   double Number(const std::string& pointer) const { return Find(pointer).value_or(0); }
+  bool IsRemote() const { return At("/backend/kind").is_string() && At("/backend/kind") != "file"; }
   /// Where the counts of the reads that reached the storage are.
-  std::string storage_pointer() const {
-    return At("/backend/kind") == "s3" ? "/io" : "/storage/device";
-  }
+  std::string storage_pointer() const { return IsRemote() ? "/io" : "/storage/device"; }
   /// The time in epochs, without opening.
   double seconds() const { return Number("/wall_s") - Number("/open_s"); }
   /// Of the longest epoch. Each starts with nothing read ahead, so short ones do not add up.

@@ -20,8 +20,8 @@
 #include "common/text.h"
 #include "evaluate/loopback.h"
 #include "io/path.h"
-#include "io/s3/s3_endpoint.h"
-#include "io/s3/s3_store.h"
+#include "io/stores/stores.h"
+#include "io/text.h"
 
 namespace pqfeed {
 namespace {
@@ -188,7 +188,7 @@ uint16_t S3Server::Start(const std::string& weed) {
     leftovers_.push_back(Cat("/tmp/seaweedfs-", kParts[i], "-grpc-", ports[2 * i + 1], ".sock"));
   }
   // A proxy that the user's variables name could not reach this server. Children inherit this.
-  const std::string direct = EitherVariable("no_proxy", "NO_PROXY");
+  const std::string direct = Variable("no_proxy", "NO_PROXY");
   if (direct != "*") {
     setenv("no_proxy", Cat(direct, direct.empty() ? "" : ",", "127.0.0.1").c_str(), 1);
   }

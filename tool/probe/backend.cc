@@ -11,7 +11,6 @@
 #include "base/fail.h"
 #include "io/local/posix.h"
 #include "io/path.h"
-#include "io/s3/s3_endpoint.h"
 #include "io/store.h"
 
 namespace pqfeed {
@@ -103,9 +102,14 @@ std::optional<DeviceCounters> ReadNfsCounters(const std::string& mount_point,
 }  // namespace
 
 Backend DescribeBackend(const std::string& path, const StorageOptions& options) {
-  if (IsS3Address(path)) {
-    const std::string endpoint = S3Endpoint(options.s3);
-    return {.file_system = "s3", .io_mode = "s3", .endpoint = endpoint.empty() ? "AWS" : endpoint};
+  if (IsRemoteAddress(path)) {
+    const std::string name(StoreNameOf(path));
+    const std::string endpoint(OpenStore(path, {.s3 = options.s3})->traits().endpoint);
+    const std::string shown = PublicAddress(path);
+    return {.file_system = name,
+            .io_mode = name,
+            .endpoint =
+                endpoint.empty() ? shown.substr(0, shown.find('/', name.size() + 3)) : endpoint};
   }
   std::error_code ignored;
   const std::string real_path = std::filesystem::canonical(NearestExisting(path), ignored);
@@ -127,7 +131,7 @@ Backend DescribeBackend(const std::string& path, const StorageOptions& options) 
 
 Backend DescribeBackendOfFiles(const std::vector<std::string>& paths,
                                const StorageOptions& options) {
-  if (IsS3Address(paths.at(0))) {
+  if (IsRemoteAddress(paths.at(0))) {
     return DescribeBackend(paths.front(), options);
   }
   struct Holding {

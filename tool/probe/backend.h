@@ -11,13 +11,13 @@ namespace pqfeed {
 
 /// Where some data lives and how it is read. Holds no secrets. What is not known is empty.
 struct Backend {
-  /// "ext4", "tmpfs", "nfs4", "fuse.rclone" and so on; "s3" for objects.
+  /// "ext4", "tmpfs", "nfs4", "fuse.rclone" and so on; for objects, as StoreNameOf.
   std::string file_system;
   std::string mount_point;
   /// What is mounted there: "/dev/nvme0n1p2", "server:/export".
   std::string device;
-  /// "buffered", "direct" or "s3". It is the mode really used: a store that cannot read directly
-  /// (on tmpfs and S3, for instance) fails rather than fall back.
+  /// "buffered", "direct" or a store's name. It is the mode really used: a store that cannot read
+  /// directly (on tmpfs and S3, for instance) fails rather than fall back.
   std::string io_mode;
   /// For S3: scheme, host and port, or "AWS".
   std::string endpoint;

@@ -58,7 +58,7 @@ std::optional<uint64_t> Evict(const FileInfo& file) {
 }
 
 std::vector<FileInfo> FilesAt(Store& store, const std::string& path) {
-  const std::optional<FileInfo> info = IsS3Address(path) ? std::nullopt : store.Stat(path);
+  const std::optional<FileInfo> info = IsRemoteAddress(path) ? std::nullopt : store.Stat(path);
   if (!info) {
     return {};
   }

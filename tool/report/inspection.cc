@@ -295,7 +295,7 @@ std::string RewriteCommandLine(const std::string& data, const RewriteOptions& op
 }  // namespace
 
 Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t groups) {
-  Inspection found{data, DescribeLayout(data, options, groups)};
+  Inspection found{PublicAddress(data), DescribeLayout(data, options, groups)};
   RewriteOptions rewrite{.columns = options.dataset.columns,
                          .split = options.dataset.split,
                          .config = options.dataset.config,
@@ -310,7 +310,7 @@ Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t
   }
   try {
     found.copy = EstimateCopySize(data, rewrite, groups);
-    found.rewrite = RewriteCommandLine(data, rewrite);
+    found.rewrite = RewriteCommandLine(found.data, rewrite);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) {
       throw;

@@ -38,7 +38,7 @@ std::string DescribeStorage(const Case& measured) {
                   DistantRelay::kSlowOneIn, DistantRelay::kSlowFactor)
             : "");
   }
-  if (storage.file_system.empty() || storage.io_mode == "s3") {
+  if (storage.file_system.empty() || storage.io_mode == storage.file_system) {
     return storage.file_system.empty() ? "" : measured.backend + " is S3";
   }
   return Cat(

@@ -144,7 +144,7 @@ std::string RunName(const Measurement& run) {
 
 std::vector<std::string> LatenciesOf(const Measurement& run) {
   std::vector<std::string> names = {"sample", "batch"};
-  if (run.At("/backend/kind") == "s3" || run.At("/page_cache") == "bypass") {
+  if (run.IsRemote() || run.At("/page_cache") == "bypass") {
     names.emplace_back("request");
   }
   return names;

@@ -37,8 +37,7 @@ Json DatasetJson(const DatasetInfo& dataset) {
 }
 
 Json BackendJson(const Backend& backend) {
-  const bool on_s3 = backend.io_mode == "s3";
-  return {{"kind", on_s3 ? "s3" : "file"},
+  return {{"kind", backend.endpoint.empty() ? "file" : backend.io_mode},
           {"file_system", TextOrNull(backend.file_system)},
           {"mount_point", TextOrNull(backend.mount_point)},
           {"device", TextOrNull(backend.device)},
@@ -69,7 +68,7 @@ Json NewResult(std::string_view kind, const std::string& data, const DatasetInfo
   return {{"format_version", kResultFormatVersion},
           {"kind", kind},
           {"complete", true},
-          {"data", data},
+          {"data", PublicAddress(data)},
           {"dataset", DatasetJson(dataset)},
           {"backend", BackendJson(backend)},
           {"workload", WorkloadJson(workload)},

@@ -43,7 +43,7 @@ constexpr size_t kMostTimelinePoints = 128;
 
 /// The local files that a run will read, found without reading them.
 std::vector<std::string> FilesToRead(const std::string& data, const DatasetOptions& options) {
-  if (IsS3Address(data)) {
+  if (IsRemoteAddress(data)) {
     return {data};
   }
   std::vector<std::string> paths;

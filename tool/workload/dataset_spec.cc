@@ -50,7 +50,7 @@ std::string SizeThatFits(const Workload& workload, uint64_t bytes) {
 void RequireRoomToGenerate(const Workload& workload, const std::string& folder) {
   const uint64_t needed = PlanDataset(DatasetSpecFor(workload)).total_bytes;
   const std::optional<uint64_t> free =
-      IsS3Address(folder) ? std::nullopt : OpenStore(folder, {})->FreeBytes(folder);
+      IsRemoteAddress(folder) ? std::nullopt : OpenStore(folder, {})->FreeBytes(folder);
   if (free && *free < needed) {
     Fail(ErrorKind::kIo, folder, ": not enough free space: about ", FormatBytes(needed),
          " is needed, and ", FormatBytes(*free), " is free; ", SizeThatFits(workload, *free));

@@ -16,7 +16,7 @@ namespace {
 // result; each thread's stack and share of the heap; the S3 client.
 constexpr uint64_t kLibraryBytes = 24 * kMiB;
 constexpr uint64_t kThreadBytes = 128 * kKiB;
-constexpr uint64_t kS3ClientBytes = 32 * kMiB;
+constexpr uint64_t kHttpClientBytes = 32 * kMiB;
 
 constexpr std::array<std::string_view, 4> kPageCacheModes = {"evict", "keep", "map", "bypass"};
 
@@ -85,10 +85,11 @@ ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const 
   options.storage.direct_io = settings.PageCacheFor(workload) == PageCacheMode::kBypass;
   options.storage.map_cached = settings.PageCacheFor(workload) == PageCacheMode::kMap;
   options.storage.s3 = workload.s3;
+  options.storage.wait_out_outages = false;  // a measurement would be void, and has a time limit
   options.memory_bytes = settings.MemoryFor(placement);
   // Rounded, so that the amount named in a refusal also serves the next start.
   options.process_bytes = (ResidentBytes() / (8 * kMiB) + 1) * 8 * kMiB + kLibraryBytes +
-                          threads * kThreadBytes + (IsS3Address(data) ? kS3ClientBytes : 0);
+                          threads * kThreadBytes + (IsRemoteAddress(data) ? kHttpClientBytes : 0);
   options.cache_bytes = settings.cache_bytes;
   options.verify_checksums = !settings.skip_checksums;
   return options;

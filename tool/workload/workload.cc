@@ -124,7 +124,7 @@ std::string Workload::DataPath() const {
     return "";
   }
   const bool on_s3 = storage_type == "s3";
-  if (IsS3Address(data_folder) ||
+  if (IsRemoteAddress(data_folder) ||
       (!on_s3 && (storage_root.empty() || data_folder.starts_with('/')))) {
     return data_folder;
   }
@@ -157,7 +157,10 @@ std::vector<std::string> WithoutSecrets(const std::vector<std::string>& words) {
   for (const std::string& word : words) {
     const std::string key = IsOverride(word) ? OverrideKey(word) : "";
     if (!IsSecretKey(key)) {
-      kept.push_back(IsEndpointKey(key) ? WithoutLogin(word) : word);
+      const size_t value = key.empty() ? 0 : word.find('=') + 1;
+      kept.push_back(IsEndpointKey(key)
+                         ? WithoutLogin(word)
+                         : word.substr(0, value) + PublicAddress(word.substr(value)));
     }
   }
   return kept;
@@ -166,9 +169,9 @@ std::vector<std::string> WithoutSecrets(const std::vector<std::string>& words) {
 void FitToDataset(Workload& workload, const DatasetInfo& dataset, const std::string& data) {
   if (workload.Specifies("dataset.num_files_train") &&
       dataset.files.size() < workload.num_files_train) {
-    Corrupt(data, " has ", dataset.files.size(), " Parquet files, but dataset.num_files_train is ",
-            workload.num_files_train, "; add dataset.num_files_train=", dataset.files.size(),
-            " to use them");
+    Corrupt(PublicAddress(data), " has ", dataset.files.size(),
+            " Parquet files, but dataset.num_files_train is ", workload.num_files_train,
+            "; add dataset.num_files_train=", dataset.files.size(), " to use them");
   }
   if (workload.Specifies("dataset.num_samples_per_file")) {
     CheckRowsPerFile(workload, dataset);
@@ -197,7 +200,9 @@ Json WorkloadJson(const Workload& workload) {
   const Json keys = AllKeys(workload);
   for (const auto& [key, value] : keys.items()) {
     if (!IsSecretKey(key)) {
-      shown[key] = IsEndpointKey(key) ? Json(WithoutLogin(value)) : value;
+      shown[key] = IsEndpointKey(key)  ? Json(WithoutLogin(value))
+                   : value.is_string() ? Json(PublicAddress(value.get<std::string>()))
+                                       : value;
     }
   }
   return shown;

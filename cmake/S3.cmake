@@ -1,5 +1,0 @@
-# What the S3 client links. The installed package includes this too, since its libraries are static.
-# Older versions of libcurl sign some paths and queries differently from S3.
-find_package(CURL 8.14 REQUIRED)
-find_package(pugixml REQUIRED)
-find_package(aws-c-auth REQUIRED)
