@@ -52,8 +52,8 @@ class Dataset:
     with its own budget and counters.
 
     Args:
-        path: A file, a folder, a glob or an s3:// address; a list of those, joined in the order
-            given; or a table of deltalake or pyiceberg.
+        path: A file, a folder, a glob, or an s3://, gs://, az://, hf:// or https:// address; a list
+            of those, joined in the order given; or a table of deltalake or pyiceberg.
         columns: The columns to deliver; all by default. A struct's name stands for all its leaves.
         split: Take one split, as a dataset card or the names of folders and files give it.
         config: Take one config of a Hugging Face dataset, and not its default one.

@@ -116,16 +116,19 @@ class Files:
         else:
             if version is not None and self.table is None:
                 raise UsageError(
-                    f"{self._paths[0]} is not read as a Delta or Iceberg table; leave out version="
+                    f"{self._name()} is not read as a Delta or Iceberg table; leave out version="
                 )
             return reader
         self.table = plan_table(root, table_format, version, self._s3)
         return self._open()
 
+    def _name(self) -> str:
+        return os.fsdecode(core.public_address(os.fsencode(self._paths[0])))
+
     def _reopen(self) -> core.Reader:
         reader = self._open()
         if reader.fingerprint() != self.fingerprint:
-            raise ChangedError(f"{self._paths[0]}: the files changed after they were listed")
+            raise ChangedError(f"{self._name()}: the files changed after they were listed")
         return reader
 
     def _open(self) -> core.Reader:

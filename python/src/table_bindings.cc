@@ -98,6 +98,10 @@ void BindTables(nb::module_& module) {
   nb::class_<TablePlan>(module, "TablePlan")
       .def("__init__", &MakePlan, nb::arg("format"), nb::arg("root"), nb::arg("version"),
            nb::arg("columns"), nb::arg("files"));
+  module.def("public_address", [](const nb::bytes& path) {
+    const std::string shown = PublicAddress(ToString(path));
+    return nb::bytes(shown.data(), shown.size());
+  });
   nb::class_<Storage>(module, "Storage")
       .def(nb::init<const nb::bytes&, const S3Options&>(), nb::arg("path"), nb::arg("s3"))
       .def("read", &Storage::Read, nb::arg("path"))

@@ -11,8 +11,8 @@
 #include "catalog/spark_commits.h"
 #include "catalog/table_plan.h"
 #include "catalog/wording.h"
+#include "io/http/response.h"
 #include "io/path.h"
-#include "io/s3/s3_response.h"
 
 namespace pqfeed {
 namespace {
@@ -30,8 +30,8 @@ bool HasLog(Store& store, const LoggedFolder& folder) {
             std::ranges::any_of(store.Children(log), [](const FileInfo& file) {
               return file.path.ends_with(".metadata.json");
             }));
-  } catch (const S3Refusal& refusal) {
-    if (refusal.status() != 403) {
+  } catch (const HttpRefusal& refusal) {
+    if (refusal.status() / 100 != 4 || refusal.failure() != Failure::kFinal) {
       throw;
     }
     return false;  // keys may be good for one folder alone
@@ -96,7 +96,7 @@ std::map<std::string, LoggedFolder> FindLogsBelow(Store& store, const std::strin
 std::optional<LoggedFolder> FindLogAround(Store& store, const Location& location,
                                           const Walk& walk) {
   const std::string real = RealFolder(location.root);
-  const size_t top = IsS3Address(real) ? real.find('/', std::string_view("s3://").size()) + 1 : 1;
+  const size_t top = RootLength(real);
   std::vector<LoggedFolder> candidates;
   if (walk.saw_log || location.kind == Location::Kind::kFile) {
     AddEveryKind(real, candidates);

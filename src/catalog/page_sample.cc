@@ -19,11 +19,12 @@ constexpr uint64_t kWantedRanges = 256;
 
 }  // namespace
 
-uint64_t HashPageSample(HandlePool& handles, const StorageCosts& costs) {
+uint64_t HashPageSample(HandlePool& handles, const StorageCosts& costs, bool waits_out_outages) {
   const uint64_t files = std::min<uint64_t>(handles.files().size(), kMostSampledFiles);
   const uint64_t ranges = std::clamp<uint64_t>(kWantedRanges / files, 1, kMostRangesPerFile);
   std::vector<uint64_t> hashes(files * ranges);
   ParallelFor(hashes.size(), std::max<size_t>(costs.depth, 1), [&](size_t index) {
+    const WithoutWaitingForOutages scope(!waits_out_outages);
     const std::shared_ptr<File> file =
         handles.Get(Share(handles.files().size(), index / ranges, files));
     const uint64_t size = file->info().size;

@@ -51,7 +51,7 @@ ReaderStats DatasetReader::stats() const {
 uint64_t DatasetReader::HashOfPages(bool required) {
   try {
     if (hash_of_pages_ == 0 && (required || !storage_failed_)) {
-      hash_of_pages_ = HashPageSample(catalog_->handles(), catalog_->store().costs());
+      hash_of_pages_ = HashPageSample(catalog_->handles(), catalog_->store().costs(), required);
     }
   } catch (const Error& error) {
     if (required || error.kind() == ErrorKind::kCancelled) {

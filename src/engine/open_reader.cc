@@ -16,6 +16,7 @@ std::shared_ptr<RowSource> OpenReader(const std::shared_ptr<Store>& store,
   auto budget = std::make_shared<MemoryBudget>(options.memory_bytes > 0 ? options.memory_bytes
                                                                         : DefaultMemoryBudget());
   auto catalog = std::make_shared<Catalog>(store, paths, options.dataset, budget);
+  store->ExpectOutages();
   std::shared_ptr<RowSource> reader =
       options.kind == ReaderKind::kPaged
           ? std::make_shared<PagedReader>(std::move(catalog), options, std::move(budget))
@@ -34,8 +35,9 @@ std::shared_ptr<Reader> Reader::OpenAll(const std::vector<std::string>& paths,
     Fail(ErrorKind::kUsage, "no files were named");
   }
   for (const std::string& path : paths) {
-    if (IsS3Address(path) != IsS3Address(paths[0])) {
-      Fail(ErrorKind::kUsage, paths[0], " and ", path, " are not on the same kind of storage");
+    if (StoreNameOf(path) != StoreNameOf(paths[0])) {
+      Fail(ErrorKind::kUsage, PublicAddress(paths[0]), " and ", PublicAddress(path),
+           " are not on the same kind of storage");
     }
   }
   ReaderOptions of_list = options;

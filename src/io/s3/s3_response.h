@@ -1,9 +1,0 @@
-#pragma once
-
-#include "io/http/response.h"
-
-namespace pqfeed {
-
-using S3Refusal = HttpRefusal;
-
-}  // namespace pqfeed
