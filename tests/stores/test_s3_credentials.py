@@ -1,16 +1,18 @@
 """Keys, endpoints, proxies and certificates, from where the AWS tools take them."""
 
+import hashlib
 import json
 import os
 import re
-import ssl
 import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qsl
 
 import pytest
 from support.mock_s3 import MockS3
+from support.mock_stores import as_json
 from support.proxy import Proxy, Response, refusal
 from support.s3 import KEYS, free_ports
 
@@ -117,6 +119,102 @@ def test_without_any_keys_requests_go_unsigned(data, mock, configure):
         data.open()
 
 
+@pytest.fixture
+def agent(monkeypatch):
+    """A container's agent, whose identity a failing profile must not fall back on."""
+    with Proxy(None) as server:
+        server.fault = lambda request: Response(200, issued("container", 3600).encode())
+        monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{server.url}/keys")
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("profile", "cause"),
+    [
+        (
+            "credential_process = sh -c 'echo vault is sealed >&2; exit 3'",
+            "status 3: vault is seal",
+        ),
+        ("credential_process = echo hush", "printed no JSON"),
+        ("sso_start_url = a\nsso_role_name = r\nsso_account_id = 1", "aws sso login --profile lab"),
+        ("role_arn = r\nsource_profile = none", "no source_profile"),
+        ("role_arn = r\nsource_profile = lab", "no source_profile"),
+        ("role_arn = r\nweb_identity_token_file = /none", "/none cannot be read"),
+        ("aws_access_key_id = k", "only one of"),
+    ],
+)
+def test_a_profile_that_fails_is_an_error_with_its_cause(
+    data, mock, configure, agent, monkeypatch, tmp_path, profile, cause
+):
+    configure(f"[profile lab]\n{profile}\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_DEFAULT_PROFILE", "lab")
+    with pytest.raises(pqfeed.Error, match=f"profile 'lab'.*{cause}") as caught:
+        data.open()
+    assert "hush" not in str(caught.value)
+    monkeypatch.setenv("AWS_PROFILE", "none")
+    with pytest.raises(pqfeed.UsageError, match="'none' is not in the configuration"):
+        data.open()
+    assert mock.requests == agent.requests == []
+
+
+def assumed(request):
+    action = dict(parse_qsl(request.body.decode()))["Action"]
+    keys = "<AccessKeyId>role</AccessKeyId><SecretAccessKey>s</SecretAccessKey>"
+    keys += "<SessionToken>t</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>"
+    result = f"<{action}Result><Credentials>{keys}</Credentials></{action}Result>"
+    return Response(200, f"<{action}Response>{result}</{action}Response>".encode())
+
+
+def test_web_identity_asks_the_general_endpoint(data, mock, configure, monkeypatch, tmp_path):
+    (tmp_path / "token").write_text("a+b")
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+    monkeypatch.setenv("AWS_ROLE_ARN", "arn:role")
+    mock.fault = lambda request: assumed(request) if request.kind == "POST" else None
+    data.read(FIRST)
+    assert dict(parse_qsl(mock.requests.pop(0).body.decode()))["WebIdentityToken"] == "a+b"
+    assert signers(mock) == {("role", "us-east-1", "t")}
+
+
+def test_a_role_is_assumed_through_the_proxy(data, mock, configure, monkeypatch):
+    keys = "aws_access_key_id = base\naws_secret_access_key = s"
+    configure(f"[default]\nrole_arn = r\nsource_profile = base\n[profile base]\n{keys}\n")
+    with Proxy(mock.port) as proxy:
+        proxy.fault = lambda request: assumed(request) if request.kind == "POST" else None
+        monkeypatch.setenv("AWS_ENDPOINT_URL_STS", "http://127.0.0.1:1")
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        data.read(FIRST)
+    assert proxy.requests[0].path == "http://127.0.0.1:1/"
+    assert re.search(r"=base/\d+/us-east-1/sts/", proxy.requests[0].headers["Authorization"])
+    assert signers(mock) == {("role", "us-east-1", "t")}
+
+
+def test_a_sign_on_token_is_renewed_and_stored(data, mock, configure, monkeypatch, tmp_path):
+    profile = "[default]\nsso_session = own\nsso_role_name = r\nsso_account_id = 1\n"
+    configure(f"{profile}[sso-session own]\nsso_region = eu-west-1\nsso_start_url = a\n")
+    cache = tmp_path / ".aws" / "sso" / "cache" / f"{hashlib.sha1(b'own').hexdigest()}.json"
+    cache.parent.mkdir(parents=True)
+    old = {"accessToken": "old", "expiresAt": "2020-01-01T00:00:00Z", "refreshToken": "first"}
+    cache.write_text(json.dumps(old | {"clientId": "id", "clientSecret": "secret"}))
+    keys = {"accessKeyId": "role", "secretAccessKey": "s", "sessionToken": "t"}
+    with Proxy(None) as portal:
+        portal.fault = lambda request: as_json(
+            {"accessToken": "new", "expiresIn": 3600, "refreshToken": "second"}
+            if request.kind == "POST"
+            else {"roleCredentials": keys | {"expiration": 4 * 10**12}}
+        )
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.setenv("AWS_ENDPOINT_URL_SSO", portal.url)
+        monkeypatch.setenv("AWS_ENDPOINT_URL_SSO_OIDC", portal.url)
+        data.read(FIRST)
+        data.read(FIRST)
+    renewal, *uses = portal.requests
+    assert json.loads(renewal.body)["refreshToken"] == "first"
+    assert [use.headers["x-amz-sso_bearer_token"] for use in uses] == ["new", "new"]
+    assert json.loads(cache.read_text())["refreshToken"] == "second"
+    assert signers(mock) == {("role", "us-east-1", "t")}
+
+
 @pytest.mark.parametrize("source", ["process", "container"])
 def test_keys_are_renewed_before_they_expire(data, mock, configure, monkeypatch, tmp_path, source):
     answer = tmp_path / "answer"
@@ -160,22 +258,19 @@ def test_the_proxy_variables_are_followed(data, mock, monkeypatch, variable):
         assert proxy.counts + proxy.counts == mock.counts
 
 
-def test_tls_needs_a_certificate_that_the_bundle_vouches_for(data, mock, monkeypatch, tmp_path):
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    files = "-addext subjectAltName=IP:127.0.0.1 -keyout key -out certificate"
-    words = ["openssl", *request.split(), *files.split()]
-    subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
+def test_tls_needs_a_certificate_that_the_bundle_vouches_for(data, mock, monkeypatch, secure):
     server = MockS3(data.objects)
-    server.socket = context.wrap_socket(server.socket, server_side=True)
+    certificate = secure(server)
     with server:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{server.port}")
         with pytest.raises(pqfeed.StorageError, match="certificate cannot be verified"):
             data.open()
         assert server.requests == []
-        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "certificate"))
+        monkeypatch.setenv("AWS_CA_BUNDLE", certificate)
         data.read()
+        server.fault = lambda each: Response(307, headers={"Location": mock.url + each.path})
+        with pytest.raises(pqfeed.StorageError, match="from https to http is not followed"):
+            data.open()
 
 
 def test_children_forked_during_reads_find_keys_and_read(mock, configure, tmp_path):
