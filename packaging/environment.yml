@@ -15,7 +15,9 @@ dependencies:
   - cmake
   - ninja
   - ccache
+  - openssl
   - aws-c-auth
+  - azure-identity-cpp
   - pugixml
   - cli11
   - nlohmann_json

@@ -52,7 +52,7 @@ def install() -> None:
     specs = [pins.get(spec, spec) for spec in _specs(ROOT / "packaging" / "environment.yml")]
     if platform.machine() != "x86_64":
         specs = [spec.replace("linux-64", f"linux-{platform.machine()}") for spec in specs]
-    _provide(PREFIX, specs, _from_conda_forge)
+    _provide(PREFIX, specs, _make_environment)
     for version in OLDER_PYTHONS:
         _provide(TOOLS / f"python{version}", [f"python={version}"], _from_conda_forge)
     # conda-forge's Arrow links dozens of libraries, and a libstdc++ that few systems have.
@@ -95,6 +95,47 @@ def _from_conda_forge(prefix: Path, specs: list[str]) -> None:
         await rattler.install(records, prefix, show_progress=False)
 
     asyncio.run(create())
+
+
+def _make_environment(prefix: Path, specs: list[str]) -> None:
+    _from_conda_forge(prefix, specs)
+    _fit_azure_to_old_systems(prefix / "lib")
+
+
+def _fit_azure_to_old_systems(libraries: Path) -> None:
+    """Azure's libraries need two trivial functions that only a newer libstdc++ has.
+
+    They get those from a library of ours, and then ask for older versions. Should they come to
+    need another function of the newer ones, linking the command fails.
+    """
+    supplement = "libpqfeed_cxx.so"
+    source = ROOT / "packaging" / "native" / "newer_libstdcxx.cc"
+    run("g++", "-shared", "-fPIC", "-O2", source, "-o", libraries / supplement)
+    functions = ("_ZSt28__throw_bad_array_new_lengthv", "__cxa_call_terminate")
+    older = {b"GLIBCXX_3.4.29": b"GLIBCXX_3.4.21", b"CXXABI_1.3.15": b"CXXABI_1.3.9"}
+    for name in ("libazure-core.so", "libazure-identity.so"):
+        library = (libraries / name).resolve()
+        content = library.read_bytes()
+        for new, old in older.items():
+            content = content.replace(new + b"\0", old.ljust(len(new) + 1, b"\0"))
+            content = content.replace(_version_entry(new), _version_entry(old))
+        library.unlink()  # it is a hard link into conda's cache
+        library.write_bytes(content)
+        run(
+            "patchelf",
+            *(f for each in functions for f in ("--clear-symbol-version", each)),
+            library,
+        )
+        run("patchelf", "--add-needed", supplement, library)
+
+
+def _version_entry(name: bytes) -> bytes:
+    """How the entry of a needed version begins: the ELF hash of its name, and no flags."""
+    value = 0
+    for letter in name:
+        value = (value << 4) + letter
+        value = (value ^ (value >> 24 & 0xF0)) & 0x0FFFFFFF
+    return value.to_bytes(4, "little") + bytes(2)
 
 
 def _unpack_wheel(folder: Path, specs: list[str]) -> None:

@@ -32,7 +32,14 @@ def send_range(request, content, headers, honours_if_match=True):
     if first > last:
         return Response(416)
     headers = {**headers, "Content-Range": f"bytes {first}-{last}/{len(content)}"}
-    return Response(206, content[first : last + 1], headers)
+    # Faults edit short bodies, and a benchmark's long ones should cost no copy.
+    return Response(
+        206,
+        content[first : last + 1]
+        if last - first < 1 << 20
+        else memoryview(content)[first : last + 1],
+        headers,
+    )
 
 
 class MockObjects(Proxy):

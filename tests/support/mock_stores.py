@@ -18,19 +18,22 @@ def as_json(value, status=200, **headers):
 
 
 class MockWeb(MockObjects):
-    """Its addresses are signed for GET alone."""
+    """Its addresses are signed for GET alone, unless it is public."""
+
+    is_public = False
 
     def address(self, key):
         """For a folder, the list of its files."""
         if key in self.objects:
-            return f"{self.url}/{quote(key)}?Expires=1&Signature={SIGNATURE}"
+            query = "" if self.is_public else f"?Expires=1&Signature={SIGNATURE}"
+            return f"{self.url}/{quote(key)}{query}"
         return [self.address(name) for name in sorted(self.objects) if name.startswith(key)]
 
     def environment(self):
         return s3_environment(1)
 
     def ask_upstream(self, request):
-        if request.kind != "GET" or SIGNATURE not in request.path:
+        if not self.is_public and (request.kind != "GET" or SIGNATURE not in request.path):
             return Response(403, f"Denied: {request.path}".encode())
         return self.send_object(request, unquote(urlsplit(request.path).path[1:]))
 
