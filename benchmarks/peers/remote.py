@@ -80,4 +80,5 @@ def main() -> None:
         print("done", sum(map(len, pieces)), flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()
