@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import UsageError
+from ._native import core
 
 if TYPE_CHECKING:
     from ._core import _Mask
@@ -121,10 +122,7 @@ def masked(values: NDArray[Any], valid: _Mask, value_valid: _Mask) -> NDArray[An
         mask = ~value_valid.reshape(values.shape) | (False if mask is None else mask)
     if mask is None:
         return values
-    # MaskedArray's constructor, and its view too, take several times as long as all the rest.
-    rows: Any = values.view(_Unmasked)
-    rows.__class__ = Masked
-    rows.__dict__ = {**_NEW_MASKED_ARRAY, "_optinfo": {}, "_basedict": {}, "_mask": mask}
+    rows = core.new_masked(values, mask)
     if values.ndim > 1:  # the mask alone cannot tell a null row from a row of nulls
         rows._null_rows = np.zeros(len(values), np.bool_) if valid is None else ~valid
         rows._optinfo["by_value"] = value_valid is not None

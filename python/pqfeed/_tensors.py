@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ._batch import Assembler, Batch, compose
+from ._batch import Assembler, Batch
 from ._column import Column
 from ._errors import UsageError, names
 from ._masked import null_rows, null_values
@@ -38,18 +38,23 @@ class TensorAssembler:
     """Gives the extension's arrays their form as tensors, as `convert` would from a batch."""
 
     def __init__(self, assembler: Assembler, bfloat16: Collection[str]) -> None:
-        self._keys = assembler.keys
-        self._columns = [(column, column.name in bfloat16) for column in assembler.columns]
+        self._assembler = assembler
+        self._bfloat16 = [column.name in bfloat16 for column in assembler.columns]
 
     def __call__(self, arrays: _Arrays) -> dict[str, Any]:
         return {
-            key: _composed(column, parts, bfloat16)
-            if isinstance(parts, tuple)
-            else _tensor(parts, bfloat16)
-            for key, (column, bfloat16), parts in zip(
-                self._keys(arrays), self._columns, arrays, strict=False
+            key: self._composed(index, parts) if type(parts) is tuple else _tensor(parts, bfloat16)
+            for index, (key, parts, bfloat16) in enumerate(
+                zip(self._assembler.keys(arrays), arrays, self._bfloat16, strict=False)
             )
         }
+
+    def _composed(self, index: int, parts: _Parts) -> Any:
+        values, offsets, valid, item_valid = parts
+        bfloat16 = self._bfloat16[index]
+        if offsets or item_valid:
+            return convert_column(self._assembler.composer.column(index, parts), bfloat16)
+        return NullableTensor(_tensor(values, bfloat16), torch.from_numpy(valid))
 
 
 def convert(batch: Batch, bfloat16: Collection[str]) -> dict[str, Any]:
@@ -78,13 +83,6 @@ def convert_column(rows: Any, bfloat16: bool) -> Any:
         valid = torch.from_numpy(~(null_rows(rows) if nulls is None else nulls))
         return NullableTensor(_tensor(rows.data, bfloat16), valid)
     return _tensor(rows, bfloat16)
-
-
-def _composed(column: Column, parts: _Parts, bfloat16: bool) -> Any:
-    values, offsets, valid, item_valid = parts
-    if offsets or item_valid:
-        return convert_column(compose(column, *parts), bfloat16)
-    return NullableTensor(_tensor(values, bfloat16), torch.from_numpy(valid))
 
 
 def _tensor(array: Any, bfloat16: bool) -> torch.Tensor:

@@ -5,7 +5,9 @@
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -45,6 +47,11 @@ int NumpyType(DType dtype) {
       break;
   }
   return NPY_UINT8;
+}
+
+PyArrayObject* AsArray(nb::handle array) {
+  return PyArray_Check(array.ptr()) ? reinterpret_cast<PyArrayObject*>(array.ptr())
+                                    : throw nb::type_error("expected a NumPy array");
 }
 
 /// A batch whose columns Python holds. Guarded by the GIL.
@@ -123,12 +130,17 @@ nb::object View(std::span<const T> items, DType dtype, nb::handle owner) {
   return View(items.data(), dtype, {&length, 1}, owner);
 }
 
-nb::object AllValid(size_t items) {
+nb::object NewArray(size_t items, int type) {
   const auto length = static_cast<npy_intp>(items);
-  nb::object mask = nb::steal(PyArray_SimpleNew(1, &length, NPY_BOOL));
-  if (!mask.is_valid()) {
+  nb::object array = nb::steal(PyArray_SimpleNew(1, &length, type));
+  if (!array.is_valid()) {
     throw nb::python_error();
   }
+  return array;
+}
+
+nb::object AllValid(size_t items) {
+  nb::object mask = NewArray(items, NPY_BOOL);
   std::memset(PyArray_DATA(reinterpret_cast<PyArrayObject*>(mask.ptr())), 1, items);
   return mask;
 }
@@ -273,6 +285,33 @@ void ImportNumpy() {
   if (PyArray_ImportNumPyAPI() != 0) {
     throw nb::python_error();
   }
+}
+
+int Dimensions(nb::handle array) { return PyArray_NDIM(AsArray(array)); }
+
+nb::object ViewAs(nb::handle array, nb::handle type) {
+  PyObject* view =
+      PyArray_View(AsArray(array), nullptr, reinterpret_cast<PyTypeObject*>(type.ptr()));
+  return view != nullptr ? nb::steal(view) : throw nb::python_error();
+}
+
+nb::object Inverted(nb::handle mask) {
+  PyArrayObject* given = AsArray(mask);
+  if (PyArray_TYPE(given) != NPY_BOOL || !PyArray_IS_C_CONTIGUOUS(given)) {
+    throw nb::type_error("expected a contiguous mask");
+  }
+  const std::span from(static_cast<const uint8_t*>(PyArray_DATA(given)), PyArray_SIZE(given));
+  nb::object inverted = NewArray(from.size(), NPY_BOOL);
+  auto* to = static_cast<uint8_t*>(PyArray_DATA(AsArray(inverted)));
+  size_t done = 0;
+  // In blocks of a known size, which the compiler turns into vector code.
+  for (constexpr size_t kBlock = 64; done + kBlock <= from.size(); done += kBlock) {
+    std::array<uint8_t, kBlock> block{};
+    std::ranges::transform(from.subspan(done).first<kBlock>(), block.begin(), std::logical_not());
+    std::ranges::copy(block, to + done);
+  }
+  std::ranges::transform(from.subspan(done), to + done, std::logical_not());
+  return inverted;
 }
 
 nb::list ToArrays(const std::shared_ptr<const Batch>& batch, bool pooled) {

@@ -10,6 +10,11 @@ namespace pqfeed::python {
 /// Loads NumPy's C interface. Once, when the module is imported.
 void ImportNumpy();
 
+/// These three throw unless they are given NumPy arrays, and a mask must be contiguous.
+int Dimensions(nb::handle array);
+nb::object ViewAs(nb::handle array, nb::handle type);
+nb::object Inverted(nb::handle mask);
+
 /// An entry for each column: its values where they are all there is, else a tuple of values,
 /// offsets, valid and item_valid. The NumPy arrays are the batch's own memory, and each keeps its
 /// column's alive. `pooled` says that the batch is filled again once it is dropped. Throws

@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "catalog/table_plan.h"
 #include "convert.h"
+#include "forms.h"
 #include "handles.h"
 #include "loader_bindings.h"
 #include "plan/state.h"
@@ -194,6 +195,7 @@ void Bind(nb::module_& module) {
       .def("enter", &Cancellation::Enter)
       .def("cancel", &Cancellation::Cancel)
       .def_prop_ro("cancelled", &Cancellation::cancelled);
+  BindForms(module);
   BindTables(module);
   BindSelection(module);
   BindDatasetOptions(module);
