@@ -2,7 +2,8 @@
 
     python examples/train_clicks.py path/to/dataset
 
-The table has a `label` of 0 or 1, counts named dense_*, and integer categories named sparse_*.
+The table has a `label` of 0 or 1, counts named dense_*, and categories named sparse_*, which may
+be strings or integers.
 """
 
 import argparse
@@ -19,14 +20,14 @@ WIDTH = 8
 class ClickModel(nn.Module):
     def __init__(self, dense: int, sparse: int) -> None:
         super().__init__()
-        self.embed = nn.Embedding(sparse * BUCKETS, WIDTH)
+        self.embed = nn.ModuleList(nn.Embedding(BUCKETS, WIDTH) for _ in range(sparse))
         self.predict = nn.Sequential(
             nn.Linear(dense + sparse * WIDTH, 32), nn.ReLU(), nn.Linear(32, 1), nn.Flatten(0)
         )
 
     def forward(self, dense: Tensor, sparse: Tensor) -> Tensor:
-        buckets = sparse % BUCKETS + torch.arange(sparse.shape[1]) * BUCKETS
-        features = [dense.clamp(min=0).log1p(), self.embed(buckets).flatten(1)]
+        features = [embed(codes) for embed, codes in zip(self.embed, sparse.T, strict=True)]
+        features.append(dense.clamp(min=0).log1p())
         logits: Tensor = self.predict(torch.cat(features, dim=1))
         return logits
 
@@ -35,9 +36,13 @@ def train(data: str, epochs: int) -> None:
     torch.manual_seed(0)
     names = [column.name for column in pqfeed.Dataset(data, max_files=1).columns]
     dense = pqfeed.Stack([name for name in names if name.startswith("dense_")], "float32", fill=0)
-    sparse = pqfeed.Stack([name for name in names if name.startswith("sparse_")], "int64", fill=-1)
+    sparse = pqfeed.Stack([name for name in names if name.startswith("sparse_")], "int64")
     dataset = pqfeed.Dataset(
-        data, ["label"], cast={"label": "float32"}, stack={"dense": dense, "sparse": sparse}
+        data,
+        ["label"],
+        cast={"label": "float32"},
+        codes=dict.fromkeys(sparse.names, BUCKETS),
+        stack={"dense": dense, "sparse": sparse},
     )
     train_set, valid_set = dataset.random_split([0.9, 0.1], seed=0)
     batches = pqfeed.torch.IterableDataset(train_set, 256, shuffle="blocks")

@@ -11,6 +11,8 @@
 
 #include "pqfeed/batch.h"
 #include "pqfeed/error.h"
+#include "pqfeed/filter.h"
+#include "pqfeed/row_selection.h"
 #include "pqfeed/schema.h"
 #include "pqfeed/stats.h"
 #include "pqfeed/storage_options.h"
@@ -48,6 +50,17 @@ struct Stack {
   DType dtype = DType::kFloat32;
   /// Delivered in place of nulls. Without it a null is an error, unless its column has a fill.
   std::optional<double> fill;
+};
+
+/// A column of strings or integers, in lists too, delivered as int64 codes. Give `values` or
+/// `buckets`.
+struct Codes {
+  std::string column;
+  /// A value's code is its place here. Other values and nulls get `values.size()`.
+  std::vector<Literal> values;
+  /// A value's code is its XXH64, with seed 0, modulo this. An integer is hashed as 8 bytes, lowest
+  /// first. Nulls get 0.
+  uint64_t buckets = 0;
 };
 
 /// How messages spell an option: `DatasetOptions::columns`, `columns=` or `--columns`.
@@ -88,6 +101,8 @@ struct DatasetOptions {
   bool is_list = false;
   /// The Python package makes it, for a Delta or Iceberg table.
   std::shared_ptr<const TablePlan> table;
+  /// Casts, fills and stacks then apply to the codes.
+  std::vector<Codes> codes;
 };
 
 struct ReaderOptions {
@@ -102,6 +117,10 @@ struct ReaderOptions {
   /// Keep this much decoded data for re-reads. With 0, only what is still being read is kept.
   uint64_t cache_bytes = 0;
   bool verify_checksums = true;
+  /// A folder in which remote bytes are kept for all of this user's processes, or empty for none.
+  /// Local files are not copied there.
+  std::string disk_cache;
+  uint64_t disk_cache_bytes = uint64_t{100} << 30;
 };
 
 /// Sample ids in, batches filled. Thread-safe. Owns the file handles, footers and caches.
@@ -131,6 +150,11 @@ class Reader {
   /// Up to `threads` threads take part, the caller's among them; with 0, one for each core.
   virtual void Read(std::span<const uint64_t> ids, Batch& batch, size_t threads) = 0;
   void Read(std::span<const uint64_t> ids, Batch& batch) { Read(ids, batch, 1); }
+
+  /// The samples that pass, for LoaderOptions::selection. It reads only the filter's columns, which
+  /// need not be delivered, and the processes of a host share the result. Throws kUsage for a
+  /// column that is not there, or a value that it cannot be compared with.
+  std::shared_ptr<const RowSelection> Select(const Filter& filter);
 
   /// Forgets cached data, so that it is read from storage again. Handles, footers and page maps
   /// stay.

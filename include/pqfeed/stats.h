@@ -19,6 +19,8 @@ struct IoStats {
   /// The part of `reads` and `bytes` that was copied from a mapping instead of by pread.
   uint64_t mapped_reads = 0;
   uint64_t mapped_bytes = 0;
+  /// Read from the disk cache. The other counts are those of the remote store.
+  uint64_t disk_cache_bytes = 0;
 };
 
 /// Totals since the reader was opened.

@@ -1,4 +1,4 @@
-"""Columns in other types than the files have: casts, fills and stacks."""
+"""Columns in other types than the files have: casts, fills, codes and stacks."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._errors import UsageError, names
+from ._errors import UsageError, names, whole_number
 from ._native import core
+from ._values import Value, native_values
 
 
 @dataclass(frozen=True, init=False)
@@ -38,16 +39,18 @@ class Stack:
 
 
 class Conversions:
-    """The `cast`, `fill` and `stack` arguments of a dataset, checked."""
+    """The `cast`, `fill`, `stack` and `codes` arguments of a dataset, checked."""
 
     def __init__(
         self,
         cast: Mapping[str, DTypeLike] | None = None,
         fill: Mapping[str, float] | None = None,
         stack: Mapping[str, Stack] | None = None,
+        codes: Mapping[str, Iterable[Any] | int] | None = None,
     ) -> None:
         self.types = {name: _type_name(f"cast[{name!r}]", to) for name, to in _items("cast", cast)}
         self.fills = {name: _exact(f"fill[{name!r}]", to) for name, to in _items("fill", fill)}
+        self.codes = {name: _codes(f"codes[{name!r}]", to) for name, to in _items("codes", codes)}
         self.stacks: dict[str, Stack] = dict(_items("stack", stack))
         for name, value in self.stacks.items():
             if not isinstance(value, Stack):
@@ -60,6 +63,7 @@ class Conversions:
                 core.Cast(name, types.get(name), self.fills.get(name))
                 for name in self.types | self.fills
             ],
+            "codes": [core.Codes(name, *codes) for name, codes in self.codes.items()],
             "stacks": [
                 core.Stack(name, list(stack.names), core.DType[stack.dtype], stack.fill)
                 for name, stack in self.stacks.items()
@@ -72,6 +76,18 @@ def _items(argument: str, value: Mapping[str, Any] | None) -> Iterable[tuple[str
         raise TypeError(f"{argument} must be a dict by column name, not {value!r}")
     names(argument, value or ())
     return (value or {}).items()
+
+
+def _codes(argument: str, given: Any) -> tuple[list[Value], int]:
+    """The values, or the number of buckets."""
+    if isinstance(given, numbers.Integral):
+        return [], whole_number(argument, given, 1)
+    if isinstance(given, set | frozenset | Mapping):
+        raise TypeError(f"{argument} takes a list, whose order gives the codes; not {type(given)}")
+    values = native_values(argument, given)
+    if not values:
+        raise UsageError(f"{argument} is empty: list some values, or give a number of buckets")
+    return values, 0
 
 
 def _stacked(columns: Iterable[str]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, SupportsIndex
@@ -14,7 +15,8 @@ from ._batch import Assembler, Batch
 from ._casts import Conversions, Stack
 from ._column import Column
 from ._errors import UsageError, names, warn, whole_number
-from ._files import Files, Source
+from ._files import Files, Path, Source
+from ._filters import Filters, native_filter
 from ._native import core
 from ._planners import format_of, s3_options_of
 from ._take import destinations, sample_id, sample_ids
@@ -60,8 +62,12 @@ class Dataset:
         version: Of a Delta table; or an Iceberg table's snapshot id, branch or tag.
         partitions: Whether key=value folder names are columns, beside those in `columns`. By
             default those below the path are, unless `columns` is given.
+        filters: Keep only the rows that pass, as `filter` does.
         cast: By column, the type to deliver its numbers in.
         fill: By column, the number to deliver in place of nulls; it then has no mask for them.
+        codes: By column of strings or integers, a list of values or a number of buckets. A value
+            is delivered as its place in the list, with `len(list)` for others and nulls; or as
+            its hash, with 0 for nulls.
         stack: By a new name, scalar columns to deliver as one matrix.
         decode: "npy" delivers binary columns that hold .npy files as tensors.
         ragged: List columns to deliver as `Ragged` even where their rows look equal in length.
@@ -71,6 +77,8 @@ class Dataset:
             By default half of the machine's memory, or of the container's, shared among the
             ranks and DataLoader workers on it.
         cache: How much decoded data to keep for re-reads.
+        disk_cache: A folder in which remote bytes are kept, for all processes of this user.
+        disk_cache_size: The most that they may take there.
         direct_io: Read files with O_DIRECT, past the page cache.
         map_cached: Copy what the page cache holds from a mapping, which is faster than pread.
         keep_mapped: How much of the files may stay mapped, which speeds up later epochs.
@@ -91,8 +99,10 @@ class Dataset:
         config: str | None = None,
         version: int | str | None = None,
         partitions: bool | None = None,
+        filters: Filters | None = None,
         cast: Mapping[str, DTypeLike] | None = None,
         fill: Mapping[str, float] | None = None,
+        codes: Mapping[str, Iterable[Any] | int] | None = None,
         stack: Mapping[str, Stack] | None = None,
         decode: Literal["npy"] | None = None,
         ragged: Iterable[str] = (),
@@ -100,6 +110,8 @@ class Dataset:
         reader: str = "paged",
         memory: int | str | None = None,
         cache: int | str = 0,
+        disk_cache: Path | None = None,
+        disk_cache_size: int | str = "100GiB",
         direct_io: bool = False,
         map_cached: bool = True,
         keep_mapped: int | str = 0,
@@ -117,7 +129,8 @@ class Dataset:
             s3 = S3Options(**s3_options_of(path, table_format))
         if not isinstance(s3, S3Options | None):
             raise TypeError(f"s3 must be a pqfeed.S3Options, not a {type(s3).__name__}")
-        conversions = Conversions(cast, fill, stack)
+        conversions = Conversions(cast, fill, stack, codes)
+        conditions = None if filters is None else native_filter(filters)
         chosen = [] if columns is None else names("columns", columns)
         if columns is not None and not chosen and not stack:
             raise UsageError("columns is empty: name at least one, or pass None for all")
@@ -136,6 +149,8 @@ class Dataset:
             "reader": str(reader),
             "memory": 0 if memory is None else byte_count("memory", memory, 1),
             "cache": byte_count("cache", cache, 0),
+            "disk_cache": b"" if disk_cache is None else cache_folder(disk_cache),
+            "disk_cache_size": byte_count("disk_cache_size", disk_cache_size, 1),
             "direct_io": bool(direct_io),
             "map_cached": bool(map_cached),
             "keep_mapped": byte_count("keep_mapped", keep_mapped, 0),
@@ -150,6 +165,9 @@ class Dataset:
         self.files = tuple(DataFile(*facts[:3]) for facts in self._files.listing)
         self._assemble = Assembler(described)
         self._view = View(sum(file.rows for file in self.files))
+        if conditions is not None:
+            self._view = self._view.within(opened.select(conditions))
+        self._owns_files = True
         self._closed = False
         for message in opened.warnings():
             warn(message)
@@ -173,9 +191,16 @@ class Dataset:
         Args:
             choice: Their indices, whose order and duplicates are kept; a slice; or a boolean mask.
         """
-        view = copy.copy(self)
-        view._view = self._view.select(choice)
-        return view
+        return self._with(self._view.select(choice))
+
+    def filter(self, filters: Filters) -> Dataset:
+        """A view of the samples that pass, with pyarrow's answers for nulls and NaN.
+
+        Args:
+            filters: Conditions such as `[("score", ">=", 3)]` that must all hold, or a list of
+                such lists, of which one must. They test stored values, of any column.
+        """
+        return self._with(self._view.within(self._reader().select(native_filter(filters))))
 
     def random_split(self, shares: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Views that share out the samples at random, the same in every process.
@@ -247,7 +272,7 @@ class Dataset:
         Closing a view leaves them to the dataset that it was selected from.
         """
         self._closed = True
-        if self._view.is_whole:
+        if self._owns_files:
             self._files.close()
 
     def __enter__(self) -> Dataset:
@@ -259,6 +284,11 @@ class Dataset:
     def __repr__(self) -> str:
         columns = [column.name for column in self.columns]
         return f"<pqfeed.Dataset: {len(self)} samples in {len(self.files)} files, {columns}>"
+
+    def _with(self, samples: View) -> Dataset:
+        view = copy.copy(self)
+        view._view, view._owns_files = samples, False
+        return view
 
     def _reader(self) -> core.Reader:
         if self._closed:
@@ -280,6 +310,14 @@ def as_dataset(dataset: Dataset | Source, options: Mapping[str, Any]) -> Dataset
 
 def thread_count(threads: int | None) -> int:
     return 0 if threads is None else whole_number("threads", threads, 1)
+
+
+def cache_folder(folder: Path) -> bytes:
+    """Other processes use it later, perhaps after the program has changed its folder."""
+    name = os.fsencode(folder) if isinstance(folder, str | bytes | os.PathLike) else b""
+    if not name or b"\0" in name or b"://" in name:
+        raise UsageError(f"disk_cache must be a local folder, not {folder!r}")
+    return os.path.abspath(os.path.expanduser(name))
 
 
 def byte_count(name: str, value: int | str, least: int) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,7 +16,6 @@ from ._native import core
 from ._take import sample_ids
 
 _BITS_IN_ID = 64
-_IDS_AT_ONCE = 1 << 16
 
 
 class View:
@@ -66,11 +64,7 @@ class View:
 
     def digest(self) -> int:
         """32 bits that depend on the samples and their order, but not on how they were chosen."""
-        digest = 0
-        for begin in range(0, len(self), _IDS_AT_ONCE):
-            indices = np.arange(begin, min(begin + _IDS_AT_ONCE, len(self)), dtype=np.uint64)
-            digest = zlib.crc32(self.ids(indices), digest)
-        return digest
+        return core.hash_of_view(self._rows, **self.loader_options()) & 0xFFFF_FFFF
 
 
 def _chosen(choice: Iterable[Any] | slice, rows: int) -> core.RowSelection | NDArray[np.uint64]:

@@ -147,6 +147,9 @@ nb::dict DescribeStats(const ReaderStats& stats) {
                         {"mapped_reads", stats.io.mapped_reads},
                         {"mapped_bytes", stats.io.mapped_bytes},
                         {"footer_parses", stats.footer_parses}});
+  if (stats.io.disk_cache_bytes > 0) {
+    io["disk_cache_bytes"] = stats.io.disk_cache_bytes;
+  }
   io["requests"] = stats.io.requests.empty() ? nb::none() : nb::object(ToDict(stats.io.requests));
   nb::dict routes;
   for (const auto& [route, reasons] : stats.routes) {

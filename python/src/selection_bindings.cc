@@ -1,5 +1,6 @@
 #include "selection_bindings.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 #include "base/fail.h"
 #include "handles.h"
-#include "pqfeed/row_selection.h"
+#include "plan/samples.h"
 
 namespace pqfeed::python {
 namespace {
@@ -81,9 +82,18 @@ void MarkRows(const RowSelection& self, const IdsToFill& rows) {
   }
 }
 
+uint64_t HashOfView(uint64_t rows, const std::optional<Ids>& subset, const Selection& selection) {
+  const auto ids = subset ? std::make_shared<std::vector<uint64_t>>(subset->data(),
+                                                                    subset->data() + subset->size())
+                          : nullptr;
+  return Samples({.rows = rows}, ids, /*ascending=*/false, selection).Hash();
+}
+
 }  // namespace
 
 void BindSelection(nb::module_& module) {
+  module.def("hash_of_view", &HashOfView, nb::arg("rows"), nb::arg("subset").none(),
+             nb::arg("selection").none());
   nb::class_<RowSelection>(module, "RowSelection")
       .def_static("of_bits", &SelectBits, nb::arg("bits"), nb::arg("rows"))
       .def_static("of_range", &SelectRange, nb::arg("begin"), nb::arg("end"), nb::arg("step"),

@@ -8,6 +8,7 @@
 #include "base/search.h"
 #include "base/units.h"
 #include "catalog/error_place.h"
+#include "catalog/filter_fields.h"
 #include "catalog/join.h"
 #include "catalog/nulls.h"
 #include "catalog/outputs.h"
@@ -60,10 +61,30 @@ Catalog::Catalog(const std::shared_ptr<Store>& store, const std::vector<std::str
                  const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
                  OnRefusal on_refusal)
     : Catalog(store, ListDataset(*store, paths, options), options) {
+  OpenWithin(budget, paths, options, on_refusal, nullptr);
+}
+
+Catalog::Catalog(const std::shared_ptr<Store>& store, const Catalog& all,
+                 const DatasetOptions& options, const Filter& filter,
+                 const std::shared_ptr<MemoryBudget>& budget)
+    : Catalog(store, Listing{all.handles_.files()}, options) {
+  const std::vector<std::string> columns = ColumnsOf(filter);
+  // Lists are refused, so their shapes need not be found.
+  OpenWithin(budget, {},
+             {.columns = columns,
+              .ragged = columns,
+              .interface = options.interface,
+              .table = options.table},
+             OnRefusal::kThrow, &filter);
+}
+
+void Catalog::OpenWithin(const std::shared_ptr<MemoryBudget>& budget,
+                         const std::vector<std::string>& paths, const DatasetOptions& options,
+                         OnRefusal on_refusal, const Filter* filter) {
   const uint64_t free = budget->limit() - budget->used();
   const auto opening = std::make_shared<MemoryBudget>(std::max(free, kLeastOpeningBytes));
   try {
-    Open(paths, options, opening, on_refusal);
+    Open(paths, options, opening, on_refusal, filter);
   } catch (const OpeningNeedsMemory& need) {
     // With room to spare for reading, whose needs cannot be known yet.
     Fail(ErrorKind::kMemory, "the memory budget of ", FormatBudget(budget->limit()),
@@ -75,8 +96,9 @@ Catalog::Catalog(const std::shared_ptr<Store>& store, const std::vector<std::str
 }
 
 void Catalog::Open(const std::vector<std::string>& paths, const DatasetOptions& options,
-                   const std::shared_ptr<MemoryBudget>& budget, OnRefusal on_refusal) {
-  tables_ = ReadTables(handles_, store_->costs(), options, budget);
+                   const std::shared_ptr<MemoryBudget>& budget, OnRefusal on_refusal,
+                   const Filter* filter) {
+  tables_ = ReadTables(handles_, store_->costs(), options, budget, filter != nullptr);
   if (tables_.schemas[0].stored->leaves == 0) {
     Fail(ErrorKind::kUnsupported, tables_.path(tables_.schemas[0].file), " has no columns");
   }
@@ -90,7 +112,8 @@ void Catalog::Open(const std::vector<std::string>& paths, const DatasetOptions& 
   DropRefused(candidates, on_refusal);
   FindNulls(tables_, candidates);
   std::ranges::move(partitions, std::back_inserter(candidates));
-  info_.columns = ArrangeOutputs(tables_, options, candidates);
+  info_.columns = filter == nullptr ? ArrangeOutputs(tables_, options, candidates)
+                                    : ArrangeFilter(tables_, *filter, candidates);
   memory_bytes_ = PartitionBytes(candidates);
   fields_.reserve(candidates.size());
   for (Candidate& candidate : candidates) {
@@ -234,6 +257,12 @@ Chunk Catalog::chunk(size_t group, size_t field) const {
   return leaf(tables_.groups[group].file, field).is_constant()
              ? Chunk{}
              : tables_.chunk_in_slot(group, sources_[field]);
+}
+
+ChunkStatistics Catalog::statistics(size_t group, size_t field) const {
+  const size_t file = tables_.groups[group].file;
+  return tables_.files[file].statistics(group - tables_.first_group[file],
+                                        sources_[field].slots[tables_.schema_of[file]]);
 }
 
 const Leaf& Catalog::leaf(size_t file, size_t field) const {

@@ -33,6 +33,9 @@ class Catalog final : public Contents {
   Catalog(const std::shared_ptr<Store>& store, const std::vector<std::string>& paths,
           const DatasetOptions& options, const std::shared_ptr<MemoryBudget>& budget,
           OnRefusal on_refusal = OnRefusal::kThrow);
+  /// The rows of `all`, which was opened with `options`, with the fields of ArrangeFilter.
+  Catalog(const std::shared_ptr<Store>& store, const Catalog& all, const DatasetOptions& options,
+          const Filter& filter, const std::shared_ptr<MemoryBudget>& budget);
 
   const DatasetInfo& info() const override { return info_; }
   std::span<const Field> fields() const override { return fields_; }
@@ -44,11 +47,14 @@ class Catalog final : public Contents {
   uint64_t FindLive(const RowGroup& group, uint64_t live) const override;
   Chunk chunk(size_t group, size_t field) const override;
   const Leaf& leaf(size_t file, size_t field) const override;
+  /// Only where there is a filter, and the field is not constant.
+  ChunkStatistics statistics(size_t group, size_t field) const;
   /// DatasetInfo::sample_bytes for a batch from the row group with the largest rows.
   uint64_t MostSampleBytes(size_t batch_rows) const;
   const std::vector<Refusal>& refused() const { return refused_; }
 
   Store& store() const { return *store_; }
+  const std::shared_ptr<Store>& shared_store() const { return store_; }
   HandlePool& handles() { return handles_; }
   /// What it keeps.
   uint64_t MemoryBytes() const { return memory_bytes_; }
@@ -62,8 +68,12 @@ class Catalog final : public Contents {
 
  private:
   Catalog(const std::shared_ptr<Store>& store, Listing listing, const DatasetOptions& options);
+  void OpenWithin(const std::shared_ptr<MemoryBudget>& budget,
+                  const std::vector<std::string>& paths, const DatasetOptions& options,
+                  OnRefusal on_refusal, const Filter* filter);
   void Open(const std::vector<std::string>& paths, const DatasetOptions& options,
-            const std::shared_ptr<MemoryBudget>& budget, OnRefusal on_refusal);
+            const std::shared_ptr<MemoryBudget>& budget, OnRefusal on_refusal,
+            const Filter* filter);
   void CheckNames(const DatasetOptions& options, const std::vector<Candidate>& partitions) const;
   void DropRefused(std::vector<Candidate>& candidates, OnRefusal on_refusal);
   void AddUp();

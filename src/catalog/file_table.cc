@@ -113,24 +113,28 @@ uint64_t NullLevelsOf(const ChunkMetadata& source, uint8_t max_definition) {
 }  // namespace
 
 FileTable::FileTable(Bytes footer, const FileInfo& file, SchemaReader& schemas,
-                     const std::shared_ptr<MemoryBudget>& budget)
+                     const std::shared_ptr<MemoryBudget>& budget, bool keeps_statistics)
     : reservation_(budget), file_bytes_(file.size), footer_hash_(HashBytes(footer)) {
   bool in_group = false;
   try {
     schema_ = schemas.Choose(FindSchema(footer));
-    const FileMetadata metadata =
-        ParseFooter(footer, schema_->leaves, schema_->ordinals,
-                    [&](uint32_t ordinal, int64_t rows, std::span<const ChunkMetadata> chunks) {
-                      ThrowIfCancelled();
-                      in_group = true;
-                      AddGroup(ordinal, static_cast<uint64_t>(rows), chunks);
-                      in_group = false;
-                    });
+    const FileMetadata metadata = ParseFooter(
+        footer, schema_->leaves, schema_->ordinals,
+        [&](uint32_t ordinal, int64_t rows, std::span<const ChunkMetadata> chunks) {
+          ThrowIfCancelled();
+          in_group = true;
+          AddGroup(ordinal, static_cast<uint64_t>(rows), chunks);
+          in_group = false;
+          for (const ChunkMetadata& chunk : chunks.first(keeps_statistics ? chunks.size() : 0)) {
+            KeepStatistics(chunk);
+          }
+        });
     // Some writers leave the file's own count at 0.
     if (metadata.rows != 0 && std::cmp_not_equal(metadata.rows, rows_)) {
       Corrupt("it claims ", metadata.rows, " rows, but its row groups hold ", rows_);
     }
     NoteWriter(metadata.writer);
+    has_bounds_ = metadata.orders_by_type && !statistics_are_signed_;
     schema_ = schemas.Annotate(schema_, metadata);
     Shrink(groups_);
     Shrink(starts_);
@@ -207,7 +211,43 @@ void FileTable::AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows
   }
 }
 
+void FileTable::KeepStatistics(const ChunkMetadata& source) {
+  MakeRoom(statistics_, 1);
+  ChunkStatistics& kept = statistics_.emplace_back();
+  if (source.min_value && source.max_value) {
+    reservation_.Resize(reservation_.bytes() + source.min_value->size() + source.max_value->size());
+    kept.bounds = {std::string(*source.min_value), std::string(*source.max_value),
+                   source.max_is_exact};
+  }
+  const auto offset = static_cast<uint64_t>(source.column_index_offset);
+  const auto bytes = static_cast<uint64_t>(source.column_index_bytes);
+  if (offset <= file_bytes_ && bytes <= file_bytes_ - offset) {
+    kept.column_index = {offset, offset + bytes};
+  }
+}
+
+ChunkStatistics FileTable::statistics(size_t group, size_t slot) const {
+  const StoredColumn& column = schema_->columns[slot];
+  const ValueType& type = column.leaf.type;
+  const bool ordered =
+      has_bounds_ && type.physical != PhysicalType::kInt96 &&
+      !(misorders_decimals_ && type.decimal && type.physical >= PhysicalType::kByteArray);
+  ChunkStatistics kept =
+      ordered ? statistics_[group * schema_->columns.size() + slot] : ChunkStatistics();
+  kept.column_index = has_sound_page_index_ ? kept.column_index : ByteRange();
+  kept.nulls = chunk(group, slot).nulls;
+  // Arrow has counted too few inside structs, and others have given 0 where they did not count.
+  kept.counts_all_nulls = counts_null_lists_ && column.path.size() == 1;
+  return kept;
+}
+
 void FileTable::NoteWriter(const WriterVersion& writer) {
+  // These compared the bytes of decimals as if they had no sign.
+  misorders_decimals_ =
+      writer.application == "parquet-cpp" || writer.IsBefore("parquet-cpp-arrow", {4, 0, 0});
+  // A page that is passed over by its index is never checked against it.
+  has_sound_page_index_ = writer.application == "parquet-cpp-arrow" ||
+                          writer.application == "parquet-mr" || writer.application == "parquet-rs";
   // These left the dictionary's header out of a chunk's size.
   sizes_fall_short_ = writer.IsBefore("parquet-mr", {1, 2, 9});
   always_compressed_ = writer.IsBefore("parquet-cpp", {2, 0, 0});

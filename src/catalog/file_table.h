@@ -9,9 +9,18 @@
 #include "base/memory_budget.h"
 #include "catalog/records.h"
 #include "catalog/stored_schema.h"
+#include "format/statistics.h"
 #include "io/store.h"
 
 namespace pqfeed {
+
+/// What can be believed of a chunk of single values.
+struct ChunkStatistics : Statistics {
+  /// Where its pages' statistics are; empty if there are none to believe.
+  ByteRange column_index;
+  /// A count of no nulls can be believed too, here and there.
+  bool counts_all_nulls = false;
+};
 
 /// What is kept of one footer: the row groups that have rows, and their chosen chunks at about 20
 /// bytes each. Every size and offset in it has been checked against the file. Immutable.
@@ -25,7 +34,7 @@ class FileTable {
   FileTable() = default;
   /// Errors name the file.
   FileTable(Bytes footer, const FileInfo& file, SchemaReader& schemas,
-            const std::shared_ptr<MemoryBudget>& budget);
+            const std::shared_ptr<MemoryBudget>& budget, bool keeps_statistics = false);
 
   const StoredSchema& schema() const { return *schema_; }
   const std::vector<Group>& groups() const { return groups_; }
@@ -33,6 +42,8 @@ class FileTable {
   uint64_t footer_hash() const { return footer_hash_; }
   /// `slot` is an index in the schema's columns.
   Chunk chunk(size_t group, size_t slot) const;
+  /// Only with `keeps_statistics`.
+  ChunkStatistics statistics(size_t group, size_t slot) const;
   /// For a nested column whose chunks all have a histogram of their definition levels, a bit for
   /// each level below the highest that occurs.
   std::optional<uint64_t> null_levels(size_t slot) const;
@@ -44,6 +55,7 @@ class FileTable {
  private:
   void AddGroup(uint32_t ordinal, uint64_t rows, std::span<const ChunkMetadata> chunks);
   void AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows);
+  void KeepStatistics(const ChunkMetadata& source);
   void NoteWriter(const WriterVersion& writer);
   bool BelievesNullCount(const StoredColumn& column) const;
   template <typename Item>
@@ -62,7 +74,12 @@ class FileTable {
   std::vector<uint8_t> packed_;
   std::vector<uint64_t> null_levels_;
   std::map<size_t, std::string> refusals_;
+  /// Empty, or as `starts_`.
+  std::vector<ChunkStatistics> statistics_;
 
+  bool has_bounds_ = false;
+  bool misorders_decimals_ = false;
+  bool has_sound_page_index_ = false;
   bool sizes_fall_short_ = false;
   bool always_compressed_ = false;
   bool counts_null_lists_ = false;

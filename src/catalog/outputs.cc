@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "catalog/codes.h"
 #include "catalog/null_in_stack.h"
 #include "catalog/nulls.h"
 #include "catalog/partitions.h"
@@ -44,7 +45,8 @@ void Convert(const Tables& tables, Candidate& candidate, std::optional<DType> dt
   Column& column = field.column;
   if (column.is_bytes() || Column{.dtype = dtype.value_or(column.dtype)}.is_bytes()) {
     Fail(ErrorKind::kUsage, "column '", column.name, "' is ", column.TypeName(),
-         ", and only numbers can be cast to other numbers, filled or stacked");
+         ", and only numbers can be cast to other numbers, filled or stacked",
+         column.is_bytes() ? "; codes make numbers of strings" : "");
   }
   if (dtype >= DType::kFloat16) {
     AllowRoundedDecimals(tables, candidate.source);
@@ -56,15 +58,12 @@ void Convert(const Tables& tables, Candidate& candidate, std::optional<DType> dt
     column.dtype = *dtype;
     column.temporal.clear();
   }
-  if (fill) {
+  if (fill = fill ? fill : field.fill; fill) {
     if (!Holds(column.dtype, *fill)) {
       Fail(ErrorKind::kUsage, "column '", column.name, "' is delivered as ", Name(column.dtype),
            ", which cannot hold the value that is to fill its nulls");
     }
-    field.fill = fill;
-    column.nullable = false;
-    column.nullable_items.assign(column.nullable_items.size(), false);
-    column.nullable_structs.clear();
+    field.SetFill(*fill);
   }
   ConvertConstants(column.dtype, candidate.source.constants);
 }
@@ -105,13 +104,16 @@ Candidate StackMember(const Tables& tables, const Stack& stack, Candidate member
   const Column& column = member.field.column;
   if (!column.is_fixed() || !column.shape.empty()) {
     Fail(ErrorKind::kUsage, "stack '", stack.name, "' takes single numbers, but column '",
-         column.name, "' is ", column.TypeName());
+         column.name, "' is ", column.TypeName(),
+         column.is_bytes() && column.ragged_depth == 0 ? "; codes make numbers of strings" : "");
   }
   if (cast != nullptr && cast->dtype.value_or(stack.dtype) != stack.dtype) {
     Fail(ErrorKind::kUsage, "column '", column.name, "' is cast to another type than its stack '",
          stack.name, "' has");
   }
-  const std::optional<double> fill = cast != nullptr && cast->fill ? cast->fill : stack.fill;
+  const std::optional<double> fill = cast != nullptr && cast->fill ? cast->fill
+                                     : member.field.fill           ? member.field.fill
+                                                                   : stack.fill;
   if (!fill && member.source.has_null_values) {
     RefuseNullInStack(column.name, stack.name);
   }
@@ -142,6 +144,17 @@ std::vector<Column> ArrangeOutputs(const Tables& tables, const DatasetOptions& o
   FieldsByName by_name;
   for (size_t i = 0; i < fields.size(); ++i) {
     by_name.emplace(fields[i].field.column.name, i);
+  }
+  for (const Codes& codes : options.codes) {
+    const auto found = by_name.find(codes.column);
+    if (found == by_name.end()) {
+      Fail(ErrorKind::kUsage, "column '", codes.column,
+           "' cannot have codes: it is not among those read, or is a struct");
+    }
+    if (fields[found->second].field.fill) {
+      Fail(ErrorKind::kUsage, "column '", codes.column, "' has codes twice");
+    }
+    Encode(tables, codes, fields[found->second]);
   }
   std::map<size_t, const Cast*> casts = FindCasts(options, fields, by_name);
   std::set<std::string_view> stacked;

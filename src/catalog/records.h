@@ -29,6 +29,14 @@ struct Field {
   /// The index in DatasetInfo::columns. For a member of a Stack, also its place in that row.
   size_t output = 0;
   std::optional<size_t> stack_position;
+
+  /// The column then has no masks.
+  void SetFill(double value) {
+    fill = value;
+    column.nullable = false;
+    column.nullable_items.assign(column.nullable_items.size(), false);
+    column.nullable_structs.clear();
+  }
 };
 
 /// A field as one file stores it.

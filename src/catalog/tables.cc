@@ -28,7 +28,8 @@ uint64_t ListingBytes(const std::vector<FileInfo>& files) {
 }
 
 void ParseFooters(HandlePool& handles, const StorageCosts& costs, const DatasetOptions& options,
-                  const std::shared_ptr<MemoryBudget>& budget, std::vector<FileTable>& tables) {
+                  const std::shared_ptr<MemoryBudget>& budget, bool keeps_statistics,
+                  std::vector<FileTable>& tables) {
   SchemaReader schemas(options, budget);
   std::vector<FooterBytes> batch;
   try {
@@ -42,7 +43,8 @@ void ParseFooters(HandlePool& handles, const StorageCosts& costs, const DatasetO
       const size_t threads = std::min<size_t>(UsableCores(), bytes / kFooterBytesPerThread);
       ParallelFor(batch.size(), threads, [&](size_t i) {
         const size_t file = batch[i].file;
-        tables[file] = FileTable(batch[i].bytes, handles.files()[file], schemas, budget);
+        tables[file] =
+            FileTable(batch[i].bytes, handles.files()[file], schemas, budget, keeps_statistics);
       });
     }
   } catch (const Error& error) {
@@ -188,12 +190,12 @@ std::vector<Leaf>& Tables::LeavesToChange(FieldSource& source) const {
 }
 
 Tables ReadTables(HandlePool& handles, const StorageCosts& costs, const DatasetOptions& options,
-                  const std::shared_ptr<MemoryBudget>& budget) {
+                  const std::shared_ptr<MemoryBudget>& budget, bool keeps_statistics) {
   const std::vector<FileInfo>& files = handles.files();
   try {
     Tables tables{.listed = &files, .reservation = Reservation(budget, ListingBytes(files))};
     tables.files.resize(files.size());
-    ParseFooters(handles, costs, options, budget, tables.files);
+    ParseFooters(handles, costs, options, budget, keeps_statistics, tables.files);
     SelectRows(options.table.get(), tables);
     NumberRows(tables);
     NumberSchemas(tables);

@@ -96,6 +96,6 @@ class OpeningNeedsMemory : public Error {
 
 /// Reads and parses the footer of every file in the pool, which must outlive the result.
 Tables ReadTables(HandlePool& handles, const StorageCosts& costs, const DatasetOptions& options,
-                  const std::shared_ptr<MemoryBudget>& budget);
+                  const std::shared_ptr<MemoryBudget>& budget, bool keeps_statistics = false);
 
 }  // namespace pqfeed

@@ -33,6 +33,7 @@ class DatasetReader : public RowSource, public std::enable_shared_from_this<Data
   void PrepareToTake(size_t workers) final;
 
   Catalog& catalog() const { return *catalog_; }
+  const ReaderOptions& options() const { return options_; }
 
  protected:
   /// What reading takes, beside the batches.

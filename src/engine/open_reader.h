@@ -11,8 +11,7 @@ namespace pqfeed {
 
 /// Reader::OpenAll over a store of the caller's choice; `options.storage` is not used.
 std::shared_ptr<RowSource> OpenReader(const std::shared_ptr<Store>& store,
-                                      const std::vector<std::string>& paths,
-                                      const ReaderOptions& options);
+                                      const std::vector<std::string>& paths, ReaderOptions options);
 
 /// Makes a reader of any kind but kPaged. `budget` is the one that the catalog was charged to.
 using MakeReader = std::shared_ptr<RowSource> (*)(std::shared_ptr<Catalog> catalog,

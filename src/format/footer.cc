@@ -44,6 +44,9 @@ class FooterParser : ThriftReader {
         case Key(6, kBinary):
           file.writer = WriterVersion(ReadBinary());
           break;
+        case Key(7, kList):
+          file.orders_by_type = ReadColumnOrders();
+          break;
         default:
           Skip(field.type);
       }
@@ -60,6 +63,23 @@ class FooterParser : ThriftReader {
     if (truncated()) {
       Corrupt("it ends in the middle of a structure");
     }
+  }
+
+  bool ReadColumnOrders() {
+    const List list = ReadListHeader();
+    uint64_t known = 0;
+    for (uint64_t leaf = 0; leaf < list.size && !truncated(); ++leaf) {
+      if (list.type != kStruct) {
+        SkipElement(list.type, 1);
+        continue;
+      }
+      // The second is the total order of floats, which differs only for NaNs and zeros.
+      ReadStruct([&](const Field& order) {
+        known += order.id == 1 || order.id == 2 ? 1 : 0;
+        return false;
+      });
+    }
+    return list.size == leaves_ && known == leaves_;
   }
 
   void ReadKeyValue(FileMetadata& file) {
@@ -134,6 +154,12 @@ class FooterParser : ThriftReader {
           break;
         case Key(5, kI32):
           chunk.index_bytes = ReadZigzag();
+          break;
+        case Key(6, kI64):
+          chunk.column_index_offset = ReadZigzag();
+          break;
+        case Key(7, kI32):
+          chunk.column_index_bytes = ReadZigzag();
           break;
         case Key(8, kStruct):
           chunk.encrypted = true;
@@ -215,6 +241,10 @@ class FooterParser : ThriftReader {
     for (Field field; NextField(field);) {
       if (field.key() == Key(3, kI64)) {
         chunk.nulls = ReadZigzag();
+      } else if (field.type == kBinary && (field.id == 5 || field.id == 6)) {
+        (field.id == 5 ? chunk.max_value : chunk.min_value) = ReadBinary();
+      } else if (field.key() == Key(7, kTrue)) {
+        chunk.max_is_exact = ReadBool(field);
       } else {
         Skip(field.type);
       }

@@ -24,6 +24,8 @@ struct ChunkMetadata {
   int64_t dictionary_offset = 0;
   int64_t index_offset = 0;
   int64_t index_bytes = 0;
+  int64_t column_index_offset = 0;
+  int64_t column_index_bytes = 0;
   int64_t text_bytes = 0;
   /// Negative where the footer does not say.
   int64_t nulls = -1;
@@ -33,6 +35,10 @@ struct ChunkMetadata {
   uint64_t counted_entries = 0;
   uint64_t levels_seen = 0;
   uint64_t data_pages = 0;
+  /// The bounds whose order FileMetadata::orders_by_type gives, and not the older ones.
+  std::optional<std::string_view> min_value;
+  std::optional<std::string_view> max_value;
+  bool max_is_exact = false;
   std::string_view other_file;
   bool described = false;
   bool encrypted = false;
@@ -60,6 +66,8 @@ struct FileMetadata {
   std::string_view hugging_face;
   std::string_view pandas;
   std::string_view spark;
+  /// It says that each column's bounds are in the order of its type.
+  bool orders_by_type = false;
 };
 
 /// The part of a footer that VisitSchema reads.

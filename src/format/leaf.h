@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -25,6 +26,8 @@ enum class PhysicalType : uint8_t {
   kFixedLenByteArray,
 };
 
+class ValueMap;
+
 struct ValueType {
   PhysicalType physical = PhysicalType::kInt32;
   /// Bytes in a value of kFixedLenByteArray.
@@ -38,6 +41,8 @@ struct ValueType {
   bool may_round = false;
   /// Times are delivered in a unit this many steps of a thousand finer, or if negative, coarser.
   int8_t unit_steps = 0;
+  /// If set, its numbers are delivered in place of the values.
+  std::shared_ptr<const ValueMap> map;
 
   bool operator==(const ValueType&) const = default;
 };

@@ -43,7 +43,7 @@ DecoderFactory FactoryFor(Encoding encoding, PhysicalType physical) {
 }
 
 void CheckDeliverable(const ValueType& type, DType delivered) {
-  if (IsBytes(delivered) != IsBytes(type.dtype) ||
+  if (IsBytes(delivered) != (IsBytes(type.dtype) && !type.map) ||
       (IsBytes(delivered) && type.physical < PhysicalType::kByteArray)) {
     Fail(ErrorKind::kUnsupported, "these ", Name(type.dtype), " values cannot be delivered as ",
          Name(delivered));
@@ -53,7 +53,7 @@ void CheckDeliverable(const ValueType& type, DType delivered) {
 }  // namespace
 
 bool IsStoredAsDelivered(const ValueType& type, DType delivered) {
-  return !IsBytes(delivered) && type.dtype == delivered &&
+  return !type.map && !IsBytes(delivered) && type.dtype == delivered &&
          type.physical != PhysicalType::kBoolean && StoredWidth(type) == ByteWidth(delivered) &&
          Converter(type, delivered).is_copy();
 }
@@ -140,7 +140,8 @@ std::unique_ptr<ValueDecoder> MakeValueDecoder(const ValueType& type, DType deli
   if (make == nullptr) {
     Corrupt(Name(section.encoding), " is not an encoding for ", Name(type.dtype), " values");
   }
-  return make({type, delivered, section, charge});
+  const bool maps = type.map && make != MakeDictionaryDecoder;
+  return (maps ? MakeMappingDecoder : make)({type, delivered, section, charge});
 }
 
 }  // namespace pqfeed

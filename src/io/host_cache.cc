@@ -28,10 +28,6 @@ struct ValueHeader {
   uint64_t value_hash = 0;
 };
 
-int64_t WallNanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 uint64_t ValueDiskBytes(uint64_t size) { return RoundUp(size, 4 * kKiB); }
 
 }  // namespace

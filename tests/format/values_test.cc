@@ -247,8 +247,8 @@ TEST_P(Values, DecimalsAndTimestamps) {
       Raw<int64_t>);
 }
 
-constexpr ValueType kIntegers{PhysicalType::kInt32, 0, DType::kInt32};
-constexpr ValueType kText{PhysicalType::kByteArray, 0, DType::kString};
+const ValueType kIntegers{PhysicalType::kInt32, 0, DType::kInt32};
+const ValueType kText{PhysicalType::kByteArray, 0, DType::kString};
 
 TEST(ValuePages, AFewValuesNeedFewBytes) {
   Strings values;

@@ -36,6 +36,8 @@ std::unique_ptr<ValueDecoder> MakeDeltaDecoder(const DecoderInput& input);
 std::unique_ptr<ValueDecoder> MakePlainByteArrayDecoder(const DecoderInput& input);
 std::unique_ptr<ValueDecoder> MakeDeltaLengthDecoder(const DecoderInput& input);
 std::unique_ptr<ValueDecoder> MakeDeltaByteArrayDecoder(const DecoderInput& input);
+/// For a type with a ValueMap, in any encoding but a dictionary's indices.
+std::unique_ptr<ValueDecoder> MakeMappingDecoder(const DecoderInput& input);
 
 /// False and true in the delivered type, so that booleans decode as a dictionary's indices do.
 class BooleanTable {

@@ -40,13 +40,13 @@ LockDescriptors& Locks() {
   return *locks;
 }
 
+}  // namespace
+
 bool IsAt(int fd, const std::string& path) {
   struct stat held{};
   struct stat named{};
   return fstat(fd, &held) == 0 && lstat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
 }
-
-}  // namespace
 
 std::string HashedName(std::string_view key) {
   std::string name;
@@ -73,6 +73,10 @@ int MakePrivateFolder(const std::string& folder) {
     return EACCES;
   }
   return (status.st_mode & 077) == 0 || chmod(folder.c_str(), 0700) == 0 ? 0 : errno;
+}
+
+int64_t WallNanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 std::vector<PrivateFile> ListPrivateFiles(const std::string& folder, std::string_view suffix) {

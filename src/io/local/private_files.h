@@ -21,6 +21,9 @@ std::string HashedName(std::string_view key);
 /// nobody else can enter, and otherwise a code for errno.
 int MakePrivateFolder(const std::string& folder);
 
+/// To compare with files' times.
+int64_t WallNanoseconds();
+
 struct PrivateFile {
   std::string path;
   uint64_t size = 0;
@@ -32,6 +35,8 @@ std::vector<PrivateFile> ListPrivateFiles(const std::string& folder, std::string
 
 /// Opens only a regular file, and not through a link.
 Descriptor OpenPrivateFile(const std::string& path, int flags);
+/// Whether the open file still has this name.
+bool IsAt(int fd, const std::string& path);
 bool ReadWhole(int fd, uint64_t offset, std::span<std::byte> out);
 bool WriteWhole(int fd, uint64_t offset, std::span<const std::byte> bytes);
 
