@@ -26,6 +26,13 @@ def decode(batch: dict[str, Any]) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 - 0.5, batch["label"]
 
 
+def augment(batch: dict[str, Any], context: pqfeed.Context) -> tuple[Tensor, Tensor]:
+    """Varies the brightness, in the same way with any threads and after a resume."""
+    images, labels = decode(batch)
+    shifts = context.rng.uniform(-0.1, 0.1, (len(images), 1, 1, 1))
+    return images + torch.from_numpy(shifts).float(), labels
+
+
 def train(data: str, epochs: int) -> None:
     torch.manual_seed(0)
     train_set, test_set = (
@@ -33,7 +40,7 @@ def train(data: str, epochs: int) -> None:
     )
     classes = next(column.class_names for column in train_set.columns if column.name == "label")
     print("classes:", ", ".join(classes))
-    batches = pqfeed.torch.IterableDataset(train_set, 32, shuffle="blocks", transform=decode)
+    batches = pqfeed.torch.IterableDataset(train_set, 32, shuffle="blocks", transform=augment)
     tests = pqfeed.torch.IterableDataset(test_set, 32, transform=decode)
     model = nn.Sequential(
         nn.Conv2d(3, 16, 3, padding=1),

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,77 @@ enum class Shuffle {
   kSamples,  // a permutation of all samples
   kBlocks,   // blocks from the whole dataset are read in order, and their rows mixed in memory
 };
+
+/// When an epoch of several sources ends.
+enum class Stop {
+  kFirstExhausted,                  // before any source would repeat
+  kAllExhausted,                    // once all have come whole; the others go round again
+  kAllExhaustedWithoutReplacement,  // every row comes once, and a source that has ended is left out
+};
+
+struct MixSource {
+  std::shared_ptr<Reader> reader;
+  /// Its share, relative to the others'. With 0 it is not read.
+  double weight = 1;
+  /// As in LoaderOptions.
+  std::shared_ptr<const std::vector<uint64_t>> subset;
+  std::shared_ptr<const RowSelection> selection;
+};
+
+/// Sources whose rows alternate by a fixed schedule. Each is shuffled on its own, and they share
+/// LoaderOptions::window_bytes. A batch's ids are those within each row's source.
+struct Mixture {
+  std::vector<MixSource> sources;
+  Stop stop = Stop::kFirstExhausted;
+  /// The shares are of this column's values, going by each source's mean length; else of rows.
+  std::string by;
+  /// Adds a last column of this name, with the index of each row's source as int32.
+  std::string source_column;
+};
+
+struct PackedColumn {
+  std::string name;
+  /// Put after each document. All columns have one, or none has.
+  std::optional<double> separator;
+  double pad = 0;
+};
+
+/// A list of numbers for each row of a batch.
+struct TokenLists {
+  DType dtype = DType::kInt64;
+  std::vector<std::byte> values;
+  /// As in ColumnView.
+  std::vector<int64_t> offsets;
+};
+
+/// Lays rows, or documents, into sequences of one length. A batch then has `batch_size` sequences
+/// of each column, followed by "position_ids", which count from 0 in each piece of a document, and
+/// "segment_ids", which number a sequence's pieces from 1 and are 0 for padding. Its ids are those
+/// of the pieces.
+struct PackOptions {
+  enum class Strategy {
+    kConcat,   // documents are cut wherever a sequence ends
+    kBestFit,  // only those longer than a sequence are cut
+  };
+
+  /// Within a row their lists have one length.
+  std::vector<PackedColumn> columns;
+  uint64_t length = 0;
+  Strategy strategy = Strategy::kConcat;
+  /// Makes `columns` from some rows, always alike. It runs on the thread that waits for a batch.
+  std::function<std::vector<TokenLists>(const std::shared_ptr<const Batch>& rows, size_t source)>
+      tokenize;
+};
+
+/// Batches of rows of like length, of which less than a tenth would be padding. A `batch_size`
+/// above 1 limits their rows.
+struct BucketOptions {
+  std::string column;
+  /// The most that a batch's rows times its longest row may be.
+  uint64_t max_tokens = 0;
+};
+
+struct LoaderState;
 
 struct LoaderOptions {
   size_t batch_size = 1;
@@ -68,6 +140,14 @@ struct LoaderOptions {
   bool dlio_order = false;
   /// In place of `subset`, at a bit for each row: the result of Reader::Select, for instance.
   std::shared_ptr<const RowSelection> selection;
+  /// With either of these, the rows decide how many steps there are. All ranks take as many as the
+  /// one that needs most, or with `pack` and `drop_last` as many as all can fill.
+  std::optional<PackOptions> pack;
+  std::optional<BucketOptions> bucket;
+  /// To learn that number, a rank reads the other ranks' rows. This may give recent states of
+  /// theirs, so that it reads only what follows those. It runs on the thread that waits for a
+  /// batch.
+  std::function<std::vector<LoaderState>()> peer_states;
 };
 
 /// One worker's time so far.
@@ -80,10 +160,43 @@ struct WorkerStats {
   uint64_t storage_ns = 0;
 };
 
+/// How far a rank had come at a step. All but `step` are for packing and buckets.
+struct Bookmark {
+  uint64_t step = 0;
+  /// The rank's rows before this one were delivered, and those whose bits are set from it on.
+  uint64_t row = 0;
+  std::vector<uint8_t> taken;
+  /// The delivered tokens of that row; for buckets, the batches of the pool that begins there.
+  uint64_t offset = 0;
+  /// The tokens and the padding delivered so far, and at the end the tokens that were left out.
+  uint64_t tokens = 0;
+  uint64_t padding = 0;
+  uint64_t dropped = 0;
+
+  bool operator==(const Bookmark&) const = default;
+};
+
+/// A part of an epoch that was delivered with other settings. Its fields are LoaderState's.
+struct Stage {
+  uint64_t batch_size = 0;
+  uint64_t world_size = 0;
+  bool drop_last = false;
+  bool even_steps = false;
+  bool dlio_order = false;
+  uint64_t window_rows = 0;
+  uint64_t block_rows = 0;
+  uint64_t stride = 1;
+  uint64_t turn_steps = 1;
+  /// Where each rank stopped; or one for all.
+  std::vector<Bookmark> ends;
+
+  bool operator==(const Stage&) const = default;
+};
+
 /// A place in the order, with all that the order depends on. Store every field to resume later.
 struct LoaderState {
   /// Of new states. Those of every earlier version resume too.
-  static constexpr uint32_t kVersion = 3;
+  static constexpr uint32_t kVersion = 4;
 
   uint32_t version = kVersion;
   /// A hash of the files' names, sizes and footers. Moving the dataset does not change it.
@@ -95,7 +208,8 @@ struct LoaderState {
   uint64_t batch_size = 0;
   uint64_t world_size = 0;
   uint64_t epoch = 1;
-  /// The next step to deliver. Batches that were only read ahead do not count.
+  /// The next step to deliver, from the end of `history`. Batches that were only read ahead do not
+  /// count.
   uint64_t step = 0;
   /// Next has reported the epoch's end, so Resume starts the following epoch.
   bool finished = false;
@@ -122,6 +236,18 @@ struct LoaderState {
   /// DatasetInfo::table_version.
   std::optional<int64_t> table_version;
 
+  /// The one that saved this; empty before version 4.
+  std::optional<uint64_t> rank;
+  /// The epoch's earlier stages. This one shares out the rows that they left.
+  std::vector<Stage> history;
+  /// A hash of how rows are mixed, packed or put in buckets; 0 if they are not.
+  uint64_t recipe = 0;
+  /// BucketOptions::max_tokens, or 0.
+  uint64_t max_tokens = 0;
+  /// With packing or buckets, at `step` or before it; and the stage's steps, once they are known.
+  Bookmark bookmark;
+  std::optional<uint64_t> steps;
+
   bool operator==(const LoaderState&) const = default;
 };
 
@@ -132,6 +258,8 @@ class Loader {
   /// Throws kMemory, with the amount needed, if the batches do not fit the reader's budget, and
   /// kUsage if an epoch would have no steps.
   Loader(std::shared_ptr<Reader> reader, LoaderOptions options);
+  /// The same for several sources. Each reader keeps to its own budget.
+  Loader(Mixture mix, LoaderOptions options);
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
@@ -152,22 +280,29 @@ class Loader {
   LoaderState state() const;
   /// What state() would be after StartEpoch(epoch, step).
   LoaderState StateAt(uint64_t epoch, uint64_t step) const;
-  /// Where this loader goes on from a saved state: at the same place, or after a finished epoch at
-  /// the start of the next. Any rank's state serves every rank. Under Shuffle::kSamples the batch
-  /// size and the number of ranks may differ, as long as their product is the same.
-  /// Throws kUsage if the state is from another dataset, subset or order, or if it cannot tell
-  /// whether this rank has taken a step that the saving rank does not have.
-  LoaderState ResumePoint(const LoaderState& saved) const;
+  /// Where this loader goes on from the saved states of all ranks: at the same place, or after a
+  /// finished epoch at the start of the next. With another number of ranks or batch size, the rows
+  /// that were left are shared out anew, and none is dropped unless `drop_last` is set.
+  /// One state stands for all, except with packing or buckets, where it serves only its own rank.
+  /// Throws kUsage if a state is from another dataset, subset or order, or if it cannot tell
+  /// whether a rank has taken a step that the saving rank does not have.
+  LoaderState ResumePoint(std::span<const LoaderState> saved) const;
+  LoaderState ResumePoint(const LoaderState& saved) const { return ResumePoint({&saved, 1}); }
   /// Starts reading at the ResumePoint.
-  void Resume(const LoaderState& state);
+  void Resume(std::span<const LoaderState> saved);
+  void Resume(const LoaderState& saved) { Resume({&saved, 1}); }
 
-  /// This rank's steps in the epoch last started (before any, the first).
+  /// Packing and buckets know their steps by the last batch, and until then say this or
+  /// `max_steps`.
+  static constexpr uint64_t kUnknownSteps = uint64_t{1} << 62;
+  /// This rank's steps in the epoch last started (before any, the first), after any `history`.
   uint64_t steps() const;
   /// Samples of the dataset or subset that no rank is given in that epoch.
   uint64_t dropped_samples() const;
   std::vector<WorkerStats> worker_stats() const;
 
  private:
+  friend const class Cursor& CursorOf(const Loader& loader);
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -14,6 +14,7 @@ from ._arrow import to_arrow
 from ._batch import Batch
 from ._casts import Stack
 from ._column import Column
+from ._context import Context
 from ._dataset import DataFile, Dataset, S3Options
 from ._errors import (
     BudgetError,
@@ -27,7 +28,9 @@ from ._errors import (
     UsageError,
 )
 from ._loader import Loader
+from ._mix import Mix, mix
 from ._native import core
+from ._pack import Bucket, Pack
 from ._ragged import Ragged
 from ._rows import to_rows
 
@@ -35,22 +38,27 @@ __version__: str = core.VERSION
 
 __all__ = [
     "Batch",
+    "Bucket",
     "BudgetError",
     "ChangedError",
     "Column",
+    "Context",
     "CorruptError",
     "DataFile",
     "Dataset",
     "Error",
     "ForkError",
     "Loader",
+    "Mix",
     "NotFoundError",
+    "Pack",
     "Ragged",
     "S3Options",
     "Stack",
     "StorageError",
     "UnsupportedError",
     "UsageError",
+    "mix",
     "to_arrow",
     "to_rows",
 ]

@@ -1,4 +1,4 @@
-"""Checks that the ranks share out the same order, without ever waiting for one of them."""
+"""What ranks tell each other through the process group's store, without ever waiting."""
 
 from __future__ import annotations
 
@@ -43,6 +43,22 @@ def check(share: Share, data: str, order: str) -> None:
                 "rows would come twice and others never. Give every rank the same seed, in "
                 "random_split too; a loader that only one rank uses needs world_size=1"
             )
+
+
+def post(share: Share, name: str, text: str) -> None:
+    if _can_compare(share):
+        with contextlib.suppress(RuntimeError):
+            _store().set(_key(f"place/{name}", share.rank), text)
+
+
+def posted(share: Share, name: str) -> list[str]:
+    """The latest of each rank that has posted anything."""
+    texts = []
+    for rank in range(share.world_size if _can_compare(share) else 0):
+        with contextlib.suppress(RuntimeError):
+            if _store().check([key := _key(f"place/{name}", rank)]):
+                texts.append(_store().get(key).decode())
+    return texts
 
 
 def _can_compare(share: Share) -> bool:

@@ -31,7 +31,7 @@ class _Pool:
     def __init__(
         self,
         fetch: Callable[[core.Cursor, core.Cancellation], Any],
-        transform: Callable[[Any], Any],
+        transform: Callable[[core.Cursor, Any], Any],
     ) -> None:
         self.cancellation = core.Cancellation()
         self.tasks: SimpleQueue[_Task | None] = SimpleQueue()
@@ -79,7 +79,7 @@ class _Pool:
                 batch = self._fetch(task.place, self.cancellation)
             if self.cancellation.cancelled:
                 raise CancelledError
-            task.result = run_transform(self._transform, batch)
+            task.result = self._transform(task.place, batch)
         except BaseException as error:
             assert task is not None
             task.error = error
@@ -101,7 +101,7 @@ def _stop_pools() -> None:
 
 
 class RunAhead:
-    """Gives `transform(fetch(place))` for each place from `start` on, with `depth` under way.
+    """Gives `transform(place, fetch(place))` for each place from `start` on, `depth` at a time.
 
     One thread consumes.
     """
@@ -110,7 +110,7 @@ class RunAhead:
         self,
         start: core.Cursor,
         fetch: Callable[[core.Cursor, core.Cancellation], Any],
-        transform: Callable[[Any], Any],
+        transform: Callable[[core.Cursor, Any], Any],
         threads: int,
         depth: int,
     ) -> None:
@@ -149,8 +149,8 @@ class RunAhead:
             self._unsubmitted = self._unsubmitted.next()
 
 
-def run_transform(transform: Callable[[Any], Any], batch: Any) -> Any:
+def run_transform(transform: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        return transform(batch)
+        return transform(*arguments)
     except StopIteration as error:  # which would end the caller's loop in silence
         raise RuntimeError("the transform raised StopIteration") from error

@@ -6,7 +6,7 @@ import os
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,8 +24,10 @@ from ._frameworks import (
 )
 from ._job import EVERYTHING, Share, group_share, in_worker, launcher_share, worker_place
 from ._loops import Loops, WorkerLoops
+from ._mix import Mix
 from ._native import ProcessLocal, core
 from ._pass import Delivery
+from ._recipe import Recipe
 from ._settings import Settings
 from ._state import NextLoop, from_stored
 from ._stream import Stream
@@ -36,9 +38,15 @@ class BaseLoader(ABC):
     """Finds this process's share of the data, and has its `Loops` keep the position in that."""
 
     def __init__(
-        self, dataset: Dataset, settings: Settings, share: Share | None, single_samples: bool
+        self,
+        dataset: Dataset | Mix,
+        recipe: Recipe,
+        settings: Settings,
+        share: Share | None,
+        single_samples: bool,
     ) -> None:
         self.dataset = dataset
+        self._recipe = recipe
         self._settings = settings
         self._given_share = share
         self._group_share: Share | None = None
@@ -49,10 +57,10 @@ class BaseLoader(ABC):
         self._crew: Crew | None = None
         self._crews: ProcessLocal[weakref.WeakKeyDictionary[Any, Crew]] = ProcessLocal()
         self._worker_loops: ProcessLocal[WorkerLoops] = ProcessLocal()
-        view = "" if dataset._view.is_whole else f" the view {dataset._view.digest():08x}"
+        view = recipe.view_name and f" the view {recipe.view_name}"
         seed = "" if settings.shuffle == "none" else f" seed {settings.seed}"
         self._order_name = " and".join(filter(None, (seed, view))).strip()
-        self._data_name = f"{dataset._files.fingerprint}/{len(dataset)}/{settings.shuffle}"
+        self._data_name = f"{recipe.data_name}/{settings.shuffle}"
         if self._order_name and (known := share or group_share()):
             _agreement.announce(known, self._data_name, self._order_name)
         _loaders[id(self)] = self
@@ -65,13 +73,18 @@ class BaseLoader(ABC):
     @property
     def dropped_samples(self) -> int:
         """Samples of the dataset that no rank is given in an epoch."""
-        return self._stream().start.dropped_samples
+        return self._loops().extent(self._stream()).dropped_samples
 
     def __len__(self) -> int:
         """Steps in a whole epoch on this rank."""
         load_lightning_states()
         self._observe()
+        if self._recipe.moves_apart:
+            raise TypeError("with packing or buckets, only reading an epoch shows its steps")
         return self._stream().start.steps
+
+    def __bool__(self) -> bool:
+        return True
 
     def __iter__(self) -> Iterator[Any]:
         consumer = self._observe(is_loop=True)
@@ -100,21 +113,34 @@ class BaseLoader(ABC):
         state["pages"] = f"{stream.hash_of_pages():016x}"
         return state | {"dealt": True} if self._is_dealt else state
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next loop go on from a saved place. Any rank's state serves every rank.
+    def load_state_dict(self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
+        """Makes the next loop go on from a saved place, given as a list of all ranks' states.
 
-        With `shuffle=True`, `batch_size` and `world_size` may differ from the saved ones if their
-        product is the same. A state from another dataset or order raises `UsageError`.
+        With another number of ranks or batch size, each row that was left still comes once. One
+        state may stand for all, except with packing or buckets, where it serves only its own rank.
+        A state from another dataset or order raises `UsageError`.
         """
-        saved, consumer = from_stored(state), self._observe()
-        if consumer.loader is None and state.get("dealt"):
+        states: list[Any] = list(state) if isinstance(state, list | tuple) and state else [state]
+        saved, consumer = from_stored(states[0]), self._observe()
+        if consumer.loader is None and states[0].get("dealt"):
             self._is_dealt = True
         stream = self._stream(saved.stride, Consumer(batch_steps=saved.turn_steps))
-        self._loops().load(state, stream, is_deferred=consumer.loader is not None or in_worker())
+        self._loops().load(states, stream, is_deferred=consumer.loader is not None or in_worker())
 
     def stats(self) -> dict[str, Any]:
-        """The dataset's counters in this process, read-ahead included, and `dropped_samples`."""
-        return {**self.dataset.stats(), "dropped_samples": self.dropped_samples}
+        """The dataset's counters in this process, read-ahead included, and `dropped_samples`.
+
+        With packing or buckets it also has this rank's `tokens`, `padded_tokens` and
+        `dropped_tokens` in the present or the last epoch.
+        """
+        stats = {**self.dataset.stats(), "dropped_samples": self.dropped_samples}
+        if self._recipe.moves_apart:
+            position = self._loops().progress().position
+            mark = core.Bookmark() if position is None else position.bookmark
+            stats.update(
+                tokens=mark.tokens, padded_tokens=mark.padding, dropped_tokens=mark.dropped
+            )
+        return stats
 
     def __getstate__(self) -> dict[str, Any]:
         self._group_share = group_share() or self._group_share
@@ -173,13 +199,16 @@ class BaseLoader(ABC):
             settings = replace(self._settings, stride=workers, turn_steps=turn_steps, **share)
         return self._stream_of(settings)
 
-    def _transform_threads(self) -> int:
-        return self._settings.threads or self.dataset._files.default_threads() or core.cores()
+    def _threads_ahead(self, transform: object) -> int:
+        """A tokenizer runs on the thread that fetches, which should not be the loop's."""
+        if transform is None:
+            return int(self._recipe.pack is not None and self._recipe.pack.tokenize is not None)
+        return self._settings.threads or self._recipe.mix._default_threads() or core.cores()
 
     def _stream_of(self, settings: Settings) -> Stream:
         streams = self._streams.get_or_make(dict)
         if settings not in streams:
-            streams[settings] = Stream(self.dataset, settings, self._single_samples)
+            streams[settings] = Stream(self._recipe, settings, self._single_samples)
         return streams[settings]
 
     def _crew_of_worker(self) -> Crew | None:

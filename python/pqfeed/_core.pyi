@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,14 +10,19 @@ from ._arrow import Node
 _Mask: TypeAlias = NDArray[np.bool_] | None
 _Parts: TypeAlias = tuple[NDArray[Any], list[NDArray[np.int64]], _Mask, list[_Mask]]
 _Arrays: TypeAlias = list[NDArray[Any] | _Parts]
+_TokenLists: TypeAlias = tuple[DType, NDArray[np.uint8], NDArray[np.int64]]
+_Learnt: TypeAlias = tuple[Bookmark, int | None]
+_Polled: TypeAlias = tuple[_Arrays | None, NDArray[np.int64] | None, _Learnt | None]
 
 VERSION: str
+UNKNOWN_STEPS: int
 STATE_VERSION: int
 
 def new_masked(values: NDArray[Any], mask: NDArray[np.bool_], /) -> Any: ...
 def parse_bytes(text: str) -> int: ...
 def process_id() -> int: ...
 def public_address(path: bytes, /) -> bytes: ...
+def join_hashes_of_pages(hashes: list[int], /) -> int: ...
 def cores() -> int: ...
 def default_memory() -> int: ...
 def hash_of_view(
@@ -165,6 +170,47 @@ class Shuffle(enum.Enum):
     samples = 2
     blocks = 3
 
+class Stop(enum.Enum):
+    first_exhausted = 0
+    all_exhausted = 1
+    all_exhausted_without_replacement = 2
+
+class MixSource:
+    def __init__(
+        self,
+        reader: Reader,
+        weight: float,
+        subset: NDArray[np.uint64] | None,
+        selection: RowSelection | None,
+    ) -> None: ...
+
+class Mix:
+    def __init__(self, sources: list[MixSource], stop: Stop, source_column: str, /) -> None: ...
+    def weights_of_rows(self, by: str, /) -> list[float]: ...
+    def columns(self, options: LoaderOptions, /) -> list[tuple[Any, ...]]: ...
+
+class Pack:
+    def __init__(
+        self,
+        columns: list[tuple[str, float | None, float]],
+        length: int,
+        fits_best: bool,
+        tokenize: Callable[[_Arrays, int], list[_TokenLists]] | None,
+    ) -> None: ...
+
+class Bucket:
+    def __init__(self, column: str, max_tokens: int, /) -> None: ...
+
+class Bookmark:
+    step: int
+    taken: list[int]
+    tokens: int
+    padding: int
+    dropped: int
+
+class Stage:
+    ends: list[Bookmark]
+
 class LoaderState:
     """Also has the other fields of the C++ struct, which are reached by name."""
 
@@ -175,6 +221,10 @@ class LoaderState:
     turn_steps: int
     inherited: bool
     table_version: int | None
+    history: list[Stage]
+    recipe: int
+    bookmark: Bookmark
+    has_begun: bool
 
 class LoaderOptions:
     def __init__(
@@ -192,11 +242,12 @@ class LoaderOptions:
         turn_steps: int,
         window: int,
         even_steps: bool,
-        subset: NDArray[np.uint64] | None,
-        selection: RowSelection | None,
+        pack: Pack | None,
+        bucket: Bucket | None,
+        peer_states: Callable[[], list[LoaderState]],
     ) -> None: ...
 
-# These three are described in src/loader/cursor.h and progress.h.
+# These three are described in src/plan/cursor.h and progress.h.
 class Cursor:
     state: LoaderState
     epoch: int
@@ -205,13 +256,16 @@ class Cursor:
     epoch_is_over: bool
     steps: int
     most_steps: int
+    earlier_steps: int
+    all_samples: int
     dropped_samples: int
     def __init__(
-        self, reader: Reader, options: LoaderOptions, saved: LoaderState | None
+        self, mix: Mix, options: LoaderOptions, saved: Sequence[LoaderState] | None
     ) -> None: ...
     def at(self, epoch: int, step: int) -> Cursor: ...
     def without_empty_steps(self) -> Cursor: ...
     def next(self) -> Cursor: ...
+    def learnt(self, bookmark: Bookmark, steps: int | None) -> Cursor: ...
     def turns_later(self, turns: int, /) -> Cursor: ...
 
 class Progress:
@@ -230,13 +284,14 @@ class Loop:
     cursor: Cursor
     is_outdated: bool
     def __init__(self, progress: Progress, start: Cursor, look_steps: int) -> None: ...
+    def learn(self, bookmark: Bookmark, steps: int | None) -> None: ...
     def set_delivered(self, steps: int, /) -> None: ...
     def finish(self) -> None: ...
 
 class Loader:
-    def __init__(self, reader: Reader, options: LoaderOptions) -> None: ...
+    def __init__(self, mix: Mix, options: LoaderOptions) -> None: ...
     def seek(self, place: Cursor) -> None: ...
-    def poll(self, place: Cursor) -> _Arrays | None: ...
+    def poll(self, place: Cursor, wants_ids: bool) -> _Polled | None: ...
     def warnings(self) -> list[str]: ...
 
 class Iterator:

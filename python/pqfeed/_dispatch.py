@@ -42,7 +42,7 @@ class Dispatch:
         self._shares, self._step_batches = _shares(consumer), consumer.step_batches
         self._steps = 0
         step = consumer.step_batches * consumer.batch_steps
-        left = stream.rows - start.step * stream.settings.batch_size
+        left = (stream.rows(start) or 0) - start.step * stream.settings.batch_size
         self.rereads = step if 0 < left < self._shares and start.step >= step else 0
         """How many of the loader's steps to begin early, if the first needs rows of those."""
         cut = getattr(dispatcher.slice_fn, "original", dispatcher.slice_fn)
@@ -119,16 +119,18 @@ def _structure(info: list[Any]) -> Any:
     return info[0]
 
 
-def check_last_step(consumer: Consumer, stream: Stream) -> None:
+def check_last_step(consumer: Consumer, stream: Stream, start: core.Cursor) -> None:
     """Says at an epoch's start what would go wrong at its end."""
+    if (rows := stream.rows(start)) is None:
+        return
     step_rows = consumer.step_batches * consumer.batch_steps * stream.settings.batch_size
-    last, shares = stream.rows % step_rows, _shares(consumer)
-    if 0 < last < shares and min(stream.rows, step_rows + last) < 2 * shares:
+    last, shares = rows % step_rows, _shares(consumer)
+    if 0 < last < shares and min(rows, step_rows + last) < 2 * shares:
         raise _too_few_rows(last, shares)
     ranks = consumer.dispatcher.state.num_processes
-    if consumer.evaluates and 2 * stream.rows < ranks:  # Accelerate pads with one copy at most
+    if consumer.evaluates and 2 * rows < ranks:  # Accelerate pads with one copy at most
         raise UsageError(
-            f"the Trainer cannot share {stream.rows} rows among {ranks} ranks, and some would wait "
+            f"the Trainer cannot share {rows} rows among {ranks} ranks, and some would wait "
             f"for ever. Evaluate on at least {-(-ranks // 2)} rows"
         )
 

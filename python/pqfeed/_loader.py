@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ._base_loader import BaseLoader
-from ._batch import Batch
-from ._dataset import Dataset, as_dataset
+from ._dataset import Dataset
 from ._errors import UsageError
 from ._files import Source
 from ._job import worker_place
-from ._pass import Delivery, chained, checked_transform
+from ._mix import Mix, as_mix
+from ._pack import Bucket, Pack
+from ._pass import Delivery, checked_transform
+from ._recipe import Recipe
 from ._settings import Settings, Shuffle, checked_share
 
 
@@ -22,9 +24,10 @@ class Loader(BaseLoader):
     one batch moves nothing. A batch stays valid, and may be changed, for as long as it is held.
 
     Args:
-        dataset: What to read: a `Dataset`, whose handles, caches and budget its loaders share; or
-            a path, with any options of `Dataset`.
-        batch_size: Samples per batch on this rank.
+        dataset: What to read: a `Dataset`, whose handles, caches and budget its loaders share; a
+            `mix` of several; or a path, with any options of `Dataset`.
+        batch_size: Samples per batch on this rank; with `pack`, sequences. With `bucket`, one above
+            1 limits a batch's rows.
         shuffle: False; "files" for a new order of files each epoch, with their rows in order;
             "blocks" to read blocks from the whole dataset and mix their rows in memory; or True
             for a permutation of all samples.
@@ -42,12 +45,15 @@ class Loader(BaseLoader):
         prefetch: Batches filled ahead.
         max_steps: At most this many batches an epoch.
         transform: A function of a batch, whose result is delivered in the batch's place. It runs
-            ahead on up to `threads` batches at once, so it must be thread-safe.
+            ahead on up to `threads` batches at once, so it must be thread-safe. One with two
+            required parameters also gets a `Context`.
+        pack: Deliver sequences of one length, made from the rows' tokens.
+        bucket: Deliver batches of rows of like length.
     """
 
     def __init__(
         self,
-        dataset: Dataset | Source,
+        dataset: Dataset | Mix | Source,
         batch_size: int = 1,
         *,
         shuffle: Shuffle = False,
@@ -60,7 +66,9 @@ class Loader(BaseLoader):
         threads: int | None = None,
         prefetch: int = 2,
         max_steps: int | None = None,
-        transform: Callable[[Batch], Any] | None = None,
+        transform: Callable[..., Any] | None = None,
+        pack: Pack | None = None,
+        bucket: Bucket | None = None,
         **dataset_options: Any,
     ) -> None:
         settings = Settings.checked(
@@ -73,7 +81,8 @@ class Loader(BaseLoader):
                 "own: make the Loader outside them, or pass rank= and world_size="
             )
         self._transform = checked_transform(transform)
-        super().__init__(as_dataset(dataset, dataset_options), settings, share, False)
+        source, mix = as_mix(dataset, dataset_options)
+        super().__init__(source, Recipe(mix, pack, bucket, settings), settings, share, False)
         self._observe()
         self._stream().open()
 
@@ -83,8 +92,8 @@ class Loader(BaseLoader):
             stream.close()
 
     def _delivery(self) -> Delivery:
-        threads = 0 if self._transform is None else self._transform_threads()
-        return Delivery(chained(self.dataset._assemble, self._transform), threads)
+        threads = self._threads_ahead(self._transform)
+        return Delivery(self._recipe.assemble, self._transform, threads=threads)
 
     def _shares_with_workers(self) -> bool:
         """One that a worker made for itself is that worker's alone."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ._dispatch import Dispatch
 from ._errors import UsageError
+from ._findings import Findings
 from ._frameworks import Consumer, current_fetcher
 from ._job import worker_place
 from ._native import ProcessLocal, core
@@ -17,6 +19,9 @@ from ._state import NextLoop, from_stored, to_stored
 from ._stream import Stream
 from ._watch import Watch
 from ._workers import Board, batches_taken, joint_state, left_checker, turn_among
+
+if TYPE_CHECKING:
+    from ._core import _Learnt
 
 
 class Loops:
@@ -28,6 +33,7 @@ class Loops:
         self._updates: ProcessLocal[list[Callable[[], bool]]] = ProcessLocal()
         self._led: ProcessLocal[dict[Board, Watch]] = ProcessLocal()
         self._is_exact = True
+        self._loaded: core.Cursor | None = None
 
     def progress(self) -> core.Progress:
         if updates := self._updates.get():
@@ -49,14 +55,24 @@ class Loops:
         state = progress.position or stream.start.at(progress.next_epoch, 0).state
         return to_stored(state) | {"worker": 0, "workers": 1}
 
-    def load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
-        if state.get("workers", 1) != 1:
-            raise UsageError(
-                f"cannot resume: the state is that of worker {state.get('worker')} of "
-                f"{state['workers']}; load it through a StatefulDataLoader with as many workers"
-            )
+    def load(self, states: Sequence[Mapping[str, Any]], stream: Stream, is_deferred: bool) -> None:
+        for state in states:
+            from_stored(state)
+            if state.get("workers", 1) != 1:
+                raise UsageError(
+                    f"cannot resume: the state is that of worker {state.get('worker')} of "
+                    f"{state['workers']}; load it through a StatefulDataLoader with as many workers"
+                )
         self.progress()
-        self._load(state, stream, is_deferred)
+        self._load(states, stream, is_deferred)
+
+    def extent(self, stream: Stream) -> core.Cursor:
+        """For its counts, which are its own in an epoch that goes on with other settings."""
+        position = self.progress().position
+        has_history = (
+            position is not None and position.history and self._progress.epoch == position.epoch
+        )
+        return self._loaded if has_history and self._loaded else stream.start
 
     def for_a_copy(self) -> NextLoop:
         """A copy that is made in the midst of a loop goes on from there."""
@@ -77,11 +93,15 @@ class Loops:
             )
         else:
             start, steps = self._start(stream), consumer.batch_steps
+            found = Findings(steps)
             first, watch = self._watch(
-                stream, consumer, lambda: -(-(ahead.cursor.step - start.step) // steps)
+                stream,
+                consumer,
+                lambda: -(-(ahead.cursor.step - start.step) // steps),
+                found.recent,
             )
             ahead: core.Loop = core.Loop(core.Progress(start.epoch), first, 0)
-            batches = Pass(lambda: (stream, ahead), delivery)
+            batches = Pass(lambda: (stream, ahead), delivery, found.add)
             watch.end_with(batches)
             self._updates.get_or_make(list).append(watch.update)
         if not consumer.is_idle:
@@ -94,7 +114,8 @@ class Loops:
         if board in led:
             led[board].end()
         self._follow_trainer(stream, consumer)
-        first, watch = self._watch(stream, consumer, batches_taken(iterator))
+        findings = partial(board.findings, board.loops + 1)
+        first, watch = self._watch(stream, consumer, batches_taken(iterator), findings)
         watch.end_with(iterator)
         loop = NextLoop.of(self._progress)
         if consumer.dispatcher is not None and first.step != self._start(stream).step:
@@ -114,7 +135,7 @@ class Loops:
                 was_used, self._is_exact = True, is_exact
             if not has_loaded and (states := board.posted()):
                 has_loaded = True
-                self._load(joint_state(states), stream, is_deferred=True)
+                self._load([joint_state(states)], stream, is_deferred=True)
                 watch.restart(self._start(stream), self._progress)
             if is_left():
                 watch.end()
@@ -126,21 +147,26 @@ class Loops:
         self._updates.get_or_make(list).append(update)
 
     def _watch(
-        self, stream: Stream, consumer: Consumer, fetched: Callable[[], int]
+        self,
+        stream: Stream,
+        consumer: Consumer,
+        fetched: Callable[[], int],
+        findings: Callable[[], list[_Learnt]],
     ) -> tuple[core.Cursor, Watch]:
         """Where to read from, and what follows the loop."""
         first = start = self._start(stream)
         if consumer.dispatcher is not None:
             dispatch = Dispatch(consumer, stream, start)
             first, fetched = start.at(start.epoch, start.step - dispatch.rereads), dispatch.fetched
-        return first, Watch(start, self._progress, consumer, fetched)
+        return first, Watch(start, self._progress, consumer, fetched, findings)
 
-    def _load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
+    def _load(self, states: Sequence[Mapping[str, Any]], stream: Stream, is_deferred: bool) -> None:
         """A DataLoader holds a state back until its loop, so a `set_epoch` is really the later."""
-        progress, place = self._progress, stream.cursor(from_stored(state))
+        progress, place = self._progress, stream.cursor([from_stored(one) for one in states])
+        self._loaded = place
         epoch, is_later = progress.next_epoch, is_deferred and progress.is_chosen
         if is_later and progress.to_resume is not None:  # a trainer's place in mid-epoch
-            if place.step > 0 and not place.epoch_is_over:
+            if place.state.has_begun and not place.epoch_is_over:
                 progress.load(place.state, False)
         else:
             progress.load(place.state, place.epoch_is_over)
@@ -150,9 +176,9 @@ class Loops:
 
     def _start(self, stream: Stream) -> core.Cursor:
         saved = self._progress.to_resume
-        if saved is None or (saved.step == 0 and not saved.inherited):
+        if saved is None or not (saved.has_begun or saved.inherited):
             return stream.start.at(self._progress.next_epoch, 0)
-        return stream.cursor(saved)
+        return stream.cursor([saved])
 
     def _follow_trainer(self, stream: Stream, consumer: Consumer) -> None:
         """A trainer that resumes knows where it is, even if no state was kept for the loader."""
@@ -161,15 +187,23 @@ class Loops:
             return
         loaded, resumed = progress.loaded, progress.to_resume
         if start.batches:
-            if resumed is None or resumed.step == 0:
+            if resumed is None or not resumed.has_begun:
                 epoch = progress.next_epoch if progress.is_chosen else start.epoch + 1
                 place = stream.start.at(epoch, start.batches * consumer.batch_steps)
                 progress.load(place.state, place.epoch_is_over)
                 progress.set_epoch(epoch)
+            elif resumed.history and not stream.recipe.moves_apart:
+                left = self._start(stream).steps - resumed.step
+                if left > stream.start.steps - start.batches * consumer.batch_steps:
+                    raise UsageError(
+                        f"cannot resume: the trainer has counted {start.batches} batches of this "
+                        f"epoch, and would end it before the {left} that are left. Finish it "
+                        "with the ranks and the batch size that it began with"
+                    )
         elif not progress.is_chosen and loaded is None:
             progress.set_epoch(start.epoch + 1)
         elif not progress.is_chosen and start.batches == 0 and loaded is not None:
-            progress.set_epoch(loaded.epoch + (loaded.step > 0))
+            progress.set_epoch(loaded.epoch + loaded.has_begun)
 
 
 class WorkerLoops(Loops):
@@ -210,12 +244,12 @@ class WorkerLoops(Loops):
             "worker_steps": steps,
         }
 
-    def load(self, state: Mapping[str, Any], stream: Stream, is_deferred: bool) -> None:
+    def load(self, states: Sequence[Mapping[str, Any]], stream: Stream, is_deferred: bool) -> None:
         self.progress()
-        self._current = None
-        if (state.get("worker", 0), state.get("workers", 1)) != worker_place():
-            return super().load(state, stream, is_deferred)
-        stream.cursor(from_stored(state))
+        self._current, state = None, states[0]
+        if len(states) > 1 or (state.get("worker", 0), state.get("workers", 1)) != worker_place():
+            return super().load(states, stream, is_deferred)
+        stream.cursor([from_stored(state)])
         self._own_state = dict(state)
         if self._board is not None:
             self._board.mark_used()
@@ -227,7 +261,13 @@ class WorkerLoops(Loops):
             self._board.mark_used()
             if self._board.is_empty(self._loops_seen):
                 return iter(())
-        batches = Pass(lambda: self._begin(stream), delivery)
+        found, board, loop = Findings(stream.settings.turn_steps), self._board, self._loops_seen
+
+        def report(learnt: _Learnt) -> None:
+            if board is not None and found.add(learnt):
+                board.report(worker_place()[0], loop, found.recent())
+
+        batches = Pass(lambda: self._begin(stream), delivery, report)
         # A StatefulDataLoader asks for the first batch only once every worker has its state.
         if self._own_state is None and not consumer.is_idle:
             batches.begin()
@@ -239,12 +279,14 @@ class WorkerLoops(Loops):
             start = self._start(stream).turns_later(worker)
         else:
             states = self._board and self._board.posted()
-            self._load(joint_state(states) if states else own, stream, is_deferred=True)
+            self._load([joint_state(states) if states else own], stream, is_deferred=True)
             if not states and not own["finished"]:  # the others may have steps left
                 self._progress.set_epoch(own["epoch"] + 1)
+            resumed = self._progress.to_resume
             if (
-                self._progress.to_resume is not None
+                resumed is not None
                 and self._progress.next_epoch == own["epoch"] + 1
+                and len(resumed.history) == len(own.get("history", ()))
             ):
                 settings = replace(stream.settings, turn_steps=own.get("worker_steps", 1))
                 stream = self._stream_of(settings)

@@ -9,6 +9,7 @@ from torch.utils.data import default_collate, default_convert
 from ._column import Column
 from ._errors import UsageError
 from ._frameworks import Consumer
+from ._native import core
 from ._stream import Stream
 
 
@@ -24,10 +25,11 @@ def check_not_stacked(consumer: Consumer) -> None:
         )
 
 
-def check_even_batches(consumer: Consumer, stream: Stream, rows: int) -> None:
+def check_even_batches(consumer: Consumer, stream: Stream, start: core.Cursor) -> None:
     """Ranks may differ by a sample, which must not make them differ by a batch."""
-    loader, settings, most = consumer.loader, stream.settings, stream.start.most_steps
-    if loader.batch_size is None or settings.drop_last is not None:
+    loader, settings = consumer.loader, stream.settings
+    rows, most = start.all_samples, start.most_steps
+    if loader.batch_size is None or settings.drop_last is not None or stream.recipe.moves_apart:
         return
     size, fewest = loader.batch_size, min(rows // settings.world_size, most)
     if fewest < most and (most if loader.drop_last else fewest) % size == 0:
@@ -38,13 +40,15 @@ def check_even_batches(consumer: Consumer, stream: Stream, rows: int) -> None:
         )
 
 
-def check_not_padded(consumer: Consumer, stream: Stream) -> None:
+def check_not_padded(consumer: Consumer, stream: Stream, start: core.Cursor) -> None:
     """Not even `gather_for_metrics` removes this padding."""
     loader = consumer.loader
     is_sharded = consumer.deals and consumer.dispatcher is None
-    if is_sharded and not loader.drop_last and stream.start.steps % consumer.batch_steps:
+    is_unknown = stream.recipe.moves_apart and consumer.batch_steps > 1
+    if is_sharded and not loader.drop_last and (is_unknown or start.steps % consumer.batch_steps):
+        samples = "the samples may" if is_unknown else f"{start.steps} samples do"
         raise UsageError(
-            f"{stream.start.steps} samples do not fill steps of {consumer.batch_steps}, and with "
+            f"{samples} not fill steps of {consumer.batch_steps}, and with "
             "dispatch_batches=False Accelerate would repeat some. Leave that option out, do not "
             "prepare the DataLoader, or give it drop_last=True (dataloader_drop_last=True for the "
             "Trainer)"

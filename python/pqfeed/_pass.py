@@ -5,44 +5,54 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ._ahead import RunAhead
+from ._ahead import RunAhead, run_transform
+from ._context import Context, takes_context
 from ._errors import ForkError
 from ._native import core
+from ._settings import Settings
 from ._stream import Stream
 
 if TYPE_CHECKING:
-    from ._core import _Arrays
+    from ._core import _Arrays, _Learnt, _Polled
+
+_END = object()
 
 
 @dataclass(frozen=True)
 class Delivery:
     """How the extension's arrays become what the caller gets."""
 
-    prepare: Callable[[_Arrays], Any]
+    assemble: Callable[[_Arrays], Any]
+    transform: Callable[..., Any] | None = None
+    finish: Callable[[Any], Any] | None = None
+    """Run on what the transform gave."""
     threads: int = 0
-    """How many threads run `prepare` ahead. With 0 the consumer runs it."""
+    """How many threads run those ahead. With 0 the consumer runs them."""
     hand_over: Callable[[Any], Any] | None = None
-    """Run by the consumer on what `prepare` gave."""
+    """Run by the consumer on what they gave."""
 
 
-def checked_transform(transform: Any) -> Callable[[Any], Any] | None:
+def checked_transform(transform: Any) -> Callable[..., Any] | None:
     if transform is not None and not callable(transform):
         raise TypeError(f"transform must be a function of a batch, not {transform!r}")
     return transform  # type: ignore[no-any-return]
 
 
-def chained(*functions: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
-    """Applies those that are not None, from the first on."""
-    given = [function for function in functions if function is not None]
-
-    def apply(value: Any) -> Any:
-        for function in given:
-            value = function(value)
-        return value
-
-    return given[0] if len(given) == 1 else apply
+def _make(
+    delivery: Delivery, settings: Settings, place: core.Cursor, polled: _Polled
+) -> tuple[Any, _Learnt | None]:
+    """The batch, or `_END`, and what reading it has shown."""
+    arrays, ids, learnt = polled
+    if arrays is None:
+        return _END, learnt
+    batch = delivery.assemble(arrays)
+    if delivery.transform is not None:
+        context = () if ids is None else (Context(place, ids, settings.seed, settings.rank),)
+        batch = run_transform(delivery.transform, batch, *context)
+    return batch if delivery.finish is None else delivery.finish(batch), learnt
 
 
 class Pass(core.Iterator):
@@ -52,10 +62,17 @@ class Pass(core.Iterator):
     After an exception, the next call therefore tries the same batch again.
     """
 
-    def __init__(self, begin: Callable[[], tuple[Stream, core.Loop]], delivery: Delivery) -> None:
+    def __init__(
+        self,
+        begin: Callable[[], tuple[Stream, core.Loop]],
+        delivery: Delivery,
+        report: Callable[[_Learnt], object] | None = None,
+    ) -> None:
         super().__init__()
         self._begin = begin
         self._delivery = delivery
+        self._wants_ids = takes_context(delivery.transform)
+        self._report = report
         self._pid = core.process_id()
         self._mutex = threading.Lock()
         self._ahead: RunAhead | None = None
@@ -87,13 +104,20 @@ class Pass(core.Iterator):
             self.begin()
         delivery, place = self._delivery, self._loop.cursor
         if place.at_end:
+            batch, learnt = _END, None
+        elif delivery.threads:
+            batch, learnt = self._run_ahead(place).next()
+        else:
+            polled = self._stream.fetch(self._wants_ids, place)
+            batch, learnt = _make(delivery, self._stream.settings, place, polled)
+        if learnt is not None:
+            self._loop.learn(*learnt)
+            if self._report is not None:
+                self._report(learnt)
+        if batch is _END:
             self._stop_running_ahead()
             self._loop.finish()
             raise StopIteration
-        if delivery.threads:
-            batch = self._run_ahead(place).next()
-        else:
-            batch = delivery.prepare(self._stream.fetch(place))
         return batch if delivery.hand_over is None else delivery.hand_over(batch)
 
     def _run_ahead(self, place: core.Cursor) -> RunAhead:
@@ -101,7 +125,9 @@ class Pass(core.Iterator):
             self._stop_running_ahead()
             stream, threads = self._stream, self._delivery.threads
             depth = max(threads, stream.settings.prefetch)
-            self._ahead = RunAhead(place, stream.fetch, self._delivery.prepare, threads, depth)
+            fetch = partial(stream.fetch, self._wants_ids)
+            make = partial(_make, self._delivery, stream.settings)
+            self._ahead = RunAhead(place, fetch, make, threads, depth)
             stream.stop_on_close(self._ahead)
         return self._ahead
 

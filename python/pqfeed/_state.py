@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import base64
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ._errors import UsageError, whole_number
@@ -43,13 +44,70 @@ _FIELDS: dict[str, Callable[[Any], Any]] = {
     "stride": _at_least_one,
     "turn_steps": _at_least_one,
     "inherited": bool,
+    "rank": _count,
+    "history": lambda stages: [_stage_from(stage) for stage in stages],
 }
 _REQUIRED = list(_FIELDS)[:10]
+# Only the states of mixes, packing and buckets have these.
+_RECIPE_FIELDS: dict[str, Callable[[Any], Any]] = {
+    "recipe": _hash,
+    "max_tokens": _count,
+    "bookmark": lambda stored: bookmark_from(stored),
+    "steps": _count,
+}
+
+# Stages and bookmarks are stored as lists, since there is one of the latter for each rank.
+_STAGE = (
+    "batch_size",
+    "world_size",
+    "drop_last",
+    "even_steps",
+    "dlio_order",
+    "window_rows",
+    "block_rows",
+    "stride",
+    "turn_steps",
+)
+_BOOKMARK = ("step", "row", "offset", "taken", "tokens", "padding", "dropped")
+
+
+def stored_bookmark(bookmark: core.Bookmark) -> list[Any]:
+    stored = [getattr(bookmark, key) for key in _BOOKMARK]
+    stored[_BOOKMARK.index("taken")] = base64.b64encode(bytes(bookmark.taken)).decode()
+    while stored and not stored[-1]:
+        stored.pop()
+    return stored
+
+
+def bookmark_from(stored: Sequence[Any]) -> core.Bookmark:
+    bookmark = core.Bookmark()
+    for key, value in zip(_BOOKMARK, stored, strict=False):
+        is_bits = key == "taken"
+        setattr(
+            bookmark, key, list(base64.b64decode(value)) if is_bits else whole_number(key, value)
+        )
+    return bookmark
+
+
+def _stored_stage(stage: core.Stage) -> list[Any]:
+    return [*(getattr(stage, key) for key in _STAGE), *map(stored_bookmark, stage.ends)]
+
+
+def _stage_from(stored: Sequence[Any]) -> core.Stage:
+    stage = core.Stage()
+    for key, value in zip(_STAGE, stored[: len(_STAGE)], strict=True):
+        setattr(stage, key, _FIELDS[key](value))
+    stage.ends = [bookmark_from(end) for end in stored[len(_STAGE) :]]
+    return stage
 
 
 def to_stored(state: core.LoaderState) -> dict[str, Any]:
     stored = {key: getattr(state, key) for key in _FIELDS}
     hashes = {key: f"{stored[key]:016x}" for key, read in _FIELDS.items() if read is _hash}
+    stored["history"] = [_stored_stage(stage) for stage in state.history]
+    if state.recipe:
+        stored |= {key: getattr(state, key) for key in _RECIPE_FIELDS}
+        stored |= {"recipe": f"{state.recipe:016x}", "bookmark": stored_bookmark(state.bookmark)}
     if state.table_version is not None:
         stored["table_version"] = state.table_version
     return stored | hashes | {"shuffle": state.shuffle.name, "epoch": state.epoch - 1}
@@ -65,8 +123,8 @@ def from_stored(stored: Mapping[str, Any]) -> core.LoaderState:
         )
     state = core.LoaderState()
     try:
-        for key, read in _FIELDS.items():
-            if key in stored or key in _REQUIRED:
+        for key, read in (_FIELDS | _RECIPE_FIELDS).items():
+            if stored.get(key) is not None or key in _REQUIRED:
                 setattr(state, key, read(stored[key]))
         if stored.get("table_version") is not None:
             state.table_version = stored["table_version"]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._frameworks import Consumer
 from ._native import core
+
+if TYPE_CHECKING:
+    from ._core import _Learnt
 
 
 class _Facts(NamedTuple):
@@ -27,10 +30,12 @@ class Watch:
         progress: core.Progress,
         consumer: Consumer,
         fetched: Callable[[], int],
+        findings: Callable[[], list[_Learnt]],
     ) -> None:
         self._batch_steps, self._step_batches = consumer.batch_steps, consumer.step_batches
         self._look_steps = consumer.look_steps
         self._fetched: Callable[[], int] | None = fetched
+        self._findings = findings
         prefetcher = consumer.prefetcher
         self._prefetcher = None if prefetcher is None else weakref.ref(prefetcher)
         self._iteration = None if prefetcher is None else prefetcher.iteration
@@ -40,7 +45,7 @@ class Watch:
 
     def restart(self, start: core.Cursor, progress: core.Progress) -> None:
         """Says where the loop began."""
-        self._batches = -(-max(start.steps - start.step, 0) // self._batch_steps)
+        self._first_step = start.step
         self._loop = core.Loop(progress, start, self._look_steps)
 
     def end_with(self, iterator: object) -> None:
@@ -65,13 +70,22 @@ class Watch:
         """Returns whether the loop may still go on."""
         self._count()
         batches, at_last_step, ended = self._facts
-        if self._prefetcher is None or (at_last_step is None and batches >= self._batches):
-            ended = self._prefetcher is not None or batches > self._batches
+        findings = sorted(self._findings(), key=lambda learnt: learnt[0].step)
+        for _, steps in findings:
+            self._loop.learn(core.Bookmark(), steps)
+        steps = self._loop.cursor.steps
+        most = -(-max(steps - self._first_step, 0) // self._batch_steps)
+        if self._prefetcher is None or (at_last_step is None and batches >= most):
+            ended = self._prefetcher is not None or batches > most
         elif at_last_step or ended:
-            batches = self._batches
+            # A rank for which another reads never learns the steps of packing or buckets.
+            ended, batches = (True, batches) if steps == core.UNKNOWN_STEPS else (ended, most)
         else:
-            batches = max(min(batches, self._batches) - 1, 0)
+            batches = max(min(batches, most) - 1, 0)
             batches -= batches % self._step_batches
+        reached = self._first_step + batches * self._batch_steps
+        for learnt in [learnt for learnt in findings if learnt[0].step <= reached][-1:]:
+            self._loop.learn(*learnt)
         self._loop.set_delivered(batches * self._batch_steps)
         if ended:
             self._loop.finish()

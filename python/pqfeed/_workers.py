@@ -8,18 +8,25 @@ from __future__ import annotations
 
 import json
 import sys
+import time
 import weakref
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._errors import UsageError
 from ._settings import Settings
-from ._state import NextLoop
+from ._state import NextLoop, bookmark_from, stored_bookmark
 
-_SLOT_BYTES = 2048
+if TYPE_CHECKING:
+    from ._core import _Learnt
+
+_SLOT_BYTES = 1 << 18
+_READ_ATTEMPTS = 100
 # Loops take turns at two slots, so that a slow worker never reads one that is being written.
 _HEADER, _LOOPS, _POSTS = 0, 1, 3
 
@@ -30,7 +37,9 @@ class Board:
     def __init__(self, workers: int) -> None:
         torch = sys.modules["torch"]
         self.workers = workers
-        self._memory = torch.zeros(_POSTS + workers, _SLOT_BYTES, dtype=torch.uint8).share_memory_()
+        self._memory = torch.zeros(
+            _POSTS + 2 * workers, _SLOT_BYTES, dtype=torch.uint8
+        ).share_memory_()
 
     @property
     def loops(self) -> int:
@@ -65,17 +74,35 @@ class Board:
         states = [self._read(_POSTS + worker) for worker in range(self.workers)]
         return None if None in states else states
 
+    def report(self, worker: int, loop: int, findings: Sequence[_Learnt]) -> None:
+        stored = [[stored_bookmark(bookmark), steps] for bookmark, steps in findings]
+        self._write(_POSTS + self.workers + worker, [loop, stored])
+
+    def findings(self, loop: int) -> list[_Learnt]:
+        reports = [self._read(_POSTS + self.workers + worker) for worker in range(self.workers)]
+        stored = [one for report in reports if report and report[0] == loop for one in report[1]]
+        return [(bookmark_from(bookmark), steps) for bookmark, steps in stored]
+
     def _numbers(self, slot: int) -> NDArray[np.int64]:
         return self._memory.numpy()[slot].view(np.int64)  # type: ignore[no-any-return]
 
     def _write(self, slot: int, value: Any) -> None:
         text = json.dumps(value).encode()
-        self._memory.numpy()[slot, 8 : 8 + len(text)] = np.frombuffer(text, np.uint8)
+        if 16 + len(text) > _SLOT_BYTES:
+            raise UsageError("the state is too large to hand to workers; use num_workers=0")
+        self._memory.numpy()[slot, 16 : 16 + len(text)] = np.frombuffer(text, np.uint8)
+        self._numbers(slot)[1] = zlib.crc32(text)
         self._numbers(slot)[0] = len(text)
 
     def _read(self, slot: int) -> Any:
-        length = self._numbers(slot)[0]
-        return json.loads(self._memory.numpy()[slot, 8 : 8 + length].tobytes()) if length else None
+        """None if it is empty, or stays half written."""
+        for _ in range(_READ_ATTEMPTS):
+            length, checksum = self._numbers(slot)[:2]
+            text = self._memory.numpy()[slot, 16 : 16 + length].tobytes()
+            if not length or zlib.crc32(text) == checksum:
+                return json.loads(text) if length else None
+            time.sleep(0.001)
+        return None
 
 
 @dataclass
@@ -95,7 +122,12 @@ def joint_state(states: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if any(state["epoch"] != latest["epoch"] for state in states):  # some have yet to begin it
         step = max(latest["step"] - (len(states) - 1) * latest.get("worker_steps", 1), 0)
     finished = all(state["finished"] and state["epoch"] == latest["epoch"] for state in states)
-    return {**latest, "step": step, "finished": finished, "ended_early": False}
+    joint = {**latest, "step": step, "finished": finished, "ended_early": False}
+    if "bookmark" in latest:
+        begun = [state for state in states if state["epoch"] == latest["epoch"]]
+        joint["bookmark"] = min(begun, key=lambda state: state["step"])["bookmark"]
+        joint["steps"] = max(state["steps"] or 0 for state in begun) or None
+    return joint
 
 
 def turn_among(states: Sequence[Mapping[str, Any]], worker: int) -> int:

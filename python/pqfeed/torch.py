@@ -21,7 +21,8 @@ except ModuleNotFoundError as missing:
 
 from ._ahead import run_transform
 from ._base_loader import BaseLoader
-from ._batch import Batch
+from ._batch import Assembler, Batch
+from ._context import takes_context
 from ._dataset import Dataset, as_dataset, thread_count
 from ._device import Transfer
 from ._dispatch import check_last_step
@@ -35,7 +36,11 @@ from ._misuse import (
     check_not_padded,
     check_not_stacked,
 )
-from ._pass import Delivery, chained, checked_transform
+from ._mix import Mix, as_mix
+from ._pack import Bucket, Pack
+from ._padding_free import padding_free
+from ._pass import Delivery, checked_transform
+from ._recipe import Recipe
 from ._samples import Samples
 from ._settings import Settings, Shuffle, checked_share
 from ._stream import Stream
@@ -43,7 +48,14 @@ from ._tensor_forms import NullableTensor, RaggedTensor
 from ._tensors import TensorAssembler, bfloat16_columns, to_tensors
 from ._transformed import Transformed
 
-__all__ = ["IterableDataset", "MapDataset", "NullableTensor", "RaggedTensor", "to_tensors"]
+__all__ = [
+    "IterableDataset",
+    "MapDataset",
+    "NullableTensor",
+    "RaggedTensor",
+    "padding_free",
+    "to_tensors",
+]
 
 _SAMPLES_PER_PREFETCH = 16
 
@@ -55,9 +67,10 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
     Accelerate's `prepare` and the transformers `Trainer` it leaves the sharing among ranks to them.
 
     Args:
-        dataset: A `pqfeed.Dataset`, or a path with any options of `Dataset`.
+        dataset: A `pqfeed.Dataset`, a mix, or a path with any options of `Dataset`.
         batch_size: Samples per batch; a DataLoader then needs `batch_size=None`. Without it, single
-            samples are delivered, for a DataLoader and its `collate_fn` to make batches of.
+            samples are delivered, for a DataLoader and its `collate_fn` to make batches of. With
+            `bucket` there are always batches.
         bfloat16: The names of the uint16 columns to view as bfloat16.
         transform: As for `pqfeed.Loader`, but of a dict of tensors. For single samples it gets
             batches of one, and must return a dict or a tuple of columns.
@@ -67,7 +80,7 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
 
     def __init__(
         self,
-        dataset: Dataset | Source,
+        dataset: Dataset | Mix | Source,
         batch_size: int | None = None,
         *,
         shuffle: Shuffle = False,
@@ -81,11 +94,13 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
         prefetch: int = 2,
         max_steps: int | None = None,
         bfloat16: Iterable[str] = (),
-        transform: Callable[[dict[str, Any]], Any] | None = None,
+        transform: Callable[..., Any] | None = None,
         device: torch.device | str | int | None = None,
+        pack: Pack | None = None,
+        bucket: Bucket | None = None,
         **dataset_options: Any,
     ) -> None:
-        single = batch_size is None
+        single = batch_size is None and bucket is None
         rows = 1 if batch_size is None else batch_size
         settings = Settings.checked(
             rows, shuffle, window, seed, drop_last, even_steps, threads, prefetch, max_steps
@@ -95,51 +110,53 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
         share = checked_share(rank, world_size)
         self._transform = checked_transform(transform)
         self._device = None if device is None else torch.device(device)
-        super().__init__(as_dataset(dataset, dataset_options), settings, share, single)
-        self._bfloat16 = bfloat16_columns(self.dataset.columns, bfloat16)
-        self._assemble = TensorAssembler(self.dataset._assemble, self._bfloat16)
+        source, mix = as_mix(dataset, dataset_options)
+        super().__init__(source, Recipe(mix, pack, bucket, settings), settings, share, single)
+        self._bfloat16 = bfloat16_columns(self._recipe.columns, bfloat16)
 
     def _delivery(self) -> Delivery:
-        threads = 0 if self._transform is None else self._transform_threads()
-        if self._single_samples:
-            sample = partial(_only_sample, bfloat16=self._bfloat16, transform=self._transform)
-            prepare = chained(self.dataset._assemble, sample)
+        assemble, transform = self._recipe.assemble, self._transform
+        threads = self._threads_ahead(transform)
+        if not self._single_samples:
+            delivery = Delivery(TensorAssembler(assemble, self._bfloat16), transform, None, threads)
+        elif transform is None:
+            delivery = Delivery(assemble, None, partial(_only_sample, self._bfloat16), threads)
         else:
-            prepare = chained(self._assemble, self._transform)
+            collated = partial(_collated, assemble, self._bfloat16)
+            delivery = Delivery(collated, transform, _only_result, threads)
         if self._device is None:
-            return Delivery(prepare, threads)
+            return delivery
         if in_worker():
             raise UsageError("device= needs a DataLoader with num_workers=0")
-        transfer = Transfer(self._device)
-        return Delivery(chained(prepare, transfer.send), max(threads, 1), transfer.hand_over)
+        transfer, finish = Transfer(self._device), delivery.finish
+        send = transfer.send if finish is None else lambda batch: transfer.send(finish(batch))
+        return replace(delivery, finish=send, threads=max(threads, 1), hand_over=transfer.hand_over)
 
     def _check(self, consumer: Consumer, stream: Stream) -> None:
         super()._check(consumer, stream)
         if consumer.loader is None or not consumer.is_direct:
             return
+        start = self._loops().extent(stream)
         if self._single_samples:
-            check_even_batches(consumer, stream, len(self.dataset))
+            check_even_batches(consumer, stream, start)
         else:
             check_not_stacked(consumer)
-        check_not_padded(consumer, stream)
+        check_not_padded(consumer, stream, start)
         if consumer.dispatcher is not None and self._transform is None:
-            check_can_be_dispatched(consumer, self.dataset.columns)
-            check_last_step(consumer, stream)
+            check_can_be_dispatched(consumer, self._recipe.columns)
+            check_last_step(consumer, stream, start)
 
 
-def _samples(
-    batch: Batch, rows: int, bfloat16: frozenset[str], transform: Callable[[Any], Any] | None
-) -> Samples | Transformed:
-    samples = Samples(batch, rows, bfloat16)
-    if transform is None:
-        return samples
-    return Transformed(run_transform(transform, samples.collated()), rows)
+def _only_sample(bfloat16: frozenset[str], batch: Batch) -> Any:
+    return Samples(batch, 1, bfloat16)[0]
 
 
-def _only_sample(
-    batch: Batch, bfloat16: frozenset[str], transform: Callable[[Any], Any] | None
-) -> Any:
-    return _samples(batch, 1, bfloat16, transform)[0]
+def _collated(assemble: Assembler, bfloat16: frozenset[str], arrays: Any) -> Any:
+    return Samples(assemble(arrays), 1, bfloat16).collated()
+
+
+def _only_result(result: Any) -> Any:
+    return Transformed(result, 1)[0]
 
 
 class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
@@ -167,10 +184,14 @@ class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
         transform: Callable[[dict[str, Any]], Any] | None = None,
         **dataset_options: Any,
     ) -> None:
+        if isinstance(dataset, Mix):
+            raise TypeError("a mix has an order of its own; give it to IterableDataset")
         self.dataset = as_dataset(dataset, dataset_options)
         self._threads = thread_count(threads) or None
         self._bfloat16 = bfloat16_columns(self.dataset.columns, bfloat16)
         self._transform = checked_transform(transform)
+        if takes_context(transform):
+            raise TypeError("a MapDataset has no order to give a context from; use IterableDataset")
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -190,4 +211,7 @@ class MapDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     def _read(self, indices: Sequence[int]) -> Samples | Transformed:
         batch = self.dataset.take(indices, threads=self._threads)
-        return _samples(batch, len(indices), self._bfloat16, self._transform)
+        samples = Samples(batch, len(indices), self._bfloat16)
+        if self._transform is None:
+            return samples
+        return Transformed(run_transform(self._transform, samples.collated()), len(indices))

@@ -318,6 +318,12 @@ nb::list ToArrays(const std::shared_ptr<const Batch>& batch, bool pooled) {
   return ForEachColumn(batch, pooled, &ColumnArrays);
 }
 
+nb::object CopyIds(std::span<const uint64_t> ids) {
+  nb::object array = NewArray(ids.size(), NPY_INT64);
+  std::ranges::copy(ids, static_cast<uint64_t*>(PyArray_DATA(AsArray(array))));
+  return array;
+}
+
 nb::list ToRow(const std::shared_ptr<const Batch>& batch, bool pooled) {
   return ForEachColumn(batch, pooled, &RowValue);
 }

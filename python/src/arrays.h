@@ -21,6 +21,9 @@ nb::object Inverted(nb::handle mask);
 /// kUnsupported for a null that has neither a mask in its column's description nor NaN for a value.
 nb::list ToArrays(const std::shared_ptr<const Batch>& batch, bool pooled);
 
+/// As int64.
+nb::object CopyIds(std::span<const uint64_t> ids);
+
 /// For a batch of one row: its value in each column, with None for a null. Where the value has
 /// offsets or masks of its own, the entry is the tuple that ToArrays gives for the batch.
 nb::list ToRow(const std::shared_ptr<const Batch>& batch, bool pooled);

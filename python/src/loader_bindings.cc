@@ -2,13 +2,15 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/vector.h>
 
 #include <array>
 
 #include "convert.h"
-#include "handles.h"
+#include "engine/sources.h"
 #include "plan/progress.h"
-#include "plan/state.h"
+#include "recipe_bindings.h"
+#include "stream_handle.h"
 
 namespace pqfeed::python {
 namespace {
@@ -17,12 +19,8 @@ void MakeLoaderOptions(LoaderOptions* self, size_t batch_size, Shuffle shuffle, 
                        size_t rank, size_t world_size, std::optional<bool> drop_last,
                        size_t threads, size_t prefetch, uint64_t max_steps, uint64_t stride,
                        uint64_t turn_steps, uint64_t window, bool even_steps,
-                       const std::optional<Ids>& subset,
-                       const std::shared_ptr<RowSelection>& selection) {
-  std::shared_ptr<const std::vector<uint64_t>> ids;
-  if (subset) {
-    ids = std::make_shared<std::vector<uint64_t>>(subset->data(), subset->data() + subset->size());
-  }
+                       std::optional<PackOptions> pack, std::optional<BucketOptions> bucket,
+                       nb::handle peer_states) {
   new (self) LoaderOptions{.batch_size = batch_size,
                            .shuffle = shuffle,
                            .seed = seed,
@@ -34,10 +32,16 @@ void MakeLoaderOptions(LoaderOptions* self, size_t batch_size, Shuffle shuffle, 
                            .max_steps = max_steps,
                            .stride = stride,
                            .window_bytes = window,
-                           .subset = std::move(ids),
+
                            .even_steps = even_steps,
                            .turn_steps = turn_steps,
-                           .selection = selection};
+                           .pack = std::move(pack),
+                           .bucket = std::move(bucket)};
+  // The caller keeps the function alive.
+  self->peer_states = [peer_states] {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<std::vector<LoaderState>>(peer_states());
+  };
 }
 
 void BindState(nb::module_& module) {
@@ -68,32 +72,46 @@ void BindState(nb::module_& module) {
       .def_rw("stride", &LoaderState::stride)
       .def_rw("turn_steps", &LoaderState::turn_steps)
       .def_rw("inherited", &LoaderState::inherited)
-      .def_rw("table_version", &LoaderState::table_version);
+      .def_rw("table_version", &LoaderState::table_version)
+      .def_rw("rank", &LoaderState::rank)
+      .def_rw("history", &LoaderState::history, nb::rv_policy::copy)
+      .def_rw("recipe", &LoaderState::recipe)
+      .def_rw("max_tokens", &LoaderState::max_tokens)
+      .def_rw("bookmark", &LoaderState::bookmark, nb::rv_policy::copy)
+      .def_rw("steps", &LoaderState::steps)
+      .def_prop_ro("has_begun",
+                   [](const LoaderState& self) { return self.step > 0 || !self.history.empty(); });
 }
 
-void MakeCursor(Cursor* self, const ReaderHandle& handle, const LoaderOptions& options,
-                const std::optional<LoaderState>& saved) {
-  Reader& reader = *handle.reader();
-  if (saved && saved->pages != 0) {
-    Interruptibly([&] {
-      CheckSamePages(*saved, reader.dataset(),
-                     [&] { return RowSource::Of(reader).HashOfPages(/*required=*/true); });
-    });
+void MakeCursor(Cursor* self, const Mixture& mix, const LoaderOptions& options,
+                const std::optional<std::vector<LoaderState>>& saved) {
+  if (!saved) {
+    new (self) Cursor(FirstCursor(mix, options));
+    return;
   }
-  new (self) Cursor(saved ? Cursor(reader.dataset(), options, *saved)
-                          : Cursor(Order(reader.dataset(), options)));
+  std::optional<Cursor> cursor;
+  Interruptibly([&] { cursor = CheckAndResume(mix, options, *saved); });
+  new (self) Cursor(std::move(cursor).value());
 }
 
 void BindPosition(nb::module_& module) {
   nb::class_<Cursor>(module, "Cursor")
-      .def("__init__", &MakeCursor, nb::arg("reader"), nb::arg("options"), nb::arg("saved").none())
-      .def("at", &Cursor::At, nb::arg("epoch"), nb::arg("step"))
+      .def("__init__", &MakeCursor, nb::arg("mix"), nb::arg("options"), nb::arg("saved").none())
+      .def("at", nb::overload_cast<uint64_t, uint64_t>(&Cursor::At, nb::const_), nb::arg("epoch"),
+           nb::arg("step"))
       .def("without_empty_steps", &Cursor::WithoutEmptySteps)
       .def("next",
            [](Cursor self) {
              self.Advance();
              return self;
            })
+      .def(
+          "learnt",
+          [](Cursor self, const Bookmark& bookmark, std::optional<uint64_t> steps) {
+            self.Learn(bookmark, steps);
+            return self;
+          },
+          nb::arg("bookmark"), nb::arg("steps").none())
       .def("turns_later",
            [](const Cursor& self, uint64_t turns) {
              return self.At(self.epoch(), self.turns().Later(self.step(), turns));
@@ -104,6 +122,8 @@ void BindPosition(nb::module_& module) {
       .def_prop_ro("at_end", &Cursor::at_end)
       .def_prop_ro("epoch_is_over", &Cursor::epoch_is_over)
       .def_prop_ro("steps", &Cursor::steps)
+      .def_prop_ro("earlier_steps", &Cursor::earlier_steps)
+      .def_prop_ro("all_samples", &Cursor::all_samples)
       .def_prop_ro("most_steps", &Cursor::most_steps)
       .def_prop_ro("dropped_samples", &Cursor::dropped_samples);
   nb::class_<Progress>(module, "Progress")
@@ -122,6 +142,7 @@ void BindPosition(nb::module_& module) {
            nb::arg("start"), nb::arg("look_steps"))
       .def_prop_ro("cursor", &Loop::cursor, nb::rv_policy::copy)
       .def_prop_ro("is_outdated", &Loop::is_outdated)
+      .def("learn", &Loop::Learn, nb::arg("bookmark"), nb::arg("steps").none())
       .def("set_delivered", &Loop::SetDelivered)
       .def("finish", &Loop::Finish);
 }
@@ -157,20 +178,20 @@ nb::object NextBatch(nb::handle self) {
 }  // namespace
 
 void BindLoader(nb::module_& module) {
+  BindRecipes(module);
   BindState(module);
   nb::class_<LoaderOptions>(module, "LoaderOptions")
       .def("__init__", &MakeLoaderOptions, nb::arg("batch_size"), nb::arg("shuffle"),
            nb::arg("seed"), nb::arg("rank"), nb::arg("world_size"), nb::arg("drop_last").none(),
            nb::arg("threads"), nb::arg("prefetch"), nb::arg("max_steps"), nb::arg("stride"),
-           nb::arg("turn_steps"), nb::arg("window"), nb::arg("even_steps"),
-           nb::arg("subset").none(), nb::arg("selection").none());
+           nb::arg("turn_steps"), nb::arg("window"), nb::arg("even_steps"), nb::arg("pack").none(),
+           nb::arg("bucket").none(), nb::arg("peer_states"));
   BindPosition(module);
-  nb::class_<LoaderHandle>(module, "Loader")
-      .def(nb::init<const ReaderHandle&, const LoaderOptions&>(), nb::arg("reader"),
-           nb::arg("options"))
-      .def("seek", &LoaderHandle::Seek, nb::arg("place"))
-      .def("poll", &LoaderHandle::Poll, nb::arg("place"))
-      .def("warnings", [](const LoaderHandle& self) { return ToTexts(self.warnings()); });
+  nb::class_<StreamHandle>(module, "Loader")
+      .def(nb::init<const Mixture&, const LoaderOptions&>(), nb::arg("mix"), nb::arg("options"))
+      .def("seek", &StreamHandle::Seek, nb::arg("place"))
+      .def("poll", &StreamHandle::Poll, nb::arg("place"), nb::arg("wants_ids"))
+      .def("warnings", [](const StreamHandle& self) { return ToTexts(self.warnings()); });
   nb::class_<Iterator>(module, "Iterator").def(nb::init<>()).def("__next__", &NextBatch);
 }
 

@@ -122,16 +122,16 @@ void BatchBuilder::Begin(size_t rows) {
   Recount();
   // Copying the pointer orders what follows after the last keeper's reads.
   for (const auto& column : columns_) {
-    std::shared_ptr(column)->Begin(capacity_, charge_);
+    std::shared_ptr(column)->Begin(room(), charge_);
   }
 }
 
-std::span<uint64_t> BatchBuilder::RoomForIds() {
-  if (own_ids_.capacity() < capacity_) {
-    charge_(capacity_ * sizeof(uint64_t));
-    own_ids_.reserve(capacity_);
+std::span<uint64_t> BatchBuilder::RoomForIds(size_t count) {
+  if (const size_t most = std::max(count, room()); own_ids_.capacity() < most) {
+    charge_((most - own_ids_.capacity()) * sizeof(uint64_t));
+    own_ids_.reserve(most);
   }
-  own_ids_.resize(rows_);
+  own_ids_.resize(count);
   ids_ = own_ids_;
   return own_ids_;
 }

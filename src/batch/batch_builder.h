@@ -17,6 +17,9 @@ namespace pqfeed {
 /// ColumnWriters may write different rows at once; all else is for one thread at a time.
 class BatchBuilder final : public Batch {
  public:
+  /// The capacity of one that grows with its rows.
+  static constexpr size_t kAnyRows = SIZE_MAX;
+
   BatchBuilder(std::shared_ptr<const BatchFormat> format, size_t capacity,
                std::span<const std::span<std::byte>> given = {});
   ~BatchBuilder() override;
@@ -41,7 +44,8 @@ class BatchBuilder final : public Batch {
   /// Empties it. Its ids are then to be given in one of the next three ways.
   void Begin(size_t rows);
   std::vector<IdRange>& id_ranges() { return id_ranges_; }
-  std::span<uint64_t> RoomForIds();
+  std::span<uint64_t> RoomForIds() { return RoomForIds(rows_); }
+  std::span<uint64_t> RoomForIds(size_t count);
   /// They must last for as long as ids() may be called.
   void BorrowIds(std::span<const uint64_t> ids) { ids_ = ids; }
 
@@ -63,6 +67,7 @@ class BatchBuilder final : public Batch {
 
  private:
   const std::shared_ptr<ColumnBuffers>& Delivered(size_t column) const;
+  size_t room() const { return capacity_ == kAnyRows ? rows_ : capacity_; }
   void Recount();
   void Permute(const Field& field, const ColumnBuffers& stored);
   void Rearrange();

@@ -59,9 +59,7 @@ class Blocks final : public Windows {
   uint64_t RowsOfBatch(uint64_t batch) const override { return PlacesOfBatch(batch).size(); }
 
   void Prepare(uint64_t window) override {
-    const Places whole = PlacesOf(window);
-    permutations_[window % 2] = TablePermutation(static_cast<uint32_t>(whole.size()),
-                                                 MixBits(order_.key() ^ MixBits(whole.begin)));
+    permutations_[window % 2] = BegunWindow{PlacesOf(window)}.Shuffled(order_);
   }
 
   void AppendIds(uint64_t window, Places rows, std::vector<IdRange>& ids) const override {
@@ -73,6 +71,23 @@ class Blocks final : public Windows {
     const uint64_t window = WindowOf(batch);
     permutations_[window % 2].Fill(
         static_cast<uint32_t>(PlacesOfBatch(batch).begin - PlacesOf(window).begin), picks);
+  }
+
+  std::vector<BegunWindow> Begun(uint64_t steps) {
+    std::vector<BegunWindow> begun;
+    for (uint64_t part = 0; part < parts_.processes; ++part) {
+      const uint64_t taken = parts_.Count(part * parts_.steps, steps);
+      if (taken == 0) {
+        continue;
+      }
+      Start(part * parts_.steps, 0);
+      const uint64_t end = order_.PlacesAt(begin_ + taken - 1).end;
+      for (uint64_t window = 0; Share(steps_, window, count_) < taken; ++window) {
+        const Places places = PlacesOf(window);
+        begun.push_back({places, std::min(end, places.end) - places.begin});
+      }
+    }
+    return begun;
   }
 
  private:
@@ -106,6 +121,14 @@ class Blocks final : public Windows {
 };
 
 }  // namespace
+
+TablePermutation BegunWindow::Shuffled(const Order& order) const {
+  return {static_cast<uint32_t>(places.size()), MixBits(order.key() ^ MixBits(places.begin))};
+}
+
+std::vector<BegunWindow> BegunWindows(const Order& order, uint64_t steps) {
+  return Blocks(order).Begun(steps);
+}
 
 std::unique_ptr<Windows> BlockWindows(const Order& order) {
   return std::make_unique<Blocks>(order);

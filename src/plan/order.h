@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -8,6 +10,7 @@
 #include "plan/block_sizes.h"
 #include "plan/file_shuffle.h"
 #include "plan/permutation.h"
+#include "plan/remainder.h"
 #include "plan/samples.h"
 #include "plan/turns.h"
 #include "pqfeed/loader.h"
@@ -20,6 +23,21 @@ using Places = Range;
 /// The options with `drop_last` set, and false if `even_steps` is true.
 LoaderOptions WithDefaults(LoaderOptions options);
 
+/// Throws kUsage if the options make no sense for so many samples.
+void CheckOptions(uint64_t rows, const LoaderOptions& options);
+[[noreturn]] void RefuseEmptyEpoch(uint64_t rows, const LoaderOptions& options);
+
+/// How many of the first `count` cards the ranks below `rank` get, where they are dealt in turn.
+constexpr uint64_t DealtBelow(uint64_t count, uint64_t rank, uint64_t ranks) {
+  return count / ranks * rank + std::min(count % ranks, rank);
+}
+
+/// Where a step ends among a rank's `rows`, if they are to last for all of `steps`: a rank that
+/// would run out a step early saves a sample for the last one.
+constexpr uint64_t EvenStepEnd(uint64_t rows, uint64_t steps, uint64_t batch, uint64_t taken) {
+  return std::min(taken * batch, rows >= steps ? rows - (steps - taken) : rows);
+}
+
 /// The samples that one rank reads at each step of an epoch. It does no I/O, and `dataset` must
 /// outlive it. The const methods are thread-safe.
 ///
@@ -29,9 +47,12 @@ LoaderOptions WithDefaults(LoaderOptions options);
 ///   kNone. DLIO leaves the same files over in every epoch, so where a dropped tail would always be
 ///   theirs, the line is one shuffle of all files. With `dlio_order`, each rank has whole files.
 /// - kSamples: the line is a permutation, and step s of rank r starts at (s * ranks + r) * batch.
-///   With `even_steps` each rank has a stretch of it instead.
+///   With `even_steps` each rank has a stretch of it instead, or after earlier stages of
+///   what is left for the last two steps.
 /// - kBlocks: the line is the blocks in a random order, and each rank has a stretch of it. That is
 ///   the order of reading; the rows are mixed afterwards.
+///
+/// Where an epoch goes on with other settings, the places that were not delivered become the line.
 class Order {
  public:
   /// What an epoch that was begun elsewhere keeps, in place of what the options would give.
@@ -39,6 +60,10 @@ class Order {
     std::optional<BlockSizes> block_sizes;
     /// As LoaderState::inherited.
     bool inherited = false;
+    /// For one source of a mix. Its line has this many places, and each rank has a stretch of as
+    /// many as it would be dealt after `dealt_before` others.
+    std::optional<uint64_t> quota;
+    uint64_t dealt_before = 0;
   };
 
   /// Starts at epoch 1. Throws kUsage if the options make no sense, or leave an epoch no steps.
@@ -51,6 +76,10 @@ class Order {
   bool inherited() const { return inherited_; }
   Turns turns() const { return {options_.stride, options_.turn_steps}; }
 
+  /// Shares out what is `left` of the line by other options. The epoch may then no longer change.
+  void GoOnWith(Remainder left, uint64_t steps_taken, const LoaderOptions& wanted,
+                const Kept& kept);
+  void SetRank(uint64_t rank);
   void SetEpoch(uint64_t epoch);
   uint64_t epoch() const { return epoch_; }
   /// What the epoch's random choices are made from.
@@ -58,6 +87,8 @@ class Order {
 
   /// Samples in the dataset, or in the subset.
   uint64_t rows() const { return rows_; }
+  /// Places in the line, unless it goes round for `wrap_around`.
+  uint64_t length() const { return length_; }
   /// The most that a step has.
   size_t batch_rows() const;
   /// The same in every epoch, and with `drop_last` or `even_steps` on every rank.
@@ -66,6 +97,8 @@ class Order {
   uint64_t uncapped_steps() const { return share_.steps; }
   /// Of the rank that has the most.
   uint64_t most_steps() const { return most_steps_; }
+  /// The first so many steps of all ranks together take the line's first places.
+  uint64_t steps_in_turns() const;
   /// Samples that this rank is given in an epoch.
   uint64_t given_samples() const { return SamplesIn(share_); }
   /// Samples that no rank is given in an epoch.
@@ -95,6 +128,9 @@ class Order {
     uint64_t stride = 0;
     uint64_t end = 0;
     uint64_t steps = 0;
+    /// With `even_steps`, it first takes so many turns with the others, from `first_turn` on.
+    uint64_t turns = 0;
+    uint64_t first_turn = 0;
   };
 
   /// Consecutive places that hold consecutive positions of `samples_`.
@@ -103,11 +139,13 @@ class Order {
     uint64_t position_end = 0;
   };
 
+  void ShareOut(const Kept& kept);
   RankShare ShareOf(uint64_t rank) const;
   uint64_t Capped(uint64_t steps) const;
   uint64_t SamplesIn(const RankShare& share) const;
   Places PlacesAt(const RankShare& share, uint64_t step) const;
   void AddSegment(IdRange positions);
+  /// Those of the first places, as far as they follow one another.
   IdRange PositionsFrom(Places places) const;
 
   const DatasetInfo& dataset_;
@@ -115,6 +153,12 @@ class Order {
   bool inherited_;
   Samples samples_;
   uint64_t rows_ = 0;
+  uint64_t length_ = 0;
+  bool is_in_mix_ = false;
+  uint64_t dealt_before_ = 0;
+  /// What each earlier stage of the epoch left, the latest first, and the steps that they took.
+  std::vector<std::shared_ptr<const Remainder>> remainders_;
+  uint64_t earlier_steps_ = 0;
   /// Rows in each rank's own files where DLIO's assignment applies, else 0.
   uint64_t assigned_rows_ = 0;
   /// Steps in which every rank has a full batch of samples that are new in the epoch.

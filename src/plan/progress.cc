@@ -101,14 +101,21 @@ bool Loop::is_outdated() const {
 
 void Loop::Advance() {
   cursor_.Advance();
+  cursor_.Learn(learnt_, std::nullopt);
   ++delivered_;
   progress_->Follow(*this);
+}
+
+void Loop::Learn(Bookmark bookmark, std::optional<uint64_t> steps) {
+  cursor_.Learn(bookmark, steps);
+  learnt_ = std::move(bookmark);
 }
 
 void Loop::SetDelivered(uint64_t steps) {
   steps = std::min(steps, cursor_.steps() - std::min(first_step_, cursor_.steps()));
   if (steps > delivered_ && !cursor_.finished()) {
     cursor_ = cursor_.At(cursor_.epoch(), first_step_ + steps);
+    cursor_.Learn(learnt_, std::nullopt);
     delivered_ = steps;
     progress_->Follow(*this);
   }

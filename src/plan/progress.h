@@ -78,6 +78,8 @@ class Loop {
 
   /// The cursor's batch has been delivered.
   void Advance();
+  /// See Cursor::Learn. The bookmark is kept until the loop has come as far.
+  void Learn(Bookmark bookmark, std::optional<uint64_t> steps);
   /// So many of the rank's steps have been delivered since the start, by whichever processes.
   void SetDelivered(uint64_t steps);
   void Finish();
@@ -92,6 +94,7 @@ class Loop {
   const uint64_t first_step_;
   const uint64_t look_steps_;
   uint64_t delivered_ = 0;
+  Bookmark learnt_;
   /// The progress's counts when it was made.
   const uint64_t loads_;
   const uint64_t choices_;

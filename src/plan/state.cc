@@ -5,13 +5,10 @@
 
 #include "base/fail.h"
 #include "plan/permutation.h"
+#include "plan/stages.h"
 
 namespace pqfeed {
 namespace {
-
-/// Before it, dropping the tail and DLIO's order of files were the defaults, and windows were
-/// sized for other columns.
-constexpr uint32_t kFirstWithOwnDefaults = 3;
 
 std::string_view Describe(Shuffle shuffle) {
   switch (shuffle) {
@@ -25,62 +22,6 @@ std::string_view Describe(Shuffle shuffle) {
       return "the block shuffle";
   }
   return "an unknown shuffle";
-}
-
-template <typename... Pieces>
-[[noreturn]] void Refuse(const Pieces&... pieces) {
-  Fail(ErrorKind::kUsage, "cannot resume: the state ", pieces...);
-}
-
-void CheckSameSamples(const LoaderState& saved, const LoaderState& own) {
-  if (saved.dataset != own.dataset && saved.table_version && own.table_version &&
-      saved.table_version != own.table_version) {
-    Refuse("is from version ", *saved.table_version, " of the table, and this is version ",
-           *own.table_version, "; open it with version=", *saved.table_version);
-  }
-  if (saved.dataset != own.dataset) {
-    Refuse("is from another dataset (the files' names, sizes or footers differ)");
-  }
-  if (saved.subset != own.subset) {
-    Refuse("is from another view of the dataset (the samples chosen, or their order, differ)");
-  }
-  if (saved.shuffle != own.shuffle) {
-    Refuse("was saved with ", Describe(saved.shuffle), ", not ", Describe(own.shuffle));
-  }
-  if (own.shuffle != Shuffle::kNone && saved.seed != own.seed) {
-    Refuse("was saved with seed ", saved.seed, ", not ", own.seed);
-  }
-  if (own.shuffle != Shuffle::kNone && saved.seed_change_epoch != own.seed_change_epoch) {
-    Refuse("was saved with the other value of seed_change_epoch");
-  }
-  const bool same_split =
-      own.shuffle == Shuffle::kSamples && !own.even_steps
-          ? saved.batch_size * saved.world_size == own.batch_size * own.world_size
-          : saved.batch_size == own.batch_size && saved.world_size == own.world_size;
-  if (!same_split) {
-    Refuse("was saved with batch size ", saved.batch_size, " and world size ", saved.world_size,
-           ", not ", own.batch_size, " and ", own.world_size,
-           "; they may change only with the global shuffle, and their product never",
-           own.even_steps ? " (with even_steps neither may)" : "");
-  }
-}
-
-void CheckSameSteps(const LoaderState& saved, const LoaderState& own) {
-  if (saved.even_steps != own.even_steps) {
-    Refuse("was saved with the other value of even_steps");
-  }
-  // Under the global shuffle, drop_last decides only whether there is a last, short step.
-  if (own.shuffle != Shuffle::kSamples && saved.drop_last != own.drop_last) {
-    Refuse("was saved with the other value of drop_last");
-  }
-  if (saved.version >= kFirstWithOwnDefaults && saved.dlio_order != own.dlio_order) {
-    Refuse("was saved with the other value of dlio_order");
-  }
-  if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
-    Refuse("was saved with windows of ", saved.window_rows, " rows and blocks of ",
-           saved.block_rows, ", not ", own.window_rows, " and ", own.block_rows,
-           "; use the same window and the same columns");
-  }
 }
 
 BlockSizes BlockSizesToResume(const Order& own, LoaderOptions options, const LoaderState& saved,
@@ -127,12 +68,16 @@ LoaderState InitialState(const Order& order) {
           .stride = blocks.parts.processes,
           .turn_steps = blocks.parts.steps,
           .inherited = order.inherited(),
-          .table_version = order.dataset().table_version};
+          .table_version = order.dataset().table_version,
+          .rank = options.rank};
 }
 
 bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
   LoaderState moved = a;
-  moved.epoch = b.epoch;
+  moved.epoch = a.history.empty() ? b.epoch : a.epoch;
+  moved.rank = b.rank;
+  moved.bookmark = b.bookmark;
+  moved.steps = b.steps;
   moved.step = b.step;
   moved.finished = b.finished;
   moved.ended_early = b.ended_early;
@@ -141,16 +86,72 @@ bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
   return moved == b;
 }
 
-Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
-                    const LoaderState& saved) {
+void CheckSameSamples(const LoaderState& saved, const LoaderState& own) {
   if (saved.version < 1 || saved.version > LoaderState::kVersion) {
-    Refuse("has version ", saved.version, ", and this pqfeed reads versions 1 to ",
-           LoaderState::kVersion);
+    RefuseState("has version ", saved.version, ", and this pqfeed reads versions 1 to ",
+                LoaderState::kVersion);
   }
-  Order own(dataset, options);
+  if ((saved.recipe == 0) != (own.recipe == 0)) {
+    RefuseState("was saved ", saved.recipe == 0 ? "without" : "with", " a mix, packing or buckets");
+  }
+  if (saved.dataset != own.dataset && saved.table_version && own.table_version &&
+      saved.table_version != own.table_version) {
+    RefuseState("is from version ", *saved.table_version, " of the table, and this is version ",
+                *own.table_version, "; open it with version=", *saved.table_version);
+  }
+  if (saved.dataset != own.dataset) {
+    RefuseState("is from another dataset (the files' names, sizes or footers differ)");
+  }
+  if (saved.subset != own.subset) {
+    RefuseState("is from another view of the dataset (the samples chosen, or their order, differ)");
+  }
+  if (saved.shuffle != own.shuffle) {
+    RefuseState("was saved with ", Describe(saved.shuffle), ", not ", Describe(own.shuffle));
+  }
+  if (own.shuffle != Shuffle::kNone && saved.seed != own.seed) {
+    RefuseState("was saved with seed ", saved.seed, ", not ", own.seed);
+  }
+  if (own.shuffle != Shuffle::kNone && saved.seed_change_epoch != own.seed_change_epoch) {
+    RefuseState("was saved with the other value of seed_change_epoch");
+  }
+  if (saved.recipe != own.recipe) {
+    RefuseState(
+        "is from another recipe: the weights, the stop rule, the columns, the window, and how "
+        "rows are packed or put in buckets must stay the same");
+  }
+}
+
+void CheckSameSteps(const LoaderState& saved, const LoaderState& own) {
+  if (saved.even_steps != own.even_steps) {
+    RefuseState("was saved with the other value of even_steps");
+  }
+  // Under the global shuffle, drop_last decides only whether there is a last, short step.
+  if ((own.shuffle != Shuffle::kSamples || own.recipe != 0) && saved.drop_last != own.drop_last) {
+    RefuseState("was saved with the other value of drop_last");
+  }
+  if (saved.version >= kFirstWithOwnDefaults && saved.dlio_order != own.dlio_order) {
+    RefuseState("was saved with the other value of dlio_order");
+  }
+  if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
+    RefuseState("was saved with windows of ", saved.window_rows, " rows and blocks of ",
+                saved.block_rows, ", not ", own.window_rows, " and ", own.block_rows,
+                "; use the same window and the same columns");
+  }
+}
+
+Order OrderToResume(const DatasetInfo& dataset, LoaderOptions options, const LoaderState& saved) {
+  options = saved.history.empty() ? options : OptionsToGoOn(options);
+  const auto order_of = [&](const LoaderOptions& wanted, const Order::Kept& kept) {
+    return saved.history.empty() ? Order(dataset, wanted, kept)
+                                 : OrderAfter(dataset, wanted, kept, saved.epoch, saved.history);
+  };
+  Order own = order_of(options, {});
   const LoaderState own_state = InitialState(own);
-  CheckSameSamples(saved, own_state);
   const bool inherited = saved.version < kFirstWithOwnDefaults || saved.inherited;
+  if (!inherited && saved.stride == own_state.stride && saved.turn_steps == own_state.turn_steps) {
+    CheckSameSteps(saved, own_state);
+    return own;
+  }
   LoaderOptions kept = options;
   if (inherited) {
     kept.dlio_order = saved.version < kFirstWithOwnDefaults || saved.dlio_order;
@@ -162,7 +163,7 @@ Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
   if (options.shuffle == Shuffle::kBlocks) {
     extras.block_sizes = BlockSizesToResume(own, WithDefaults(kept), saved, inherited);
   }
-  Order resumed(dataset, kept, extras);
+  Order resumed = order_of(kept, extras);
   LoaderState state = InitialState(resumed);
   CheckSameSteps(saved, state);
   state.inherited = false;
@@ -173,19 +174,12 @@ Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
   if (const Turns parts = resumed.block_sizes().parts;
       parts.processes > 1 && parts != resumed.turns() && !saved.finished &&
       saved.step < resumed.steps()) {
-    Refuse("was saved while ", parts.processes, " workers shared the block shuffle in turns of ",
-           parts.steps, ", not ", options.stride, " in turns of ", options.turn_steps,
-           "; finish the epoch with as many workers and the same batch size");
+    RefuseState("was saved while ", parts.processes,
+                " workers shared the block shuffle in turns of ", parts.steps, ", not ",
+                options.stride, " in turns of ", options.turn_steps,
+                "; finish the epoch with as many workers and the same batch size");
   }
   return resumed;
-}
-
-void CheckSamePages(const LoaderState& saved, const DatasetInfo& dataset,
-                    const std::function<uint64_t()>& hash_of_pages) {
-  if (saved.pages != 0 && saved.dataset == Fingerprint(dataset) && saved.pages != hash_of_pages()) {
-    Refuse("is from another dataset (the files have the same names, sizes and footers, but other ",
-           "values, or rows in another order)");
-  }
 }
 
 }  // namespace pqfeed

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/fail.h"
 #include "plan/order.h"
 #include "pqfeed/loader.h"
 
@@ -16,15 +17,24 @@ LoaderState InitialState(const Order& order);
 /// Whether two states differ in nothing but their position and LoaderState::pages.
 bool HaveSameOrder(const LoaderState& a, const LoaderState& b);
 
-/// The order in which a loader with these options finishes the epoch of `saved`. That is its own,
+/// Throws kUsage, naming the difference, unless both states line up the same samples alike.
+void CheckSameSamples(const LoaderState& saved, const LoaderState& own);
+/// The same for how they make steps of those, given one batch size and number of ranks.
+void CheckSameSteps(const LoaderState& saved, const LoaderState& own);
+
+template <typename... Pieces>
+[[noreturn]] void RefuseState(const Pieces&... pieces) {
+  Fail(ErrorKind::kUsage, "cannot resume: the state ", pieces...);
+}
+
+/// Before it, dropping the tail and DLIO's order of files were the defaults, and windows were
+/// sized for other columns.
+constexpr uint32_t kFirstWithOwnDefaults = 3;
+
+/// The order in which a loader with these options finishes the epoch of `saved`, whose steps are
+/// its own. That is its own order,
 /// unless the state is from a release with other defaults, or from a process that had the rank's
 /// block shuffle to itself. Throws kUsage, naming the difference, if the state does not fit.
-Order OrderToResume(const DatasetInfo& dataset, const LoaderOptions& options,
-                    const LoaderState& saved);
-
-/// Throws kUsage if the state is of this dataset and has a hash of pages, but `hash_of_pages` gives
-/// another.
-void CheckSamePages(const LoaderState& saved, const DatasetInfo& dataset,
-                    const std::function<uint64_t()>& hash_of_pages);
+Order OrderToResume(const DatasetInfo& dataset, LoaderOptions options, const LoaderState& saved);
 
 }  // namespace pqfeed

@@ -49,6 +49,16 @@ class Windows {
 /// For Shuffle::kBlocks, where the windows are part of the order.
 std::unique_ptr<Windows> BlockWindows(const Order& order);
 
+/// A window of the block shuffle, of which the first `delivered` rows in its own order are meant.
+struct BegunWindow {
+  TablePermutation Shuffled(const Order& order) const;
+
+  Places places;
+  uint64_t delivered = 0;
+};
+/// Those that the rank's first steps draw on, whichever processes take them.
+std::vector<BegunWindow> BegunWindows(const Order& order, uint64_t steps);
+
 /// For any other order, which they do not change: each window has the samples of `steps` steps,
 /// sorted. With `ramps`, the first ones are shorter, so that the first batch comes soon.
 std::unique_ptr<Windows> SortedWindows(const Order& order, uint64_t steps, bool ramps);

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+from collections import Counter
+from itertools import chain
 
 import pytest
 
@@ -44,6 +46,20 @@ def test_an_inherited_epoch_can_be_saved_again_and_the_next_is_todays(version):
         batches = iter(loader)
         assert rows([next(batches)]) == left[:1]
         again = json.loads(json.dumps(loader.state_dict()))
-        assert again["version"] == 3
+        assert again["version"] == 4
         assert resumed(case, again, EPOCH) == rows(batches) == left[1:]
         assert rows(loader) == resumed(case, None, EPOCH + 1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_rows_that_all_ranks_had_left_go_to_other_ranks(version):
+    for case in recorded(version, "Loader"):
+        state, options = case["saved"][0][0], case["options"]
+        ranks = [{"rank": rank} for rank in range(options["world_size"])]
+        left = [resumed(case | {"options": options | one}, state, EPOCH) for one in ranks]
+        others = [{"rank": rank, "world_size": 2, "batch_size": 5} for rank in range(2)]
+        tail = {"drop_last": False, "even_steps": False}
+        found = [resumed(case | {"options": options | one | tail}, state, EPOCH) for one in others]
+        left, found = (Counter(chain(*chain(*batches))) for batches in (left, found))
+        assert left <= found, options
+        assert found.total() == len(make(case)[1].dataset) - 4 * len(ranks), options

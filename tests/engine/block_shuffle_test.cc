@@ -316,13 +316,10 @@ TEST(BlockShuffle, AKeptColumnOutlivesRefillsAndTheLoader) {
   EXPECT_TRUE(SyntheticColumn(view) == reader->Expected(0, ids));
 }
 
-TEST(BlockShuffle, RefusesAnotherWindowOrNumberOfRanks) {
+TEST(BlockShuffle, RefusesAnotherWindow) {
   const auto reader = OneNumberReader(Ids(10, 40));
   const LoaderState state = Loader(reader, BlocksOf(10, 100)).state();
   EXPECT_THROW(Loader(reader, BlocksOf(10, 200)).Resume(state), Error);
-  LoaderOptions options = BlocksOf(5, 100);
-  options.world_size = 2;
-  EXPECT_THROW(Loader(reader, options).Resume(state), Error);
   EXPECT_THROW(Loader(reader, BlocksOf(10, 0)), Error);
 }
 

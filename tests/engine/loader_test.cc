@@ -234,7 +234,7 @@ TEST_F(LoaderTest, ResumesAtEveryStep) {
   }
 }
 
-TEST_F(LoaderTest, ResumesOnOtherRanksOnlyWithTheGlobalShuffle) {
+TEST_F(LoaderTest, ResumesOnOtherRanks) {
   Loader whole(reader, {.batch_size = 6, .shuffle = Shuffle::kSamples});
   whole.StartEpoch(2, 4);
   Loader half(reader, {.batch_size = 3, .shuffle = Shuffle::kSamples, .rank = 1, .world_size = 2});
@@ -242,8 +242,52 @@ TEST_F(LoaderTest, ResumesOnOtherRanksOnlyWithTheGlobalShuffle) {
   const Ids both = Values(whole.Next());
   EXPECT_EQ(Values(half.Next()), Ids(both.begin() + 3, both.end()));
 
-  Loader plain(reader, {.batch_size = 3, .world_size = 2});
-  EXPECT_THROW(plain.Resume(Loader(reader, {.batch_size = 6}).state()), Error);
+  Loader plain(reader, {.batch_size = 3, .rank = 1, .world_size = 2});
+  plain.Resume(Loader(reader, {.batch_size = 7}).StateAt(1, 3));
+  EXPECT_EQ(Drain(plain), Range(61, 101));
+  plain.StartEpoch(2);
+  EXPECT_EQ(Drain(plain), Range(50, 101));
+}
+
+TEST_F(LoaderTest, MixesPacksAndResumesOnOtherRanks) {
+  const Mixture mix{.sources = {{reader, 2}, {reader, 1, std::make_shared<Ids>(Range(0, 50))}},
+                    .stop = Stop::kAllExhaustedWithoutReplacement};
+  // A row has as many tokens as its id says, and each is that id.
+  const auto tokenize = [](const std::shared_ptr<const Batch>& rows, size_t /*source*/) {
+    TokenLists lists{.dtype = DType::kUInt8, .offsets = {0}};
+    for (const uint64_t id : rows->ids()) {
+      lists.values.insert(lists.values.end(), id, static_cast<std::byte>(id));
+      lists.offsets.push_back(static_cast<int64_t>(lists.values.size()));
+    }
+    return std::vector{lists};
+  };
+  for (const auto strategy : {PackOptions::Strategy::kConcat, PackOptions::Strategy::kBestFit}) {
+    Ids counts(101);
+    std::vector<LoaderState> states;
+    for (const auto& [ranks, steps] : {std::pair<size_t, int>{2, 5}, {3, 4}, {2, 1000}}) {
+      const std::vector<LoaderState> before = std::exchange(states, {});
+      for (size_t rank = 0; rank < ranks; ++rank) {
+        Loader loader(mix, {.batch_size = 2,
+                            .shuffle = Shuffle::kSamples,
+                            .rank = rank,
+                            .world_size = ranks,
+                            .workers = 3,
+                            .pack = PackOptions{{{"tokens"}}, 64, strategy, tokenize}});
+        before.empty() ? loader.StartEpoch(1) : loader.Resume(before);
+        std::shared_ptr<const Batch> batch;
+        for (int step = 0; step < steps && (batch = loader.Next()); ++step) {
+          for (const std::byte token : batch->column(0).values) {
+            ++counts[static_cast<size_t>(token)];
+          }
+        }
+        states.push_back(loader.state());
+      }
+      EXPECT_EQ(states[0].step, states[1].step);
+    }
+    for (uint64_t id = 1; id < counts.size(); ++id) {
+      EXPECT_EQ(counts[id], id < 50 ? 2 * id : id);
+    }
+  }
 }
 
 TEST_F(LoaderTest, RefusesStateOfAnotherOrder) {
@@ -259,8 +303,8 @@ TEST_F(LoaderTest, RefusesStateOfAnotherOrder) {
               }).starts_with("cannot resume: the state is from another dataset"));
   EXPECT_EQ(refusal([](auto& state) { state.seed = 7; }),
             "cannot resume: the state was saved with seed 7, not 123");
-  EXPECT_EQ(refusal([](auto& state) { state.version = 4; }),
-            "cannot resume: the state has version 4, and this pqfeed reads versions 1 to 3");
+  EXPECT_EQ(refusal([](auto& state) { state.version = 5; }),
+            "cannot resume: the state has version 5, and this pqfeed reads versions 1 to 4");
 }
 
 TEST_F(LoaderTest, AStateSavedBetweenEpochsStartsTheNextOnEveryRank) {

@@ -48,13 +48,27 @@ def test_the_denoiser_learns_and_resumes(example, tmp_path):
     assert later[-1] < 0.5 * first[0]
 
 
-def test_the_language_model_learns_to_count(example, tmp_path):
-    random = np.random.default_rng(0)
-    rows = [(random.integers(32) + np.arange(random.integers(2, 40))) % 32 for _ in range(160)]
-    table = pa.table({"tokens": pa.array(rows, pa.list_(pa.uint16()))})
-    pq.write_table(table, tmp_path / "tokens.parquet")
-    _, losses = example("train_tokens.py", tmp_path, "--vocabulary=32", "--epochs=2")
-    assert losses[-1] < 0.1 * np.log(32)
+def test_the_language_model_learns_to_count_and_resumes(example, tmp_path):
+    pytest.importorskip("transformers")
+    random, paths = np.random.default_rng(0), [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    for path in paths:
+        rows = [(random.integers(31) + np.arange(random.integers(9, 60))) % 31 for _ in range(80)]
+        pq.write_table(pa.table({"tokens": pa.array(rows, pa.list_(pa.uint16()))}), path)
+    arguments = ("train_tokens.py", *paths, "--vocabulary=32", "--checkpoint", tmp_path / "m.pt")
+    _, first = example(*arguments, "--epochs=1")
+    output, later = example(*arguments, "--epochs=2")
+    assert (len(first), len(later), output[:8]) == (1, 1, "epoch 1:")
+    assert later[0] < 0.15 * np.log(32)
+
+
+def test_the_chat_model_learns_only_the_answers(example, tmp_path):
+    pytest.importorskip("transformers")
+    noise = np.random.default_rng(0).integers(10**15, size=120)
+    answer = {"role": "assistant", "content": "I see."}
+    chats = [[{"role": "user", "content": str(number)}, answer] for number in noise]
+    pq.write_table(pa.table({"messages": chats}), tmp_path / "chat.parquet")
+    _, losses = example("train_chat.py", tmp_path, "--epochs=2")
+    assert losses[-1] < 0.4  # the questions alone would cost over 1 a token
 
 
 def write_images(folder, image_module):

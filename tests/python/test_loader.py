@@ -141,14 +141,8 @@ def test_the_global_shuffle_resumes_on_other_ranks(dataset):
     parts = [pqfeed.Loader(dataset, 4, shuffle=True, rank=rank, world_size=3) for rank in range(3)]
     for part in parts:
         part.load_state_dict(whole.state_dict())
-    assert ids(itertools.chain(*zip(*parts, strict=True))) == ids(batches)[:-4]
-
-
-@pytest.mark.parametrize("shuffle", [False, "files", "blocks"])
-def test_other_shuffles_name_the_world_size_that_changed(dataset, shuffle):
-    state = pqfeed.Loader(dataset, 5, shuffle=shuffle).state_dict()
-    with pytest.raises(pqfeed.UsageError, match="world size 1, not 5 and 2"):
-        pqfeed.Loader(dataset, 5, shuffle=shuffle, rank=0, world_size=2).load_state_dict(state)
+    found, left = ids(itertools.chain(*zip(*parts, strict=True))), ids(batches)
+    assert (found[:72], sorted(found)) == (left[:72], sorted(left))
 
 
 def test_the_global_shuffle_reads_few_times_over_or_warns_whatever_the_budget(tmp_path):
@@ -220,10 +214,10 @@ def test_state_is_refused_for_rows_in_another_order(tmp_path, files):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "version 4"),
+        ({"version": 5}, "version 5"),
         ({"seed": 1}, "seed 1"),
         ({"shuffle": "files"}, "file shuffle"),
-        ({"batch_size": 5}, "batch size 5"),
+        ({"history": [[1]]}, "damaged"),
         ({"step": -1}, "damaged"),
         ({"dataset": None}, "damaged"),
     ],
