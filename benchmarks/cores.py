@@ -22,8 +22,10 @@ import pqfeed
 from suite.shapes import MAKERS, Columns
 from suite.tools import pin
 
-ROUNDS = 7
 CORES = sorted(os.sched_getaffinity(0))
+# Many cores get more data, or an epoch would be mostly its start and its end.
+COPIES = max(len(CORES) // 4, 1)
+ROUNDS = max(7 // COPIES, 3)
 
 
 def nested(random: Generator, rows: int, _: int) -> Columns:
@@ -48,7 +50,7 @@ def write(folder: Path, case: str) -> None:
     make, files, rows, group_rows, _ = CASES[case]
     table = pa.table(make(np.random.default_rng(0), rows, 0))
     pq.write_table(table, folder / "0.parquet", group_rows)
-    for index in range(1, files):
+    for index in range(1, files * COPIES):
         (folder / f"{index}.parquet").hardlink_to(folder / "0.parquet")
 
 

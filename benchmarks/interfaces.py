@@ -97,6 +97,41 @@ def compare(name: str, folder: Path) -> list[str]:
     return cells + [f"{each:.1f}" for each in times]
 
 
+def conversions(folder: Path) -> dict[str, tuple[Call, Call]]:
+    """Each beside the plainest call that moves the same rows."""
+
+    def written(name: str, **options: Any) -> pqfeed.Dataset:
+        make, rows, group_rows = DATA[name]
+        if not (path := folder / f"{name}.parquet").exists():
+            pq.write_table(pa.table(make(np.random.default_rng(0), rows)), path, group_rows)
+        return pqfeed.Dataset(path, **options)
+
+    def epoch(dataset: pqfeed.Dataset) -> Call:
+        loader = pqfeed.Loader(dataset, 8192)
+        return lambda: sum(1 for _ in loader)
+
+    calls: dict[str, tuple[Call, Call]] = {}
+    tokens, clicks = written("tokens"), written("clicks")
+    name = next(column.name for column in tokens.columns if column.ragged_depth)
+    for rows in (BATCH_ROWS, 4096):
+        batch = tokens[:rows]
+        copy = batch[name].pad()[0].copy
+        calls[f"`pad` of {rows} rows, over a copy"] = batch[name].pad, copy
+        calls[f"the same for {rows} rows of tensors"] = (
+            pqfeed.torch.to_tensors(batch)[name].pad,
+            copy,
+        )
+    stack = {"all": pqfeed.Stack([column.name for column in clicks.columns], fill=0)}
+    half = np.random.default_rng(0).random(len(clicks)) < 0.5
+    for title, dataset in {
+        "with a `Stack` of all columns": written("clicks", columns=[], stack=stack),
+        "of a slice": clicks.select(slice(1000, None)),
+        "of a random half": clicks.select(half),
+    }.items():
+        calls[f"an epoch of `clicks` {title}, over a plain one"] = epoch(dataset), epoch(clicks)
+    return calls
+
+
 def main() -> None:
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     datasets.disable_progress_bars()
@@ -105,6 +140,11 @@ def main() -> None:
     for name in sys.argv[1:] or DATA:
         with tempfile.TemporaryDirectory() as folder:
             print("|", " | ".join(compare(name, Path(folder))), "|", flush=True)
+    print("\n| call | microseconds | ratio |\n|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for title, pair in conversions(Path(folder)).items():
+            own, plain = microseconds(*pair)
+            print(f"| {title} | {own:,.0f} | {own / plain:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
