@@ -94,7 +94,8 @@ void BatchPool::Keep(std::unique_ptr<Entry> entry) {
     return;  // there is no room to keep it
   }
   const std::lock_guard lock(mutex_);
-  if (idle_.size() + taken_ < capacity_ && idle_.size() * entry->batch.bytes() <= idle_bytes_) {
+  if ((keeps_all_ || idle_.size() + taken_ < capacity_) &&
+      idle_.size() * entry->batch.bytes() <= idle_bytes_) {
     idle_.push_back(std::move(entry));
   }
 }

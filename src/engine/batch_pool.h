@@ -33,6 +33,9 @@ class BatchPool : public std::enable_shared_from_this<BatchPool> {
   /// It keeps at most so many batches, counting those taken and not yet lent.
   /// The idle ones beyond the first must fit `bytes`.
   void SetCapacity(size_t capacity, uint64_t bytes = UINT64_MAX);
+  /// For a consumer that holds many and drops them together: only `bytes` limit those that it
+  /// keeps.
+  void KeepAllThatReturn() { keeps_all_ = true; }
   /// Idle batches of more than `most_bytes` are freed rather than used.
   std::unique_ptr<Entry> Take(uint64_t most_bytes = UINT64_MAX);
   /// Hands a taken batch to the user. It comes back when the last reference is dropped.
@@ -51,6 +54,7 @@ class BatchPool : public std::enable_shared_from_this<BatchPool> {
   const size_t rows_;
   const std::shared_ptr<MemoryBudget> budget_;
   std::mutex mutex_;
+  bool keeps_all_ = false;
   size_t capacity_ = 0;
   uint64_t idle_bytes_ = 0;
   size_t taken_ = 0;
