@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 
+#include "base/buffer.h"
 #include "base/checked.h"
 #include "base/fail.h"
 #include "base/hash.h"
@@ -282,24 +283,30 @@ bool CachedRanges::Store(uint64_t offset, std::span<const std::byte> bytes) {
 
 bool CachedRanges::IsInMemory(uint64_t offset) const {
   const Found found = Find(offset);
-  std::byte byte{};
-  const iovec part{&byte, 1};
-  const auto at = static_cast<off_t>(found.record.PlaceOf(offset));
-  return found.file &&
-         (preadv2(found.file->get(), &part, 1, at, RWF_NOWAIT) >= 0 || errno != EAGAIN);
+  if (!found.file) {
+    return false;
+  }
+  // A read that does not wait would begin to load the page, and so keep a huge one from forming.
+  const uint64_t place = found.record.PlaceOf(offset);
+  return Mapping(found.file->get(), place, 1).ResidentBytes(place, 1).value_or(1) == 1;
 }
 
 void CachedRanges::LoadIntoMemory(Range range) const {
+  const bool huge = range.size() > kHugePage / 2;
   for (Found found; range.begin < range.end; range.begin = found.record.bytes.end) {
     if (found = Find(range.begin); !found.file) {
       return;
     }
     const Record& record = found.record;
-    // A record's checksums come just before its bytes.
-    const uint64_t begin =
-        range.begin == record.bytes.begin ? record.checksums_at : record.PlaceOf(range.begin);
-    const uint64_t end = record.PlaceOf(std::min(record.bytes.end, range.end));
-    LoadIntoPageCache(found.file->get(), begin, end - begin, /*huge=*/false);
+    const uint64_t last = std::min(record.bytes.end, range.end) - 1;
+    // Whole huge pages are the quickest to load and to copy from.
+    const uint64_t unit = huge ? kHugePage : 1;
+    for (const auto& [begin, end] :
+         {Range{record.PlaceOf(range.begin), record.PlaceOf(last) + 1},
+          Range{record.ChecksumOf(range.begin), record.ChecksumOf(last) + sizeof(uint32_t)}}) {
+      LoadIntoPageCache(found.file->get(), RoundDown(begin, unit),
+                        RoundUp(end, unit) - RoundDown(begin, unit), huge);
+    }
   }
 }
 
