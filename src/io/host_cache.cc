@@ -60,8 +60,7 @@ std::optional<std::string> HostCache::Find(std::string_view key, const Freshness
   const Descriptor fd = OpenPrivateFile(Cat(PathOf(key), kValueSuffix), O_RDONLY);
   struct stat status{};
   ValueHeader header;
-  if (!fd || fstat(fd.get(), &status) != 0 || status.st_uid != geteuid() ||
-      static_cast<uint64_t>(status.st_size) > max_bytes_ ||
+  if (!fd || fstat(fd.get(), &status) != 0 || static_cast<uint64_t>(status.st_size) > max_bytes_ ||
       !ReadWhole(fd.get(), 0, std::as_writable_bytes(std::span(&header, 1))) ||
       header.format != kValueFormat || header.key_hash != Hash64(key)) {
     return std::nullopt;

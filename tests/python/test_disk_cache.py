@@ -1,5 +1,6 @@
 import io
 import random
+import shutil
 import stat
 import subprocess
 import sys
@@ -125,6 +126,14 @@ def test_damage_and_cut_writes_give_no_wrong_byte_and_heal(server, tmp_path):
             dataset = pqfeed.Dataset(PATH, disk_cache=tmp_path)
         fetched_by_epoch(dataset, shuffle=trial % 3 == 0)
         assert fetched_by_epoch(dataset) < server.total / 100
+
+
+def test_the_folder_may_be_deleted_while_it_is_in_use(server, tmp_path):
+    dataset = pqfeed.Dataset(PATH, disk_cache=tmp_path / "cache")
+    dataset[:ROWS]
+    shutil.rmtree(tmp_path / "cache")
+    fetched_by_epoch(dataset)
+    assert disk_bytes(tmp_path) > 0.7 * server.total
 
 
 def test_a_killed_process_leaves_a_cache_that_others_can_use(server, tmp_path):

@@ -77,6 +77,9 @@ bool CacheFolder::TakesMore() const { return NowNanoseconds() >= paused_until_ns
 void CacheFolder::Pause() { paused_until_ns_ = NowNanoseconds() + kPauseNs; }
 
 LockedFile CacheFolder::Lock(const std::string& path) {
+  if (access(folder_.c_str(), F_OK) != 0) {
+    MakePrivateFolder(folder_);
+  }
   const uint64_t deadline = NowNanoseconds() + kLockPatienceNs;
   return {path, [=] { return NowNanoseconds() < deadline; }};
 }

@@ -40,6 +40,12 @@ LockDescriptors& Locks() {
   return *locks;
 }
 
+/// A folder that was deleted may have been made again by another user.
+bool IsOwnFile(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid();
+}
+
 }  // namespace
 
 bool IsAt(int fd, const std::string& path) {
@@ -99,9 +105,7 @@ std::vector<PrivateFile> ListPrivateFiles(const std::string& folder, std::string
 
 Descriptor OpenPrivateFile(const std::string& path, int flags) {
   Descriptor fd(open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));
-  struct stat status{};
-  return fd && fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) ? std::move(fd)
-                                                                        : Descriptor();
+  return fd && IsOwnFile(fd.get()) ? std::move(fd) : Descriptor();
 }
 
 bool ReadWhole(int fd, uint64_t offset, std::span<std::byte> out) {
@@ -141,7 +145,7 @@ LockedFile::LockedFile(const std::string& path, const std::function<bool()>& kee
       }
       Locks().open.insert(fd_);
     }
-    const int code = flock(fd_, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    const int code = !IsOwnFile(fd_) ? EACCES : flock(fd_, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
     if (code == 0 && IsAt(fd_, path)) {
       return;
     }

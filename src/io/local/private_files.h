@@ -33,7 +33,7 @@ struct PrivateFile {
 /// The regular files that are named by HashedName and then `suffix`, oldest first.
 std::vector<PrivateFile> ListPrivateFiles(const std::string& folder, std::string_view suffix);
 
-/// Opens only a regular file, and not through a link.
+/// Opens only a regular file of this user's, and not through a link.
 Descriptor OpenPrivateFile(const std::string& path, int flags);
 /// Whether the open file still has this name.
 bool IsAt(int fd, const std::string& path);
