@@ -226,28 +226,43 @@ void FileTable::KeepStatistics(const ChunkMetadata& source) {
   }
 }
 
+/// Rows that are passed over are never checked, so a writer is believed only where it is known to
+/// be right. Polars, for one, gives wrong bounds for floats beside NaNs and for wide decimals.
+bool FileTable::BelievesBounds(const ValueType& type) const {
+  if (!has_bounds_ || type.physical == PhysicalType::kInt96) {
+    return false;
+  }
+  if (type.decimal && type.physical >= PhysicalType::kByteArray) {
+    return has_sound_statistics_ && !misorders_decimals_;
+  }
+  if (!type.decimal && type.dtype >= DType::kFloat16 && type.dtype <= DType::kFloat64) {
+    return has_sound_statistics_;
+  }
+  return has_sound_statistics_ || orders_without_sign_ || type.decimal ||
+         type.dtype <= DType::kInt64;
+}
+
 ChunkStatistics FileTable::statistics(size_t group, size_t slot) const {
   const StoredColumn& column = schema_->columns[slot];
-  const ValueType& type = column.leaf.type;
-  const bool ordered =
-      has_bounds_ && type.physical != PhysicalType::kInt96 &&
-      !(misorders_decimals_ && type.decimal && type.physical >= PhysicalType::kByteArray);
-  ChunkStatistics kept =
-      ordered ? statistics_[group * schema_->columns.size() + slot] : ChunkStatistics();
-  kept.column_index = has_sound_page_index_ ? kept.column_index : ByteRange();
-  kept.nulls = chunk(group, slot).nulls;
+  ChunkStatistics kept = BelievesBounds(column.leaf.type)
+                             ? statistics_[group * schema_->columns.size() + slot]
+                             : ChunkStatistics();
+  if (has_sound_statistics_) {
+    kept.nulls = chunk(group, slot).nulls;
+  } else {
+    kept.column_index = {};
+  }
   // Arrow has counted too few inside structs, and others have given 0 where they did not count.
   kept.counts_all_nulls = counts_null_lists_ && column.path.size() == 1;
   return kept;
 }
 
 void FileTable::NoteWriter(const WriterVersion& writer) {
-  // These compared the bytes of decimals as if they had no sign.
-  misorders_decimals_ =
-      writer.application == "parquet-cpp" || writer.IsBefore("parquet-cpp-arrow", {4, 0, 0});
-  // A page that is passed over by its index is never checked against it.
-  has_sound_page_index_ = writer.application == "parquet-cpp-arrow" ||
+  has_sound_statistics_ = writer.application == "parquet-cpp-arrow" ||
                           writer.application == "parquet-mr" || writer.application == "parquet-rs";
+  orders_without_sign_ = writer.application == "DuckDB" || writer.application.starts_with("Polars");
+  // It compared the bytes of decimals wrongly.
+  misorders_decimals_ = writer.IsBefore("parquet-cpp-arrow", {4, 0, 0});
   // These left the dictionary's header out of a chunk's size.
   sizes_fall_short_ = writer.IsBefore("parquet-mr", {1, 2, 9});
   always_compressed_ = writer.IsBefore("parquet-cpp", {2, 0, 0});

@@ -57,6 +57,7 @@ class FileTable {
   void AddChunk(const ChunkMetadata& source, size_t slot, uint64_t rows);
   void KeepStatistics(const ChunkMetadata& source);
   void NoteWriter(const WriterVersion& writer);
+  bool BelievesBounds(const ValueType& type) const;
   bool BelievesNullCount(const StoredColumn& column) const;
   template <typename Item>
   void MakeRoom(std::vector<Item>& items, size_t more);
@@ -79,7 +80,8 @@ class FileTable {
 
   bool has_bounds_ = false;
   bool misorders_decimals_ = false;
-  bool has_sound_page_index_ = false;
+  bool has_sound_statistics_ = false;
+  bool orders_without_sign_ = false;
   bool sizes_fall_short_ = false;
   bool always_compressed_ = false;
   bool counts_null_lists_ = false;

@@ -134,6 +134,23 @@ def test_random_filters_give_the_rows_that_pyarrow_does(tmp_path, seed):
     assert compared > 75
 
 
+@pytest.mark.parametrize("writer", ["polars", "duckdb"])
+def test_other_writers_statistics_lose_no_row(tmp_path, writer):
+    rng, path = random.Random(0), tmp_path / "a.parquet"
+    kinds = [kind for kind in KINDS if kind != "span"]
+    table = pa.table({kind: random_column(rng, kind, 5000) for kind in kinds})
+    library = pytest.importorskip(writer)
+    if writer == "polars":
+        library.from_arrow(table).write_parquet(path, row_group_size=150, data_page_size=100)
+    else:
+        library.from_arrow(table).write_parquet(str(path), row_group_size=2048)
+    dataset = pqfeed.Dataset(path, ["bool"])
+    for kind in kinds:
+        for operator in ("=", "!=", "<", ">="):
+            filters = [(kind, operator, rng.choice(table[kind].drop_null()))]
+            assert dataset.filter(filters).ids.tolist() == passing(table, filters), filters
+
+
 def test_values_that_pyarrow_cannot_compare_are_compared_exactly(tmp_path):
     name = uuid.UUID(int=7)
     table = pa.table(
@@ -260,6 +277,14 @@ def test_a_filtered_view_loads_and_resumes_as_the_list_of_its_rows_does(scored, 
     assert ids(resumed) == first[3:]
     with pytest.raises(pqfeed.UsageError, match="another view"):
         loader(whole.filter([("score", "<", 0.1001)])).load_state_dict(saving.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_dataloader_workers_share_a_filtered_view(scored, torch):
+    view = pqfeed.Dataset(scored[0], ["id"], filters=[("score", "<", 0.1)])
+    batches = pqfeed.torch.IterableDataset(view, 5000)
+    loader = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2)
+    assert torch.cat([batch["id"] for batch in loader]).tolist() == view.ids.tolist()
 
 
 def test_filters_and_other_views_combine(scored):

@@ -43,6 +43,11 @@ def test_every_type(tmp_path, every_type, partitioned, mapping):
     for source in (folder, DeltaTable(folder)):
         assert by_x(all_rows(pqfeed.Dataset(source))) == table_rows(every_type)
     assert list(pqfeed.Dataset(folder, ["n", "x"])[0]) == ["x", "n"]
+    dataset = pqfeed.Dataset(folder, ["x"])
+    for name in every_type.column_names[2:]:
+        filters = [(name, ">=", every_type[name].drop_null()[0].as_py())]
+        expected = every_type.filter(pq.filters_to_expression(filters))["x"].to_pylist()
+        assert sorted(dataset.filter(filters)[:]["x"].tolist()) == expected, name
 
 
 def test_versions(tmp_path):
@@ -125,6 +130,9 @@ def test_deleted_rows_under_every_order(tmp_path, seed):
         pickle.dumps(pqfeed.Dataset(folder, reader=reader, direct_io=seed % 3 == 0))
     )
     assert (len(dataset), all_rows(dataset)) == (len(expected), expected)
+    least = len(whole) // 3
+    passing = dataset.filter([("x", ">=", least), ("x", "!=", 2 * least)])
+    assert all_rows(passing) == [row for row in expected if least <= row["x"] != 2 * least]
     for shuffle in (False, True, "files", "blocks"):
         rows = []
         for rank in range(2):
