@@ -48,8 +48,9 @@ std::vector<FileInfo> FindAgain(Store& store, const std::vector<std::string>& pa
     }
     files.push_back(*found);
     if (IsWebAddress(file.path)) {
-      url = std::find_if(url, paths.end(),
-                         [&](const std::string& path) { return PublicAddress(path) == file.path; });
+      const auto is_its = [&](const std::string& path) { return PublicAddress(path) == file.path; };
+      url = std::find_if(url, paths.end(), is_its);
+      url = url == paths.end() ? std::ranges::find_if(paths, is_its) : url;  // it may go round
       files.back().url = url == paths.end() ? "" : *url++;
     }
   }

@@ -287,6 +287,9 @@ std::string RewriteMarker(const RewriteJob& job, const SourceFile& source) {
       Cat("rewrite version=1 source_bytes=", source.info.size,
           " source_mtime_ns=", source.info.mtime_ns, " page_bytes=", job.options.page_bytes,
           " checksums=", job.options.write_checksums ? 1 : 0);
+  if (source.info.mtime_ns == 0 && !source.info.etag.empty()) {  // as on the Hub
+    marker += " source_version=" + PercentEncode(source.info.etag);
+  }
   // These add nothing by default, so that copies from before they existed are still known.
   if (job.options.row_group_rows != 0) {
     marker += Cat(" row_group=", job.options.row_group_rows);

@@ -96,11 +96,17 @@ def test_commands_take_every_store_and_show_no_secret(cli, store):
 
 
 def test_an_evaluation_writes_no_signature(cli, web, tmp_path):
-    quick = ("--readers", "paged", "--min-time", "0.1", "--runtime", "0.2", "--no-microbench")
+    quick = ("--readers", "paged", "--min-time", "0.1", "--runtime", "0.2")
     done = cli("evaluate", web.first, "-o", "out", *quick, "reader.batch_size=2")
     written = [path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert len(written) > 1
     assert SIGNATURE not in "".join([done.stdout, done.stderr, *written])
+
+
+def test_a_rewrite_takes_every_store(cli, data, store, tmp_path):
+    path = store.first if store.name == "https" else store.folder
+    assert "hush" not in cli("rewrite", path, "copy").stdout
+    assert (pqfeed.Dataset(tmp_path / "copy")[:20]["x"] == data.values[:20]).all()
 
 
 def test_only_s3_can_be_written_to(cli, store, tiny_dataset):

@@ -27,9 +27,11 @@ constexpr uint64_t kDefaultReads = 6;
 constexpr std::array kPasses = {"first_touch", "re_read"};
 
 /// The row groups that hold rows, in a file whose footer a reader has already checked.
-std::vector<IdRange> RowGroups(const DataFile& data, const StorageOptions& options) {
+std::vector<IdRange> RowGroups(const std::string& given, const DataFile& data,
+                               const StorageOptions& options) {
   const std::shared_ptr<Store> store = OpenStore(data.path, options);
-  const std::shared_ptr<File> file = store->Open(store->Stat(data.path).value());
+  const std::shared_ptr<File> file =
+      store->Open(store->Stat(IsWebAddress(given) ? given : data.path).value());
   uint32_t size = 0;
   file->ReadAt(data.bytes - 8, std::as_writable_bytes(std::span(&size, 1)));
   std::vector<std::byte> footer(std::min<uint64_t>(size, data.bytes));
@@ -87,7 +89,7 @@ class Bench {
       : plan_(plan), options_(MakeReaderOptions(kind, plan.data, plan.workload, plan.settings)) {
     options_.dataset.max_files = 1;
     dataset_ = Reader::Open(plan.data, options_)->dataset();
-    groups_ = RowGroups(dataset_.files.front(), options_.storage);
+    groups_ = RowGroups(plan.data, dataset_.files.front(), options_.storage);
     reads_ = plan.reads != 0 ? plan.reads : std::min<uint64_t>(groups_.size(), kDefaultReads);
     groups_.resize(std::min<uint64_t>(groups_.size(), reads_));
     if (kind == ReaderKind::kPersistent && options_.cache_bytes == 0) {

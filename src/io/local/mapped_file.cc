@@ -87,7 +87,7 @@ bool MappedFiles::IsWorthNewRegion(uint64_t view_bytes) {
 std::optional<SharedBytes> MappedFiles::View(const std::shared_ptr<MappedFile>& file,
                                              uint64_t offset, uint64_t size) {
   if (!file->kept_ && small_regions_ >= kMostSmallRegions &&
-      (refused_bytes_ += size) < kBytesPerRetry) {
+      refused_bytes_.fetch_add(size) + size < kBytesPerRetry) {
     return std::nullopt;
   }
   const size_t first = offset / kHugePage;
