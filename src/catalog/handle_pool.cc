@@ -21,6 +21,8 @@ struct Slot {
   std::shared_ptr<File> file;
   size_t users = 0;
   bool opening = false;
+  /// It holds no descriptor, and so stays open outside the quota.
+  bool is_object = false;
   /// Its place in Quota::idle, while it is open and has no users.
   std::list<Slot*>::iterator idle_at;
 };
@@ -73,8 +75,10 @@ std::shared_ptr<Quota> ProcessQuota() {
 }
 
 std::shared_ptr<Quota> QuotaFor(const Store& store, size_t capacity) {
-  if (store.traits().remote && !store.traits().has_local_copies) {
-    return std::make_shared<Quota>(std::numeric_limits<size_t>::max());
+  if (const StoreTraits traits = store.traits(); traits.remote) {
+    // Local copies leave most of the descriptors to connections.
+    return std::make_shared<Quota>(traits.has_local_copies ? SpareDescriptors() / 4 + 1
+                                                           : std::numeric_limits<size_t>::max());
   }
   return capacity == 0 ? ProcessQuota() : std::make_shared<Quota>(capacity);
 }
@@ -93,7 +97,7 @@ class HandlePool::Impl : public std::enable_shared_from_this<Impl> {
   ~Impl() {
     const std::lock_guard lock(quota_->mutex);
     for (Slot& slot : slots_) {
-      if (slot.file) {
+      if (slot.file && !slot.is_object) {
         quota_->idle.erase(slot.idle_at);
         slot.file.reset();
         --quota_->taken;
@@ -115,7 +119,7 @@ class HandlePool::Impl : public std::enable_shared_from_this<Impl> {
       if (!slot.file) {
         return nullptr;
       }
-    } else if (slot.users == 0) {
+    } else if (slot.users == 0 && !slot.is_object) {
       quota_->idle.erase(slot.idle_at);
     }
     ++slot.users;
@@ -166,6 +170,10 @@ class HandlePool::Impl : public std::enable_shared_from_this<Impl> {
       done();
       throw;
     }
+    // Its reads keep their handles until they are used, so a quota would stop reading ahead for
+    // good.
+    slot.is_object = slot.file && IsRemoteAddress(slot.file->info().path);
+    quota_->taken -= slot.is_object ? 1 : 0;
     done();
   }
 
@@ -214,7 +222,7 @@ class HandlePool::Impl : public std::enable_shared_from_this<Impl> {
 
   void Release(Slot& slot) {
     const std::lock_guard lock(quota_->mutex);
-    if (--slot.users == 0) {
+    if (--slot.users == 0 && !slot.is_object) {
       slot.idle_at = quota_->idle.insert(quota_->idle.end(), &slot);
       quota_->changed.notify_all();
     }

@@ -149,6 +149,22 @@ def test_the_ranks_of_a_host_open_2000_files_within_an_anonymous_users_limits(se
     assert 2000 <= cdn.counts["GET"] < 3000
 
 
+@pytest.mark.parametrize("disk_cache", [False, True])
+def test_more_files_than_descriptors_of_which_some_are_downloaded(serve, tmp_path, disk_cache):
+    cdn = serve("hf", {f"{n:03}.parquet": numbers(n) for n in range(300)})
+    snapshot = tmp_path / "hf/hub/datasets--lab--set/snapshots" / cdn.hub.revisions["main"]
+    snapshot.mkdir(parents=True)
+    for name in sorted(cdn.objects)[:150]:
+        (snapshot / name).write_bytes(cdn.objects[name])
+    code = f"""if True:
+        import resource, pqfeed
+        resource.setrlimit(resource.RLIMIT_NOFILE, (160, 160))
+        dataset = pqfeed.Dataset("{ROOT}", disk_cache={str(tmp_path / "cache") if disk_cache else None!r})
+        print([n for batch in pqfeed.Loader(dataset, 50) for n in batch["n"].tolist()])
+    """
+    assert python(code) == f"{list(range(300))}\n"
+
+
 def test_a_list_of_files_costs_one_listing(data, cdn):
     data.read([cdn.address(key) for key in sorted(data.objects)], retries=0)
     assert cdn.hub.used["api"] == 2
