@@ -59,6 +59,22 @@ ByteRange InFile(const PageToCopy& from, ByteRange values) {
   return {offset + values.begin, offset + values.end};
 }
 
+/// Puts runs of rows end to end. `source` has all rows from the first run's to the last one's.
+void JoinRuns(std::span<const RowRun> runs, const std::byte* source, size_t width,
+              std::span<std::byte> out) {
+  // A move of fixed size has no branch on the run's length. The next one overwrites its excess,
+  // which the source has too, since what is left of it is no shorter than what is left of `out`.
+  constexpr size_t kMove = 64;
+  const uint64_t first = runs[0].first;
+  for (const RowRun& run : runs) {
+    const std::byte* const from = source + (run.first - first) * width;
+    const size_t size = run.rows * width;
+    size <= kMove&& out.size() >= kMove ? std::memcpy(out.data(), from, kMove)
+                                        : std::memcpy(out.data(), from, size);
+    out = out.subspan(size);
+  }
+}
+
 /// Writes one page's rows to one column.
 class RowCopier {
  public:
@@ -433,6 +449,23 @@ class RowCopier {
     return runs.size();
   }
 
+  /// For runs that follow one another in the batch, as those of a filtered view do.
+  uint64_t JoinCloseRuns(std::span<const RowRun> runs, const std::byte* numbers,
+                         const uint8_t* valid) {
+    const size_t first = runs[0].batch_row;
+    uint64_t rows = runs.back().batch_row + runs.back().rows - first;
+    JoinRuns(runs, numbers, out_.row_bytes(), {out_.Row(first), rows * out_.row_bytes()});
+    if (valid != nullptr && !out_.field().fill) {
+      valid_.resize(rows);
+      JoinRuns(runs, reinterpret_cast<const std::byte*>(valid), 1,
+               std::as_writable_bytes(std::span(valid_)));
+      if (rows = CountOnes(valid_); rows < valid_.size()) {
+        out_.MarkNullValues(first, valid_);
+      }
+    }
+    return rows * out_.row_bytes();
+  }
+
   /// Short rows with small gaps between them are decoded together and then picked out, which costs
   /// less than starting again after each gap. Returns how many runs it has copied.
   size_t CopyCloseRuns(std::span<const RowRun> runs, uint64_t& bytes) {
@@ -451,11 +484,13 @@ class RowCopier {
     uint64_t gap = UINT32_MAX;
     if (!viewed || from_.body == nullptr) {
       limit = std::min(limit, begin + (viewed ? kMiB / 2 : decoded.size()) / row_bytes);
-      gap = (from_.dictionary == nullptr ? kKiB : 64) / row_bytes;
+      gap = from_.dictionary == nullptr ? kKiB / row_bytes : scalar ? 64 : 64 / row_bytes;
     }
     size_t count = 1;
+    bool in_a_row = true;
     while (count < runs.size() && runs[count].end() <= limit &&
            runs[count].first - runs[count - 1].end() <= gap) {
+      in_a_row &= runs[count].batch_row == runs[count - 1].batch_row + runs[count - 1].rows;
       ++count;
     }
     if (count == 1) {
@@ -480,6 +515,10 @@ class RowCopier {
         gaps_failed_ = true;  // the value that does not fit may lie in a gap
         return 0;
       }
+    }
+    if (in_a_row) {
+      bytes += JoinCloseRuns(runs, numbers, has_nulls ? &page_.valid[slots.begin] : nullptr);
+      return count;
     }
     uint64_t rows = 0;
     // Captured by value, since the compiler must assume that a store of bytes changes anything
@@ -516,6 +555,7 @@ class RowCopier {
   ColumnWriter& out_;
   SharedBytes fetched_;
   std::vector<int64_t> lengths_;
+  std::vector<uint8_t> valid_;
   bool gaps_failed_ = false;
 };
 

@@ -24,7 +24,10 @@ void TaskBytes::Use(size_t group, uint64_t row, bool provided_for) {
   }
   if (!place_ || place_->group != group) {
     place_ = {group, row};
-    is_cached_ = provided_for ? std::optional(true) : std::nullopt;
+    // Reading ahead may have missed the edges of its ranges. Only local storage is worth waiting
+    // for.
+    const bool is_near = costs_.round_trip_bytes < kMiB;
+    is_cached_ = provided_for && is_near ? std::optional(true) : std::nullopt;
   }
 }
 
