@@ -27,6 +27,10 @@ class RunCommand final : public Command {
     flags.Count("--accelerators", "Emulated accelerators in each process (default 1)",
                 plan_.accelerators, 1, kMostAccelerators);
     DeclareReadFlags(flags, plan_.settings);
+    flags.Text("--disk-cache", "DIR", "Keep remote bytes in this folder",
+               plan_.settings.disk_cache);
+    flags.Size("--disk-cache-size", "The most to keep there (default 100GiB)",
+               plan_.settings.disk_cache_bytes);
     flags.Custom("--also-evict", "DIR", "A local folder to evict before each epoch as well",
                  [this](const std::string& folder) { plan_.also_evict.push_back(folder); });
     flags.Switch("--wrap-around",

@@ -184,6 +184,10 @@ class Training {
     record_.process_bytes = reading_.process_bytes;
     record_.opening = kNoUsage;
     WarnIfBound();
+    if (!plan_.settings.disk_cache.empty()) {
+      record_.warnings.emplace_back(
+          "with --disk-cache, remote bytes that were read before come from the local disk");
+    }
     evictor_->Evict();  // the footers are to come from storage too
     ranks_.Barrier();
     record_.unix_start = UnixSeconds();

@@ -61,6 +61,8 @@ std::vector<std::string> ReadSettings::Arguments() const {
   add(skip_checksums, "--no-checksums");
   add(memory_bytes != 0, "--memory=" + size(memory_bytes));
   add(cache_bytes != 0, "--cache=" + size(cache_bytes));
+  add(!disk_cache.empty(), "--disk-cache=" + disk_cache);
+  add(!disk_cache.empty(), "--disk-cache-size=" + size(disk_cache_bytes));
   if (page_cache) {
     words.push_back(Cat("--page-cache=", Name(*page_cache)));
   }
@@ -91,6 +93,8 @@ ReaderOptions MakeReaderOptions(ReaderKind kind, const std::string& data, const 
   options.process_bytes = (ResidentBytes() / (8 * kMiB) + 1) * 8 * kMiB + kLibraryBytes +
                           threads * kThreadBytes + (IsRemoteAddress(data) ? kHttpClientBytes : 0);
   options.cache_bytes = settings.cache_bytes;
+  options.disk_cache = settings.disk_cache;
+  options.disk_cache_bytes = settings.disk_cache_bytes;
   options.verify_checksums = !settings.skip_checksums;
   return options;
 }

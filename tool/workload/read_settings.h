@@ -34,6 +34,8 @@ struct ReadSettings {
   /// 0 for the default.
   uint64_t memory_bytes = 0;
   uint64_t cache_bytes = 0;
+  std::string disk_cache;
+  uint64_t disk_cache_bytes = ReaderOptions().disk_cache_bytes;
   /// Empty leaves it to the workload.
   std::optional<PageCacheMode> page_cache;
 
