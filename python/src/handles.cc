@@ -1,9 +1,7 @@
 #include "handles.h"
 
 #include <algorithm>
-#include <chrono>
 #include <mutex>
-#include <optional>
 
 #include "arrays.h"
 #include "base/fail.h"
@@ -98,85 +96,6 @@ nb::list ReaderHandle::Take(const TakenIds& ids, std::span<const std::span<std::
 
 nb::list ReaderHandle::Row(uint64_t id) {
   return ToRow(Read({.list = {&id, 1}}, {}, 1), part_.KeepsSpare(1));
-}
-
-struct LoaderHandle::Part {
-  /// Sizing the batches may read rows.
-  static std::shared_ptr<Part> Make(const std::shared_ptr<Reader>& reader,
-                                    const LoaderOptions& options) {
-    std::shared_ptr<Part> part;
-    Interruptibly([&] { part = std::make_shared<Part>(reader, options); });
-    return part;
-  }
-
-  Part(const std::shared_ptr<Reader>& reader, const LoaderOptions& options)
-      : loader(reader, CollectingWarnings(options)),
-        delivers_samples(DeliversSamples(reader->kind())) {}
-
-  LoaderOptions CollectingWarnings(LoaderOptions options) {
-    options.on_warning = [this](const std::string& message) { warnings.push_back(message); };
-    return options;
-  }
-
-  void Seek(const Cursor& place) {
-    if (!reading || reading->state() != place.state()) {
-      reading.reset();
-      loader.Resume(place.state());
-      reading = place;
-    }
-  }
-
-  /// Null if the batch is not there yet.
-  std::shared_ptr<const Batch> Poll(Cursor place) {
-    Seek(place);
-    if (!loader.WaitFor(std::chrono::milliseconds(50))) {
-      return nullptr;
-    }
-    reading.reset();  // so that after an error, asking again reads the batch again
-    auto batch = loader.Next();
-    place.Advance();
-    reading = place;
-    return batch;
-  }
-
-  std::vector<std::string> warnings;
-  Loader loader;
-  const bool delivers_samples;
-  /// Taken only with the GIL released.
-  std::mutex mutex;
-  /// The place of the loader's next batch, while it is reading ahead.
-  std::optional<Cursor> reading;
-};
-
-LoaderHandle::LoaderHandle(const ReaderHandle& reader, const LoaderOptions& options)
-    : LoaderHandle(Part::Make(reader.reader(), options)) {}
-
-LoaderHandle::LoaderHandle(const std::shared_ptr<Part>& part) : part_(*part), owner_(part) {}
-
-const std::vector<std::string>& LoaderHandle::warnings() const { return part_.warnings; }
-
-void LoaderHandle::Seek(const Cursor& place) {
-  if (!place.at_end()) {
-    WithoutGil([&] {
-      const std::lock_guard lock(part_.mutex);
-      part_.Seek(place);
-    });
-  }
-}
-
-nb::object LoaderHandle::Poll(const Cursor& place) {
-  if (place.at_end()) {
-    Fail(ErrorKind::kUsage, "there is no step ", place.step(), ": the epoch has ", place.steps());
-  }
-  std::shared_ptr<const Batch> batch;
-  WithoutGil([&] {
-    const std::lock_guard lock(part_.mutex);
-    batch = part_.Poll(place);
-  });
-  if (!batch) {
-    return nb::none();
-  }
-  return part_.delivers_samples ? ToArrays(batch, /*pooled=*/true) : nb::list();
 }
 
 }  // namespace pqfeed::python
