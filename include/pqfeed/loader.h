@@ -247,6 +247,8 @@ struct LoaderState {
   /// With packing or buckets, at `step` or before it; and the stage's steps, once they are known.
   Bookmark bookmark;
   std::optional<uint64_t> steps;
+  /// Of the files that are on the Hugging Face Hub, as hf://datasets/namespace/name@commit.
+  std::vector<std::string> hub_commits;
 
   bool operator==(const LoaderState&) const = default;
 };

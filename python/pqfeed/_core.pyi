@@ -221,6 +221,7 @@ class LoaderState:
     turn_steps: int
     inherited: bool
     table_version: int | None
+    hub_commits: list[str]
     history: list[Stage]
     recipe: int
     bookmark: Bookmark

@@ -110,6 +110,8 @@ def to_stored(state: core.LoaderState) -> dict[str, Any]:
         stored |= {"recipe": f"{state.recipe:016x}", "bookmark": stored_bookmark(state.bookmark)}
     if state.table_version is not None:
         stored["table_version"] = state.table_version
+    if state.hub_commits:
+        stored["hub_commits"] = state.hub_commits
     return stored | hashes | {"shuffle": state.shuffle.name, "epoch": state.epoch - 1}
 
 
@@ -128,6 +130,7 @@ def from_stored(stored: Mapping[str, Any]) -> core.LoaderState:
                 setattr(state, key, read(stored[key]))
         if stored.get("table_version") is not None:
             state.table_version = stored["table_version"]
+        state.hub_commits = stored.get("hub_commits") or []
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"cannot resume: the state is damaged ({error!r})") from None
     return state

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -73,6 +74,7 @@ void BindState(nb::module_& module) {
       .def_rw("turn_steps", &LoaderState::turn_steps)
       .def_rw("inherited", &LoaderState::inherited)
       .def_rw("table_version", &LoaderState::table_version)
+      .def_rw("hub_commits", &LoaderState::hub_commits)
       .def_rw("rank", &LoaderState::rank)
       .def_rw("history", &LoaderState::history, nb::rv_policy::copy)
       .def_rw("recipe", &LoaderState::recipe)

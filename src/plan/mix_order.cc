@@ -116,6 +116,7 @@ MixOrder::MixOrder(const Mixture& mix, const LoaderOptions& wanted, uint64_t epo
   const std::vector<uint64_t> quotas = Quotas(sizes, weights_, mix.stop);
 
   RunningHash datasets;
+  std::vector<std::string> hub_commits;
   RunningHash subsets;
   RunningHash recipe;
   lanes_.reserve(sources.size());
@@ -144,6 +145,7 @@ MixOrder::MixOrder(const Mixture& mix, const LoaderOptions& wanted, uint64_t epo
 
     const LoaderState state = InitialState(lanes_.back().order);
     datasets.Add(state.dataset);
+    hub_commits.insert(hub_commits.end(), state.hub_commits.begin(), state.hub_commits.end());
     subsets.Add(state.subset);
     recipe.Add(sources[lane]);
     recipe.Add(std::bit_cast<uint64_t>(weights_[lane]));
@@ -182,7 +184,8 @@ MixOrder::MixOrder(const Mixture& mix, const LoaderOptions& wanted, uint64_t epo
             .rank = wanted.rank,
             .history = {history.begin(), history.end()},
             .recipe = recipe.value(),
-            .max_tokens = wanted.bucket ? wanted.bucket->max_tokens : 0};
+            .max_tokens = wanted.bucket ? wanted.bucket->max_tokens : 0,
+            .hub_commits = std::move(hub_commits)};
 }
 
 void MixOrder::SetOptions(const LoaderOptions& wanted) {

@@ -34,6 +34,36 @@ BlockSizes BlockSizesToResume(const Order& own, LoaderOptions options, const Loa
              : ChooseBlockSizes(own.dataset(), own.rows(), options);
 }
 
+/// The version of a file on the Hub begins with its commit.
+std::vector<std::string> HubCommits(const DatasetInfo& dataset) {
+  constexpr std::string_view kHub = "hf://datasets/";
+  std::vector<std::string> commits;
+  for (const DataFile& file : dataset.files) {
+    if (file.path.starts_with(kHub)) {
+      const size_t end = file.path.find_first_of("@/", file.path.find('/', kHub.size()) + 1);
+      std::string commit =
+          Cat(file.path.substr(0, end), "@", file.etag.substr(0, file.etag.find('/')));
+      if (std::ranges::count(commits, commit) == 0) {
+        commits.push_back(std::move(commit));
+      }
+    }
+  }
+  return commits;
+}
+
+/// A copy elsewhere may stand in for the Hub, but another commit may differ where no check looks.
+void CheckSameCommits(const LoaderState& saved, const LoaderState& own) {
+  for (const std::string& commit : saved.hub_commits) {
+    const auto other = std::ranges::find_if(own.hub_commits, [&](const std::string& each) {
+      return each.starts_with(commit.substr(0, commit.find('@') + 1));
+    });
+    if (other != own.hub_commits.end() && std::ranges::count(own.hub_commits, commit) == 0) {
+      RefuseState("is from another commit of the Hub's dataset than ",
+                  other->substr(other->find('@') + 1), "; open it as ", commit);
+    }
+  }
+}
+
 }  // namespace
 
 uint64_t Fingerprint(const DatasetInfo& dataset) {
@@ -69,7 +99,8 @@ LoaderState InitialState(const Order& order) {
           .turn_steps = blocks.parts.steps,
           .inherited = order.inherited(),
           .table_version = order.dataset().table_version,
-          .rank = options.rank};
+          .rank = options.rank,
+          .hub_commits = HubCommits(order.dataset())};
 }
 
 bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
@@ -83,6 +114,7 @@ bool HaveSameOrder(const LoaderState& a, const LoaderState& b) {
   moved.ended_early = b.ended_early;
   moved.pages = b.pages;
   moved.table_version = b.table_version;
+  moved.hub_commits = b.hub_commits;
   return moved == b;
 }
 
@@ -94,6 +126,7 @@ void CheckSameSamples(const LoaderState& saved, const LoaderState& own) {
   if ((saved.recipe == 0) != (own.recipe == 0)) {
     RefuseState("was saved ", saved.recipe == 0 ? "without" : "with", " a mix, packing or buckets");
   }
+  CheckSameCommits(saved, own);
   if (saved.dataset != own.dataset && saved.table_version && own.table_version &&
       saved.table_version != own.table_version) {
     RefuseState("is from version ", *saved.table_version, " of the table, and this is version ",
