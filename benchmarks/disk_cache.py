@@ -14,9 +14,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from suite.s3 import Loopback
-
 import pqfeed
+from suite.s3 import Loopback
 
 PAIRS = 7
 
