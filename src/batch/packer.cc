@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numeric>
+#include <utility>
 
 #include "base/fail.h"
 #include "batch/composition.h"
@@ -44,6 +44,23 @@ TokenBytes TokenOf(double value, const Column& column) {
          "its padding; cast it to a wider type, or give it values of its own");
   }
   return *bytes;
+}
+
+/// Writes `first`, `first + kStep` and so on, in blocks of a known size that become vector code.
+template <int32_t kStep>
+void WriteSeries(std::span<int32_t> out, int32_t first) {
+  constexpr size_t kBlock = 16;
+  size_t done = 0;
+  for (; done + kBlock <= out.size(); done += kBlock, first += kStep * int32_t{kBlock}) {
+    int32_t* const block = out.data() + done;
+#pragma GCC unroll 16
+    for (int32_t index = 0; index < int32_t{kBlock}; ++index) {
+      block[index] = first + kStep * index;
+    }
+  }
+  for (; done < out.size(); ++done, first += kStep) {
+    out[done] = first;
+  }
 }
 
 class Packer final : public Composition {
@@ -120,17 +137,15 @@ class Packer final : public Composition {
       }
       ForEachGap(picks, [&](Range gap) { std::fill_n(out + gap.begin, gap.size(), padding); });
     };
-    write_indices(count, 0, [](const RowPick&, std::span<int32_t> out) {
-      std::iota(out.begin(), out.end(), 0);
-    });
+    write_indices(count, 0, [](const RowPick&, std::span<int32_t> out) { WriteSeries<1>(out, 0); });
     int32_t segment = 0;
     write_indices(count + 1, 0, [&](const RowPick& pick, std::span<int32_t> out) {
       segment = pick.at % pack_.length == 0 ? 1 : segment + 1;
-      std::ranges::fill(out, int32_t{segment});
+      WriteSeries<0>(out, segment);
     });
     if (!mix_.source_column.empty()) {
       write_indices(count + 2, -1, [](const RowPick& pick, std::span<int32_t> out) {
-        std::ranges::fill(out, static_cast<int32_t>(pick.rows->source));
+        WriteSeries<0>(out, static_cast<int32_t>(pick.rows->source));
       });
     }
     batch.EndPart();

@@ -51,6 +51,15 @@ class DirectFeed final : public Feed {
   uint64_t first_step_ = 0;
 };
 
+std::shared_ptr<BatchPool> PoolOfSteps(const RowSource& source, const Order& order,
+                                       std::shared_ptr<const BatchFormat> format) {
+  auto pool = std::make_shared<BatchPool>(std::move(format), order.batch_rows(), source.budget());
+  if (order.is_in_mix() && order.options().prefetch > 0) {
+    pool->KeepAllThatReturn();
+  }
+  return pool;
+}
+
 }  // namespace
 
 Feed::Feed(RowSource& source, const Order& order, JobQueue& queue,
@@ -58,8 +67,7 @@ Feed::Feed(RowSource& source, const Order& order, JobQueue& queue,
     : source_(source),
       order_(order),
       queue_(queue),
-      steps_(*this, queue,
-             std::make_shared<BatchPool>(std::move(format), order.batch_rows(), source.budget())) {}
+      steps_(*this, queue, PoolOfSteps(source, order, std::move(format))) {}
 
 Series::Shape Feed::ShapeOfSteps(uint64_t row_cost) const {
   const LoaderOptions& options = order_.options();

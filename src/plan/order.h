@@ -74,6 +74,8 @@ class Order {
   /// WithDefaults, and with `dlio_order` only where that changes the order.
   const LoaderOptions& options() const { return options_; }
   bool inherited() const { return inherited_; }
+  /// Its batches are a source's chunks, and not yet steps.
+  bool is_in_mix() const { return is_in_mix_; }
   Turns turns() const { return {options_.stride, options_.turn_steps}; }
 
   /// Shares out what is `left` of the line by other options. The epoch may then no longer change.
