@@ -50,7 +50,7 @@ def plain(dataset: pqfeed.Dataset) -> int:
 def packed(sources: list[pqfeed.Dataset], strategy: Any) -> int:
     pack = pqfeed.Pack("input_ids", LENGTH, strategy)
     loader = pqfeed.Loader(pqfeed.mix(sources, WEIGHTS), SEQUENCES, shuffle="blocks", pack=pack)
-    return sum(batch["input_ids"].size for batch in loader) - int(loader.stats()["padded_tokens"])
+    return int(sum(batch["input_ids"].size for batch in loader) - loader.stats()["padded_tokens"])
 
 
 def bucketed(dataset: pqfeed.Dataset, paddings: list[float]) -> int:

@@ -273,6 +273,7 @@ void MixOrder::SetEpoch(uint64_t epoch) {
 
 Schedule MixOrder::schedule() const {
   std::vector<uint64_t> rows;
+  rows.reserve(lanes_.size());
   for (const Lane& lane : lanes_) {
     rows.push_back(lane.order.given_samples());
   }

@@ -34,6 +34,7 @@ std::vector<uint64_t> Quotas(std::span<const uint64_t> sizes, std::span<const do
     return quotas;
   }
   std::vector<double> ends;
+  ends.reserve(sizes.size());
   for (size_t source = 0; source < sizes.size(); ++source) {
     ends.push_back(static_cast<double>(sizes[source]) * (1 / weights[source]));
   }
