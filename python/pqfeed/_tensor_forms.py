@@ -234,7 +234,7 @@ def _in_rows(
     """As `in_rows`, which serves wherever NumPy can see the memory."""
     if items.is_cpu and not (items.requires_grad or items.is_complex() or is_compiling()):
         bits = _BITS[items.itemsize]
-        arrays = (each.numpy() for each in (items.view(bits), offsets, padding.view(bits)))
+        arrays = items.view(bits).numpy(), offsets.numpy(), padding.view(bits).numpy()
         return torch.from_numpy(in_rows(*arrays, most, width, side)).view(items.dtype)
     kept = offsets.diff().clamp(max=most)[:, None]
     places = torch.arange(width, device=items.device) - (0 if side == "right" else width - kept)
