@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "catalog/file_names.h"
 #include "catalog/partitions.h"
+#include "io/address.h"
 #include "io/path.h"
 #include "write/output.h"
 

@@ -15,6 +15,7 @@
 #include "catalog/catalog.h"
 #include "catalog/error_place.h"
 #include "catalog/file_names.h"
+#include "io/address.h"
 #include "io/path.h"
 #include "write/copy_size.h"
 #include "write/destination.h"

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "catalog/listing.h"
 #include "catalog/partitions.h"
+#include "io/address.h"
 #include "io/path.h"
 #include "write/rewritten_schema.h"
 #include "write/sample.h"

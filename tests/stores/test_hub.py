@@ -156,10 +156,11 @@ def test_more_files_than_descriptors_of_which_some_are_downloaded(serve, tmp_pat
     snapshot.mkdir(parents=True)
     for name in sorted(cdn.objects)[:150]:
         (snapshot / name).write_bytes(cdn.objects[name])
+    cache = str(tmp_path / "cache") if disk_cache else None
     code = f"""if True:
         import resource, pqfeed
         resource.setrlimit(resource.RLIMIT_NOFILE, (160, 160))
-        dataset = pqfeed.Dataset("{ROOT}", disk_cache={str(tmp_path / "cache") if disk_cache else None!r})
+        dataset = pqfeed.Dataset("{ROOT}", disk_cache={cache!r})
         print([n for batch in pqfeed.Loader(dataset, 50) for n in batch["n"].tolist()])
     """
     assert python(code) == f"{list(range(300))}\n"

@@ -13,6 +13,7 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "common/text.h"
+#include "io/address.h"
 #include "job/parent.h"
 #include "job/progress.h"
 

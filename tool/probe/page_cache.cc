@@ -6,6 +6,7 @@
 
 #include "base/cancel.h"
 #include "base/units.h"
+#include "io/address.h"
 #include "io/local/local_store.h"
 #include "io/local/mapping.h"
 

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "common/text.h"
+#include "io/address.h"
 #include "job/collective.h"
 #include "pqfeed/version.h"
 #include "probe/host.h"

@@ -20,6 +20,7 @@
 #include "common/files.h"
 #include "common/statistics.h"
 #include "engine/demand.h"
+#include "io/address.h"
 #include "job/interrupt.h"
 #include "job/progress.h"
 #include "probe/host.h"
