@@ -165,6 +165,13 @@ def test_filters_use_it_and_local_files_do_not(server, tmp_path, numbered, monke
     assert server.counts["GET"] == 0
 
 
+def test_the_command_takes_it_and_says_so(server, cli):
+    for _ in range(2):
+        server.counts.clear()
+        done = cli("run", PATH, "--disk-cache=cache", "--json", "train.computation_time=0")
+    assert server.counts["GET"] == 0 and "from the local disk" in done.stdout
+
+
 def test_a_folder_that_cannot_be_made_is_named(server, tmp_path):
     (tmp_path / "file").write_text("")
     with pytest.raises(pqfeed.Error, match="use it for the disk cache"):
