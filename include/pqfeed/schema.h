@@ -113,8 +113,6 @@ struct DatasetInfo {
   uint64_t sample_bytes = 0;
   /// The codecs in use, in lower case; "none" stands for uncompressed.
   std::vector<std::string> codecs;
-  /// What the user should know about columns that were passed over.
-  std::vector<std::string> warnings;
   /// The id just past each row group that has rows, ascending.
   std::vector<uint64_t> group_ends;
   /// What it takes to reach one row in the middle of a row group: the stored bytes of an average

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from ._batch import Assembler, Batch
 from ._casts import Conversions, Stack
 from ._column import Column
-from ._errors import UsageError, names, warn, whole_number
+from ._errors import UsageError, names, whole_number
 from ._files import Files, Path, Source
 from ._filters import Filters, native_filter
 from ._native import core
@@ -169,8 +169,6 @@ class Dataset:
             self._view = self._view.within(opened.select(conditions))
         self._owns_files = True
         self._closed = False
-        for message in opened.warnings():
-            warn(message)
 
     def __len__(self) -> int:
         return len(self._view)

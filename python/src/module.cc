@@ -148,8 +148,6 @@ void BindReader(nb::module_& module) {
       .def("take_range", &TakeRange, nb::arg("begin"), nb::arg("end"), nb::arg("threads"))
       .def("columns", [](ReaderHandle& self) { return DescribeColumns(self.reader()->dataset()); })
       .def("files", [](ReaderHandle& self) { return DescribeFiles(self.reader()->dataset()); })
-      .def("warnings",
-           [](ReaderHandle& self) { return ToTexts(self.reader()->dataset().warnings); })
       .def("fingerprint", [](ReaderHandle& self) { return Fingerprint(self.reader()->dataset()); })
       .def("hash_of_pages", &HashOfPages)
       .def("drop_cached_data", [](ReaderHandle& self) { self.reader()->DropCachedData(); })

@@ -100,7 +100,6 @@ TEST_F(Sample, KeepsPartitionsAndGivesNoWarnings) {
   ASSERT_EQ(info.columns.size(), 2);
   EXPECT_EQ(info.columns[1].name, "day");
   EXPECT_FALSE(info.columns[1].nullable);
-  EXPECT_EQ(info.warnings, std::vector<std::string>());
 }
 
 TEST_F(Sample, IsKeptOnlyByTheSameSample) {

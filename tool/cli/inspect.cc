@@ -29,9 +29,6 @@ class InspectCommand final : public Command {
       ReaderOptions options = MakeReaderOptions(ReaderKind::kPaged, data, workload, settings_);
       options.storage.wait_out_outages = true;
       const Inspection found = Inspect(data, options, groups_);
-      for (const std::string& warning : found.layout.info.warnings) {
-        Warn(OneLine(warning));
-      }
       json_ ? PrintJson(InspectionJson(found)) : void(std::cout << InspectionText(found));
     }
     return kExitDone;

@@ -162,7 +162,6 @@ class Planner {
       plan.open_s = Seconds(NowNanoseconds() - start);
       plan.blank.dataset.sample_bytes = DeliveredSampleBytes(reader);
       DescribeData(data, info, plan.workload, plan.read, plan.blank);
-      plan.warnings = info.warnings;
       Words columns(info.columns.size());
       std::ranges::transform(info.columns, columns.begin(), &Column::name);
       given_columns_ = plans_.size() == 1 ? columns : given_columns_;

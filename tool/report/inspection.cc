@@ -341,7 +341,7 @@ Json InspectionJson(const Inspection& inspection) {
           {"columns", columns},
           {"read_amplification", AmplificationJson(layout.columns)},
           {"shuffle", {{"name", shuffle.name}, {"reason", shuffle.reason}}},
-          {"warnings", info.warnings},
+          {"warnings", Json::array()},
           {"rewrite", rewrite.empty() ? Json()
                                       : Json{{"command", rewrite},
                                              {"source_bytes", copy.source_bytes},

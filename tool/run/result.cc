@@ -60,7 +60,6 @@ Json Versions() {
 Json NewResult(std::string_view kind, const std::string& data, const DatasetInfo& dataset,
                const Backend& backend, const Workload& workload) {
   std::vector<std::string> warnings = workload.warnings;
-  warnings.insert(warnings.end(), dataset.warnings.begin(), dataset.warnings.end());
   if (!backend.other_mount_points.empty()) {
     warnings.push_back(Cat("the result describes the storage at ", backend.mount_point,
                            ", which holds most of the data; some files are on ",
