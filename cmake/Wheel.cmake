@@ -7,3 +7,5 @@ add_compile_options(-fno-semantic-interposition)
 # The systems that the wheel is for have an older libstdc++ than the compiler needs, and a second
 # shared one would have its symbols mixed with theirs.
 add_link_options(-static-libstdc++ LINKER:--as-needed,--gc-sections,-Bsymbolic)
+# Their libgcc_s lacks the conversions of _Float16, so arithmetic comes from the static library.
+link_libraries($<BUILD_LOCAL_INTERFACE:gcc>)
