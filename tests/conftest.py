@@ -10,6 +10,12 @@ from support.s3 import bucket, proxy, s3_server  # noqa: F401
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_host_cache(tmp_path_factory):
+    """Or a run would find what an earlier one computed."""
+    os.environ["PQFEED_HOST_CACHE"] = str(tmp_path_factory.mktemp("host-cache"))
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Runs `pqfeed` in the test's own folder."""
