@@ -232,10 +232,8 @@ bool FileTable::BelievesBounds(const ValueType& type) const {
   if (!has_bounds_ || type.physical == PhysicalType::kInt96) {
     return false;
   }
-  if (type.decimal && type.physical >= PhysicalType::kByteArray) {
-    return has_sound_statistics_ && !misorders_decimals_;
-  }
-  if (!type.decimal && type.dtype >= DType::kFloat16 && type.dtype <= DType::kFloat64) {
+  if (type.decimal ? type.physical >= PhysicalType::kByteArray
+                   : type.dtype >= DType::kFloat16 && type.dtype <= DType::kFloat64) {
     return has_sound_statistics_;
   }
   return has_sound_statistics_ || orders_without_sign_ || type.decimal ||
@@ -258,11 +256,12 @@ ChunkStatistics FileTable::statistics(size_t group, size_t slot) const {
 }
 
 void FileTable::NoteWriter(const WriterVersion& writer) {
-  has_sound_statistics_ = writer.application == "parquet-cpp-arrow" ||
+  // Arrow before 11 left values and nulls of dictionary arrays out, and before 4 misordered
+  // decimals.
+  has_sound_statistics_ = (writer.application == "parquet-cpp-arrow" &&
+                           !writer.IsBefore("parquet-cpp-arrow", {11, 0, 0})) ||
                           writer.application == "parquet-mr" || writer.application == "parquet-rs";
   orders_without_sign_ = writer.application == "DuckDB" || writer.application.starts_with("Polars");
-  // It compared the bytes of decimals wrongly.
-  misorders_decimals_ = writer.IsBefore("parquet-cpp-arrow", {4, 0, 0});
   // These left the dictionary's header out of a chunk's size.
   sizes_fall_short_ = writer.IsBefore("parquet-mr", {1, 2, 9});
   always_compressed_ = writer.IsBefore("parquet-cpp", {2, 0, 0});

@@ -79,7 +79,6 @@ class FileTable {
   std::vector<ChunkStatistics> statistics_;
 
   bool has_bounds_ = false;
-  bool misorders_decimals_ = false;
   bool has_sound_statistics_ = false;
   bool orders_without_sign_ = false;
   bool sizes_fall_short_ = false;
