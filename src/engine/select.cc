@@ -161,6 +161,27 @@ class SelectionKey {
            (status.st_ctim.tv_nsec == 0 ? 2'000'000'000 : 20'000'000);
   }
 
+  /// Iceberg renames and drops columns without a new version. Deleted rows are in a file's hash.
+  void AddTableColumn(const TablePlan::Column& column) {
+    Add(Cat(static_cast<int>(column.dtype), " ", column.temporal, " ", column.uuid ? "uuid " : "",
+            column.is_partition ? "partition " : "", column.path.size(), " ",
+            column.field_ids.size(), " ", column.stored_names.size(), " ",
+            column.constants.size()));
+    Add(column.refusal);
+    for (const PathStep& step : column.path) {
+      Add(Cat(static_cast<int>(step.kind), " ", step.name));
+    }
+    for (const std::optional<int32_t>& id : column.field_ids) {
+      Add(id ? Cat(*id) : "");
+    }
+    for (const std::string& name : column.stored_names) {
+      Add(name);
+    }
+    for (const std::optional<std::string>& constant : column.constants) {
+      Add(constant ? "=" + *constant : "");
+    }
+  }
+
   void AddCondition(const Condition& condition) {
     Add(condition.column);
     Add(Cat(static_cast<int>(condition.op), " ", condition.values.size()));
@@ -185,7 +206,7 @@ class SelectionKey {
     Add(Cat(static_cast<int>(time.kind), " ", time.seconds, " ", time.nanoseconds));
   }
 
-  std::string text_ = Cat("selection 1 of ", Version());
+  std::string text_ = Cat("selection 2 of ", Version());
 };
 
 }  // namespace
@@ -202,8 +223,12 @@ std::shared_ptr<const RowSelection> Reader::Select(const Filter& filter) {
     can_share &= key.AddFile(files[file], dataset().files[file].footer_hash);
   }
   const ReaderOptions& options = reader->options();
-  const TablePlan* const table = options.dataset.table.get();
-  key.Add(table == nullptr ? "" : Cat(table->version, " ", table->root));
+  if (const TablePlan* const table = options.dataset.table.get()) {
+    key.Add(Cat("table of ", table->columns.size()));
+    for (const TablePlan::Column& column : table->columns) {
+      key.AddTableColumn(column);
+    }
+  }
   key.Add(reader->catalog().store().traits().endpoint);
   key.Add(options.verify_checksums ? "verified" : "");
   for (const std::vector<Condition>& term : filter) {

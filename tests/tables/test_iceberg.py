@@ -1,6 +1,7 @@
 """Iceberg tables, against what pyiceberg reads."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -70,6 +71,15 @@ def test_columns_go_by_id(create):
     assert_reads_as_pyiceberg(table, first)
     with pytest.raises(pqfeed.UsageError, match="has no column 'a'"):
         pqfeed.Dataset(table, ["a"])
+
+
+def test_a_filter_follows_a_name_to_another_column_within_one_snapshot(create):
+    table = create(pa.table({"a": [1, 2], "b": [2, 1]}))
+    time.sleep(0.05)  # the selections of files that have only just changed are not shared
+    assert pqfeed.Dataset(table, filters=[("a", "=", 1)]).ids.tolist() == [0]
+    table.update_schema().delete_column("a").commit()
+    table.update_schema().rename_column("b", "a").commit()
+    assert pqfeed.Dataset(table, filters=[("a", "=", 1)]).ids.tolist() == [1]
 
 
 def test_a_struct_whose_stored_fields_were_all_dropped(create):
