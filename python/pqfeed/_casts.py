@@ -80,7 +80,7 @@ def _items(argument: str, value: Mapping[str, Any] | None) -> Iterable[tuple[str
 
 def _codes(argument: str, given: Any) -> tuple[list[Value], int]:
     """The values, or the number of buckets."""
-    if isinstance(given, numbers.Integral):
+    if isinstance(given, numbers.Integral) and not isinstance(given, bool):
         return [], whole_number(argument, given, 1)
     if isinstance(given, set | frozenset | Mapping):
         raise TypeError(f"{argument} takes a list, whose order gives the codes; not {type(given)}")

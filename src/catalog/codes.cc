@@ -6,6 +6,8 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
+#include "catalog/value_order.h"
+#include "format/cast.h"
 #include "format/value_map.h"
 
 namespace pqfeed {
@@ -36,12 +38,12 @@ class HashCoder final : public Coder {
 
 class ListCoder final : public Coder {
  public:
-  ListCoder(DType source, const Codes& codes)
+  ListCoder(DType source, const Column& column, const Codes& codes)
       : Coder(source), slots_(std::bit_ceil(2 * codes.values.size()), codes.values.size()) {
     values_.reserve(codes.values.size());
     for (const Literal& value : codes.values) {
       const size_t code = values_.size();
-      const std::optional<std::string>& bytes = values_.emplace_back(BytesOf(value, codes.column));
+      const std::optional<std::string>& bytes = values_.emplace_back(BytesOf(value, column));
       if (!bytes) {
         continue;
       }
@@ -60,17 +62,18 @@ class ListCoder final : public Coder {
 
  private:
   /// Empty for an integer that the column cannot hold.
-  std::optional<std::string> BytesOf(const Literal& value, const std::string& column) const {
+  std::optional<std::string> BytesOf(const Literal& value, const Column& column) const {
     const auto* const text = std::get_if<std::string>(&value);
     const auto* const small = std::get_if<int64_t>(&value);
     const auto* const large = std::get_if<uint64_t>(&value);
     if (source() == DType::kBinary ? text == nullptr : small == nullptr && large == nullptr) {
       const char* const kind = source() == DType::kBinary ? "strings" : "integers";
-      Fail(ErrorKind::kUsage, "column '", column, "' holds ", kind, ", so its codes must list ",
-           kind, " and nothing else; nulls get the code after the last");
+      Fail(ErrorKind::kUsage, "column '", column.name, "' holds ", kind,
+           ", so its codes must list ", kind,
+           " and nothing else; nulls get the code after the last");
     }
     if (text != nullptr) {
-      return *text;
+      return AsStored(column, *text);
     }
     const uint64_t bits = small != nullptr ? static_cast<uint64_t>(*small) : *large;
     if (bits >> 63 != 0 && (large != nullptr) != (source() == DType::kUInt64)) {
@@ -93,6 +96,15 @@ class ListCoder final : public Coder {
   std::vector<uint64_t> slots_;
 };
 
+/// Such a field's type is arbitrary.
+bool HasOnlyNulls(const Tables& tables, FieldSource& source) {
+  const auto is_null = [](const Leaf& leaf) {
+    return leaf.null_type || (leaf.is_constant() && !leaf.constant);
+  };
+  return std::ranges::all_of(tables.LeavesToChange(source), is_null) &&
+         std::ranges::all_of(source.constants, is_null);
+}
+
 }  // namespace
 
 void Encode(const Tables& tables, const Codes& codes, Candidate& candidate) {
@@ -111,10 +123,10 @@ void Encode(const Tables& tables, const Codes& codes, Candidate& candidate) {
                        : column.dtype == DType::kUInt64 ? DType::kUInt64
                                                         : DType::kInt64;
   std::shared_ptr<const ValueMap> map;
-  if (codes.buckets > 0) {
-    map = std::make_shared<HashCoder>(source, codes.buckets);
+  if (codes.buckets > 0 || HasOnlyNulls(tables, candidate.source)) {
+    map = std::make_shared<HashCoder>(source, std::max<uint64_t>(codes.buckets, 1));
   } else {
-    map = std::make_shared<ListCoder>(source, codes);
+    map = std::make_shared<ListCoder>(source, column, codes);
   }
   for (Leaf& leaf : tables.LeavesToChange(candidate.source)) {
     leaf.type.map = map;
@@ -130,6 +142,19 @@ void Encode(const Tables& tables, const Codes& codes, Candidate& candidate) {
   column.class_names.clear();
   column.uuid = false;
   candidate.field.SetFill(static_cast<double>(codes.values.size()));
+}
+
+void CheckCodesFit(const Codes& codes, DType dtype) {
+  const uint64_t largest = codes.buckets > 0 ? codes.buckets - 1 : codes.values.size();
+  const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
+  const uint64_t most = dtype >= DType::kFloat16 ? uint64_t{1} << SignificantBits(dtype)
+                        : dtype == DType::kBool
+                            ? 1
+                            : UINT64_MAX >> (64 - 8 * ByteWidth(dtype) + (is_signed ? 1 : 0));
+  if (largest > most) {
+    Fail(ErrorKind::kUsage, "the codes of column '", codes.column, "' go up to ", largest,
+         ", which is too many for ", Name(dtype), "; cast or stack them as a type such as int64");
+  }
 }
 
 }  // namespace pqfeed

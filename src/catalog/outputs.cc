@@ -202,6 +202,13 @@ std::vector<Column> ArrangeOutputs(const Tables& tables, const DatasetOptions& o
                        .shape = {static_cast<int64_t>(stack.columns.size())},
                        .path = {{.name = stack.name}}});
   }
+  for (const Codes& codes : options.codes) {
+    for (const Candidate& candidate : arranged) {
+      if (candidate.field.column.name == codes.column) {
+        CheckCodesFit(codes, candidate.field.column.dtype);
+      }
+    }
+  }
   if (options.struct_masks) {
     std::ranges::for_each(MakeStructMasks(tables, arranged), deliver);
   }

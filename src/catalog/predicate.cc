@@ -16,10 +16,6 @@ using Operator = Condition::Operator;
 bool TestsSet(const Condition& condition) { return condition.op >= Operator::kIn; }
 bool IsNull(const Literal& value) { return std::holds_alternative<std::monostate>(value); }
 
-uint64_t KeyOfFloat(double number) {
-  return KeyOfNumber(DType::kFloat64, std::bit_cast<uint64_t>(number));
-}
-
 /// All of a column's conditions as one function of its keys, which changes at a few of them.
 template <typename Key>
 class Steps {

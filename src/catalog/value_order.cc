@@ -1,7 +1,6 @@
 #include "catalog/value_order.h"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <chrono>
 #include <cmath>
@@ -204,15 +203,32 @@ std::optional<Position<uint64_t>> FindFloat(const Domain& domain, const Literal&
   if (in_set && domain.column.dtype == DType::kFloat32) {
     real = static_cast<float>(real);
   }
-  const auto key = [](double number) {
-    return KeyOfNumber(DType::kFloat64, std::bit_cast<uint64_t>(number));
-  };
   // pyarrow's sets tell the two zeros apart.
   const bool both_zeros = real == 0 && !in_set;
-  return Position<uint64_t>{key(both_zeros ? -0.0 : real), key(both_zeros ? 0.0 : real) + 1};
+  return Position<uint64_t>{KeyOfFloat(both_zeros ? -0.0 : real),
+                            KeyOfFloat(both_zeros ? 0.0 : real) + 1};
 }
 
 }  // namespace
+
+std::string AsStored(const Column& column, const std::string& text) {
+  constexpr size_t kUuidBytes = 16;
+  if (!column.uuid || text.size() == kUuidBytes) {
+    return text;
+  }
+  std::string digits = text;
+  std::erase(digits, '-');
+  if (digits.size() != 2 * kUuidBytes ||
+      digits.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos) {
+    Fail(ErrorKind::kUsage, "column '", column.name,
+         "' holds UUIDs, so a value for it must have 16 bytes or 32 hexadecimal digits");
+  }
+  std::string bytes;
+  for (size_t at = 0; at < digits.size(); at += 2) {
+    bytes += static_cast<char>(std::stoi(digits.substr(at, 2), nullptr, 16));
+  }
+  return bytes;
+}
 
 DecimalKey KeyOfDecimal(std::string_view big_endian) {
   DecimalKey key;
@@ -273,7 +289,8 @@ std::optional<Position<std::string>> FindBytes(const Domain& domain, const Liter
     if (text == nullptr) {
       RefuseValue(domain, value);
     }
-    return Position<std::string>{*text, *text + '\0'};
+    const std::string stored = AsStored(domain.column, *text);
+    return Position<std::string>{stored, stored + '\0'};
   }
   const std::optional<std::string> text = TextOfNumber(Converted(domain, value, in_set));
   if (!text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,14 @@ inline uint64_t KeyOfNumber(DType source, uint64_t bits) {
   const uint64_t negative = source == DType::kFloat64 ? 0 - (bits >> 63) : 0;
   return source == DType::kUInt64 ? bits : bits ^ (kSign | negative);
 }
+
+inline uint64_t KeyOfFloat(double number) {
+  return KeyOfNumber(DType::kFloat64, std::bit_cast<uint64_t>(number));
+}
+
+/// A string as the column would store it. Throws kUsage if that holds UUIDs and this is none,
+/// neither as 16 bytes nor as text.
+std::string AsStored(const Column& column, const std::string& text);
 
 /// Byte arrays are their own keys, unless they are decimals.
 using DecimalKey = std::array<char, 80>;

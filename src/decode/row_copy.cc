@@ -69,8 +69,11 @@ void JoinRuns(std::span<const RowRun> runs, const std::byte* source, size_t widt
   for (const RowRun& run : runs) {
     const std::byte* const from = source + (run.first - first) * width;
     const size_t size = run.rows * width;
-    size <= kMove&& out.size() >= kMove ? std::memcpy(out.data(), from, kMove)
-                                        : std::memcpy(out.data(), from, size);
+    if (size <= kMove && out.size() >= kMove) {
+      std::memcpy(out.data(), from, kMove);
+    } else {
+      std::memcpy(out.data(), from, size);
+    }
     out = out.subspan(size);
   }
 }

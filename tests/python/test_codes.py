@@ -1,4 +1,5 @@
 import pickle
+import uuid
 
 import numpy as np
 import pyarrow as pa
@@ -108,6 +109,19 @@ def test_stacks_casts_and_fills_take_codes_and_filters_take_values(categories):
     ]
 
 
+def test_uuids_and_columns_that_are_null_in_some_files_or_in_all(tmp_path):
+    name = uuid.UUID(int=0xABC << 100)
+    names = pa.array([name.bytes, bytes(16)], pa.uuid())
+    for file, word in enumerate([pa.nulls(2), ["fr", "de"]]):
+        table = pa.table({"name": names, "word": word, "none": pa.nulls(2)})
+        (tmp_path / "site=__HIVE_DEFAULT_PARTITION__").mkdir(exist_ok=True)
+        pq.write_table(table, tmp_path / "site=__HIVE_DEFAULT_PARTITION__" / f"{file}.parquet")
+    codes = {"name": [str(name)], "word": ["de"], "none": ["a", "b"], "site": ["fr"]}
+    stack = {"all": pqfeed.Stack(list(codes), "int8")}
+    batch = pqfeed.Dataset(tmp_path, [], codes=codes, stack=stack)[:]
+    assert batch["all"].T.tolist() == [[0, 1, 0, 1], [1, 1, 1, 0], [2] * 4, [1] * 4]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -118,6 +132,12 @@ def test_stacks_casts_and_fills_take_codes_and_filters_take_values(categories):
         ({"codes": {"text": "ab"}}, "a list of values"),
         ({"codes": {"text": []}}, "is empty"),
         ({"codes": {"text": 0}}, "codes"),
+        ({"codes": {"text": True}}, "a list of values"),
+        ({"codes": {"text": 129}, "cast": {"text": "int8"}}, "up to 128, which is too many"),
+        (
+            {"codes": {"text": 2**24 + 2}, "stack": {"all": pqfeed.Stack(["text"], "float32")}},
+            "too many for float32",
+        ),
         ({"codes": {"half": 5}}, "only strings and integers"),
         ({"codes": {"text": 5}, "columns": ["flag"]}, "not among those read"),
         ({"codes": {"text": 5}, "reader": "handle"}, "use paged"),

@@ -151,6 +151,19 @@ def test_other_writers_statistics_lose_no_row(tmp_path, writer):
             assert dataset.filter(filters).ids.tolist() == passing(table, filters), filters
 
 
+def test_the_statistics_of_arrow_10_lose_no_row(tmp_path):
+    """It took those of a dictionary array from its first chunk alone."""
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"x": ["bbbb", "cccc", "zzzz"]}), path)
+    data = path.read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    writer = pq.read_metadata(path).created_by.encode()
+    old = b"parquet-cpp-arrow version 10.0.1".ljust(len(writer))
+    path.write_bytes(data[:start] + data[start:].replace(b"zzzz", b"cccc").replace(writer, old))
+    assert pq.read_metadata(path).row_group(0).column(0).statistics.max == "cccc"
+    assert pqfeed.Dataset(path, filters=[("x", "=", "zzzz")]).ids.tolist() == [2]
+
+
 def test_values_that_pyarrow_cannot_compare_are_compared_exactly(tmp_path):
     name = uuid.UUID(int=7)
     table = pa.table(
@@ -175,9 +188,12 @@ def test_values_that_pyarrow_cannot_compare_are_compared_exactly(tmp_path):
         ("at", "==", np.datetime64(1, "ns")),
         ("at", "in", table["at"][:1]),
         ("name", "in", {name}),
+        ("name", "==", str(name)),
     ]:
         assert dataset.filter([condition]).ids.tolist() == [0], condition
     assert len(dataset.filter([("nothing", "==", "a")])) == 0
+    with pytest.raises(pqfeed.UsageError, match="holds UUIDs"):
+        dataset.filter([("name", "!=", "7")])
 
 
 @pytest.fixture(scope="module")
