@@ -20,6 +20,8 @@ from ._ragged import Ragged
 if TYPE_CHECKING:
     from ._core import _TokenLists
 
+NO_LABEL = -100
+
 
 @dataclass(frozen=True)
 class Pack:
@@ -34,10 +36,10 @@ class Pack:
         length: Of a sequence.
         strategy: "concat" cuts documents wherever a sequence ends. "best_fit" cuts only those that
             are longer than a sequence, and pads what it cannot fill.
-        separator: Put after each document, in the first column and in one named "labels"; the
-            others get 0 there. Or a number for each column, by name.
-        pad: The padding of every column that can hold it, and 0 that of the others. Or a number
-            for each column, by name.
+        separator: Put after each document, in the tokens ("input_ids", or else the first column)
+            and in "labels"; the others get 0 there. Or a number for each column, by name.
+        pad: The padding of the tokens. "labels" get -100, which a loss ignores, and the others 0.
+            A negative one fills every column that can hold it. Or a number for each, by name.
         tokenize: Gets some rows as a batch of NumPy columns, and returns `columns` by name, each
             with a list of numbers for each row. It must always give the same for a row.
     """
@@ -64,20 +66,33 @@ class Pack:
 
     def _native(self, stored: Sequence[Column], tokenize: Callable[..., Any]) -> core.Pack:
         types = {} if self.tokenize else {column.name: column.dtype for column in stored}
-        columns: list[tuple[str, float | None, float]] = []
-        for name in self.columns:
-            separator, pad = self.separator, self.pad
-            if isinstance(separator, Mapping):
-                separator = separator.get(name, 0)
-            elif separator is not None and columns and name != "labels":
-                separator = 0
-            if isinstance(pad, Mapping):
-                pad = pad.get(name, 0)
-            elif columns and not _can_hold(types.get(name, "float64"), pad):
-                pad = 0
-            columns.append((name, None if separator is None else float(separator), float(pad)))
+        columns = [
+            (name, self._separator_of(name), self._pad_of(name, types.get(name, "float64")))
+            for name in self.columns
+        ]
         fits_best = self.strategy == "best_fit"
         return core.Pack(columns, self.length, fits_best, tokenize if self.tokenize else None)
+
+    @property
+    def _token_column(self) -> str:
+        return token_column(list(self.columns))
+
+    def _separator_of(self, name: str) -> float | None:
+        given, tokens = self.separator, self._token_column
+        if given is None:
+            return None
+        by_name = given if isinstance(given, Mapping) else {tokens: given}
+        return float(by_name.get(name, by_name.get(tokens, 0) if name == "labels" else 0))
+
+    def _pad_of(self, name: str, dtype: str) -> float:
+        """A token as the padding of labels or of a mask would be trained on."""
+        given, is_tokens = self.pad, name == self._token_column
+        if isinstance(given, Mapping):
+            if name in given:
+                return float(given[name])
+        elif is_tokens or (given < 0 and _can_hold(dtype, given)):
+            return float(given)
+        return NO_LABEL if name == "labels" and _can_hold(dtype, NO_LABEL) else 0
 
     def _tokens_of(self, batch: Batch) -> list[_TokenLists]:
         assert self.tokenize is not None
@@ -105,6 +120,10 @@ class Bucket:
         if not isinstance(self.column, str):
             raise TypeError(f"column must be one column's name, not {self.column!r}")
         vars(self).update(max_tokens=whole_number("max_tokens", self.max_tokens, 1, bits=40))
+
+
+def token_column(columns: Sequence[str]) -> str:
+    return "input_ids" if "input_ids" in columns else columns[0]
 
 
 def _can_hold(dtype: str, value: float) -> bool:
