@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any
+import sys
+from datetime import timedelta
+from typing import Any, TypeAlias
 
 from ._errors import UsageError
 from ._job import Share, group_share, process_group
 
+Address: TypeAlias = tuple[str, int]
+
+_CONNECT_TIMEOUT = timedelta(seconds=10)
+
 # By what the ranks' loaders must have in common, the orders that this process has used.
 _orders: dict[str, set[str]] = {}
+_tokenizers: dict[str, list[object]] = {}
 _group_is_inherited = False
 
 
@@ -45,20 +52,48 @@ def check(share: Share, data: str, order: str) -> None:
             )
 
 
-def post(share: Share, name: str, text: str) -> None:
-    if _can_compare(share):
-        with contextlib.suppress(RuntimeError):
-            _store().set(_key(f"place/{name}", share.rank), text)
+def store_address(share: Share) -> Address | None:
+    """Where a DataLoader's workers can reach the group's store, unless that is a file."""
+    store = _bare_store() if _can_compare(share) else None
+    return (store.host, store.port) if store is not None and hasattr(store, "port") else None
 
 
-def posted(share: Share, name: str) -> list[str]:
-    """The latest of each rank that has posted anything."""
-    texts = []
-    for rank in range(share.world_size if _can_compare(share) else 0):
-        with contextlib.suppress(RuntimeError):
-            if _store().check([key := _key(f"place/{name}", rank)]):
-                texts.append(_store().get(key).decode())
-    return texts
+def tokenizer_number(data: str, tokenize: object) -> int:
+    """Ranks cannot compare functions, but they meet the same ones in the same order."""
+    known = _tokenizers.setdefault(data, [])
+    if tokenize not in known:
+        known.append(tokenize)
+    return known.index(tokenize)
+
+
+class Posts:
+    """The ranks' latest texts on one topic. A worker is given an address, and connects anew."""
+
+    def __init__(self, share: Share, topic: str, address: Address | None) -> None:
+        self._share, self._topic, self._address = share, f"place/{topic}", address
+        self._connection: Any = None
+
+    def post(self, text: str) -> None:
+        if (store := self._store()) is not None:
+            with contextlib.suppress(RuntimeError):
+                store.set(_key(self._topic, self._share.rank), text)
+
+    def latest(self) -> list[str]:
+        """Of each rank that has posted anything."""
+        store, texts = self._store(), []
+        for rank in range(0 if store is None else self._share.world_size):
+            with contextlib.suppress(RuntimeError):
+                if store.check([key := _key(self._topic, rank)]):
+                    texts.append(store.get(key).decode())
+        return texts
+
+    def _store(self) -> Any:
+        if (address := self._address) is not None:
+            self._address = None
+            with contextlib.suppress(RuntimeError):
+                connect = sys.modules["torch.distributed"].TCPStore
+                self._connection = connect(*address, timeout=_CONNECT_TIMEOUT)
+        return _bare_store() if _can_compare(self._share) else self._connection
 
 
 def _can_compare(share: Share) -> bool:
@@ -67,6 +102,14 @@ def _can_compare(share: Share) -> bool:
 
 def _store() -> Any:
     return process_group().distributed_c10d._get_default_store()
+
+
+def _bare_store() -> Any:
+    """Without the prefixes of keys, which a new connection would not have."""
+    store = _store()
+    while hasattr(store, "underlying_store"):
+        store = store.underlying_store
+    return store
 
 
 def _key(data: str, rank: int) -> str:

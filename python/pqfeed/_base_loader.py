@@ -63,6 +63,9 @@ class BaseLoader(ABC):
         self._data_name = f"{recipe.data_name}/{settings.shuffle}"
         if self._order_name and (known := share or group_share()):
             _agreement.announce(known, self._data_name, self._order_name)
+        self._topic = f"{recipe.data_name}/{recipe.view_name}/{settings.seed}/{settings.batch_size}"
+        if recipe.pack and recipe.pack.tokenize and share != EVERYTHING:
+            self._topic += f"/{_agreement.tokenizer_number(self._topic, recipe.pack.tokenize)}"
         _loaders[id(self)] = self
 
     @property
@@ -208,7 +211,9 @@ class BaseLoader(ABC):
     def _stream_of(self, settings: Settings) -> Stream:
         streams = self._streams.get_or_make(dict)
         if settings not in streams:
-            streams[settings] = Stream(self._recipe, settings, self._single_samples)
+            crew, share = self._crew_of_worker(), Share(settings.rank, settings.world_size)
+            posts = _agreement.Posts(share, self._topic, crew.store_address if crew else None)
+            streams[settings] = Stream(self._recipe, settings, self._single_samples, posts)
         return streams[settings]
 
     def _crew_of_worker(self) -> Crew | None:
@@ -252,7 +257,8 @@ class BaseLoader(ABC):
                 self._is_dealt = was_dealt
         self._check(consumer, stream)
         self._own_loops.lead(crew.board, stream, consumer, iterator)
-        crew.settings = stream.settings
+        crew.settings = settings = stream.settings
+        crew.store_address = _agreement.store_address(Share(settings.rank, settings.world_size))
 
 
 def _begin_again(source: weakref.ref[BaseLoader], crew: Crew, iterator: weakref.ref[Any]) -> None:

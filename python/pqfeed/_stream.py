@@ -11,10 +11,9 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import TYPE_CHECKING
 
-from . import _agreement
+from ._agreement import Posts
 from ._ahead import RunAhead
 from ._errors import warn
-from ._job import Share
 from ._native import core
 from ._recipe import Recipe
 from ._settings import Settings
@@ -29,7 +28,9 @@ _SECONDS_BETWEEN_POSTS = 1
 class Stream:
     """For the process that made it. It has threads and buffers only while it is being read."""
 
-    def __init__(self, recipe: Recipe, settings: Settings, single_samples: bool) -> None:
+    def __init__(
+        self, recipe: Recipe, settings: Settings, single_samples: bool, posts: Posts
+    ) -> None:
         self.settings = settings
         self.recipe = recipe
         self._single_samples = single_samples
@@ -39,11 +40,10 @@ class Stream:
         self._has_warned = False
         self._lock = threading.Lock()
         self._running: weakref.WeakSet[RunAhead] = weakref.WeakSet()
-        self._share = Share(settings.rank, settings.world_size)
-        self._name = f"{recipe.data_name}/{recipe.view_name}/{settings.seed}/{settings.batch_size}"
+        self._posts = posts
         self._next_post = 0.0
         self._posted: int | None = None
-        self._callbacks = recipe.tokens_of, partial(_peer_states, self._share, self._name)
+        self._callbacks = recipe.tokens_of, partial(_peer_states, posts)
         self.start = self.cursor(None)
         """The start of the first epoch."""
 
@@ -103,7 +103,7 @@ class Stream:
         if time.monotonic() >= self._next_post or (steps is not None and steps != self._posted):
             self._next_post, self._posted = time.monotonic() + _SECONDS_BETWEEN_POSTS, steps
             state = place.at(place.epoch, bookmark.step).learnt(bookmark, steps).state
-            _agreement.post(self._share, self._name, json.dumps(to_stored(state)))
+            self._posts.post(json.dumps(to_stored(state)))
 
     def _arguments(self) -> tuple[core.Mix, core.LoaderOptions]:
         """The readers are kept, so that a loader outlasts the closing of its dataset."""
@@ -114,5 +114,5 @@ class Stream:
         return mix._native(readers), self.recipe.options(self.settings, *self._callbacks)
 
 
-def _peer_states(share: Share, name: str) -> list[core.LoaderState]:
-    return [from_stored(json.loads(text)) for text in _agreement.posted(share, name)]
+def _peer_states(posts: Posts) -> list[core.LoaderState]:
+    return [from_stored(json.loads(text)) for text in posts.latest()]

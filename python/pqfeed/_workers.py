@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._agreement import Address
 from ._errors import UsageError
 from ._settings import Settings
 from ._state import NextLoop, bookmark_from, stored_bookmark
@@ -111,6 +112,7 @@ class Crew:
 
     board: Board
     settings: Settings | None = None
+    store_address: Address | None = None
     error: Exception | None = None
     """Why the loop cannot be, which matters only if the workers read this loader."""
 

@@ -227,17 +227,24 @@ def test_a_state_without_its_latest_bookmark_is_read_up_to(sources):
         )
 
 
+def torchrun(ranks, program, *arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*launcher, Path(__file__).with_name(program), *arguments]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    return subprocess.run(command, capture_output=True, env=environment, timeout=600)
+
+
+def test_ranks_learn_their_steps_from_each_others_posts(torch, sources):
+    finished = torchrun(2, "posting_job.py", Path(sources[0].files[0].path).parent)
+    assert finished.returncode == 0, finished.stderr.decode()
+
+
 def test_a_job_that_is_killed_goes_on_with_more_ranks(torch, sources, tmp_path):
     folders = [Path(source.files[0].path).parent for source in sources]
 
     def run(ranks, kill_step):
-        launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-        launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        program = [Path(__file__).with_name("elastic_job.py"), tmp_path, str(kill_step), *folders]
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-        return subprocess.run(
-            [*launcher, *program], capture_output=True, env=environment, timeout=600
-        )
+        return torchrun(ranks, "elastic_job.py", tmp_path, str(kill_step), *folders)
 
     killed = run(2, 13)
     assert killed.returncode != 0
