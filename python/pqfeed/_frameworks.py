@@ -34,6 +34,8 @@ class Start(NamedTuple):
     """How many of the epoch it has had. None if it skips those itself, or is only beginning."""
     is_spent: bool = False
     """It takes this loop for the end of the epoch before, and would leave it after one batch."""
+    skips_epochs: bool = False
+    """It resumes a later epoch than it names, and skips all their batches in this one."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,11 @@ def find_consumer(source: object) -> Consumer:
             if frame.f_code.co_name == "evaluation_loop":
                 consumer = replace(consumer, evaluates=True)
             elif isinstance(epoch, int) and owner.train_dataset is source:  # type: ignore[union-attr]
-                start = Start(epoch, None)
+                trainer: Any = owner
+                is_later = (trainer.state.epoch or 0) > epoch + 1
+                start = Start(
+                    epoch, None, skips_epochs=is_later and not trainer.args.ignore_data_skip
+                )
         elif _is(owner, _ACCELERATE, "DataLoaderDispatcher"):
             consumer = _under_dispatcher(_under_loader(owner, source))
         elif _is(owner, _ACCELERATE, "IterableDatasetShard"):

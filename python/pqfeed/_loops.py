@@ -185,6 +185,12 @@ class Loops:
         progress, start = self.progress(), consumer.start
         if start is None:
             return
+        if start.skips_epochs and stream.recipe.moves_apart:
+            raise UsageError(
+                "cannot resume: with packing or buckets the dataset has no length, so the Trainer "
+                "cannot find a place after the first epoch, and would repeat rows. Pass "
+                "ignore_data_skip=True and give the dataset another seed, to go on in a new order"
+            )
         loaded, resumed = progress.loaded, progress.to_resume
         if start.batches:
             if resumed is None or not resumed.has_begun:
