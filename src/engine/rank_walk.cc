@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "engine/row_source.h"
 
 namespace pqfeed {
@@ -66,7 +67,7 @@ void RankWalk::SetSteps(uint64_t steps) {
   knows_steps_ = true;
 }
 
-bool RankWalk::Fetch(size_t index, Deadline deadline) {
+bool RankWalk::Fetch(size_t index, Deadline deadline) try {
   if (!is_reading_) {
     StartReading();
   }
@@ -87,6 +88,13 @@ bool RankWalk::Fetch(size_t index, Deadline deadline) {
   chunk->charge = Reservation(RowSource::Of(*mix_.sources[source].reader).budget(), bytes);
   lane.chunks.push_back(std::move(chunk));
   return true;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kMemory || rows_.empty() || !RanksMoveApart(order_.options())) {
+    throw;
+  }
+  Fail(ErrorKind::kMemory, error.what(), ". The loader holds ", rows_.size(),
+       " rows with all their columns to make its steps from; open the data with fewer columns",
+       order_.options().bucket ? ", or give it a smaller window" : "");
 }
 
 bool RankWalk::Draw(Deadline deadline) {

@@ -9,6 +9,7 @@
 #include "base/cancel.h"
 #include "base/clock.h"
 #include "base/fail.h"
+#include "base/units.h"
 #include "engine/batch_pool.h"
 #include "engine/row_source.h"
 #include "engine/series.h"
@@ -23,6 +24,7 @@ using SteadyClock = std::chrono::steady_clock;
 
 /// The longest that it waits without looking whether it has been cancelled.
 constexpr auto kWaitSlice = std::chrono::milliseconds(20);
+constexpr uint64_t kBytesWorthAdvice = 8 * kGiB;
 
 /// The thread that waits for a batch decides the steps, which takes only the rows' lengths. The
 /// engine's threads read the rows before that, and write the steps after it.
@@ -39,7 +41,17 @@ class RecipeProducer final : public Producer {
   ~RecipeProducer() override { queue_.Stop(); }
 
   const Cursor& start() const override { return start_; }
-  std::vector<std::string> Advice() const override { return walk_.Advice(); }
+
+  std::vector<std::string> Advice() const override {
+    std::vector<std::string> advice = walk_.Advice();
+    if (const uint64_t bytes = BytesReadFirst(); bytes > kBytesWorthAdvice) {
+      advice.push_back(
+          Cat("with packing and drop_last, each rank reads the rows of all ranks, about ",
+              FormatBytes(bytes), ", before its first batch. Leave out drop_last: ",
+              "the ranks still take equal steps of one shape"));
+    }
+    return advice;
+  }
 
   void Start(const Cursor& from) override {
     queue_.Stop();
@@ -127,6 +139,26 @@ class RecipeProducer final : public Producer {
     bool is_done = false;
   };
 
+  /// A rank that can fill more steps than another has no other way to know.
+  bool CountsFirst() const {
+    return options_.pack && options_.drop_last == true && options_.world_size > 1;
+  }
+
+  uint64_t BytesReadFirst() const {
+    if (!CountsFirst()) {
+      return 0;
+    }
+    double bytes = 0;
+    for (const MixOrder::Lane& lane : walk_.order().lanes()) {
+      bytes += static_cast<double>(lane.order.length()) *
+               static_cast<double>(lane.order.dataset().sample_bytes);
+    }
+    const double tokens = static_cast<double>(start_.steps()) *
+                          static_cast<double>(options_.world_size * options_.batch_size) *
+                          static_cast<double>(options_.pack.value().length);
+    return static_cast<uint64_t>(std::min({bytes, tokens * sizeof(int32_t), 0x1p62}));
+  }
+
   /// The next batch has been planned, and it is known whether it is the last.
   bool IsDecided() const {
     return has_ended_ || error_ || slots_.size() > (RanksMoveApart(options_) ? 1 : 0);
@@ -156,9 +188,7 @@ class RecipeProducer final : public Producer {
 
   /// False if it has to wait.
   bool PlanStep(RankWalk::Deadline deadline) {
-    // A rank that can fill more steps than another has no other way to know.
-    const bool counts_first = options_.drop_last == true && options_.world_size > 1;
-    if (!knows_end_ && (counts_first || walk_.needs_steps()) && !CountSteps(deadline)) {
+    if (!knows_end_ && (CountsFirst() || walk_.needs_steps()) && !CountSteps(deadline)) {
       return false;
     }
     const Bookmark& place = walk_.grouping().bookmark();

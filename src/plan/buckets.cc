@@ -3,7 +3,9 @@
 #include <tuple>
 
 #include "base/checked.h"
+#include "base/units.h"
 #include "plan/grouping.h"
+#include "plan/row_layout.h"
 
 namespace pqfeed {
 
@@ -12,6 +14,9 @@ namespace {
 /// A pool has rows for about so many batches. A state has a bit for each of them.
 constexpr uint64_t kBatchesPerPool = 64;
 constexpr uint64_t kMostPoolRows = 16384;
+/// A pool holds all columns of its rows, and keeps to the window unless that is below these.
+constexpr uint64_t kLeastPoolRows = 64;
+constexpr uint64_t kLeastPoolBytes = 16 * kMiB;
 /// A batch ends before one part in so many would be padding.
 constexpr uint64_t kTokensPerPadding = 10;
 
@@ -23,6 +28,7 @@ class Buckets final : public Grouping {
   Buckets(const MixOrder& order, const Bookmark& start, const BucketOptions& bucket)
       : Grouping(order, start),
         max_tokens_(bucket.max_tokens),
+        most_rows_(MostPoolRows(order)),
         key_(order.lanes()[0].order.key()),
         pool_end_(start.row) {}
 
@@ -55,7 +61,7 @@ class Buckets final : public Grouping {
 
   bool FindPool() {
     const uint64_t most_rows =
-        batch_size_ > 1 ? std::min(kMostPoolRows, kBatchesPerPool * batch_size_) : kMostPoolRows;
+        batch_size_ > 1 ? std::min(most_rows_, kBatchesPerPool * batch_size_) : most_rows_;
     for (; pool_end_ < told() && pool_end_ - bookmark_.row < most_rows &&
            pool_tokens_ / kBatchesPerPool < max_tokens_;
          ++pool_end_) {
@@ -132,6 +138,7 @@ class Buckets final : public Grouping {
   }
 
   const uint64_t max_tokens_;
+  const uint64_t most_rows_;
   const uint64_t key_;
   /// The pool begins at the bookmark's row.
   uint64_t pool_end_;
@@ -142,6 +149,15 @@ class Buckets final : public Grouping {
 };
 
 }  // namespace
+
+uint64_t MostPoolRows(const MixOrder& order) {
+  const uint64_t bytes = std::max(order.options().window_bytes, kLeastPoolBytes);
+  uint64_t rows = kMostPoolRows;
+  for (const MixOrder::Lane& lane : order.lanes()) {
+    rows = std::min(rows, bytes / WindowRowBytes(lane.order.dataset()));
+  }
+  return std::max(rows, kLeastPoolRows);
+}
 
 std::unique_ptr<Grouping> NewBuckets(const MixOrder& order, const Bookmark& start) {
   return std::make_unique<Buckets>(order, start, order.options().bucket.value());

@@ -54,6 +54,9 @@ class Grouping {
   std::deque<Range> rows_;
 };
 
+/// The most rows in a pool of buckets, but for a rank's last, which may have half as many more.
+uint64_t MostPoolRows(const MixOrder& order);
+
 /// `start` is at its step's first row. The order must outlive the results.
 std::unique_ptr<Grouping> NewBatching(const MixOrder& order, const Bookmark& start);
 std::unique_ptr<Grouping> NewPacking(const MixOrder& order, const Bookmark& start);

@@ -8,6 +8,7 @@
 
 #include "base/checked.h"
 #include "base/units.h"
+#include "plan/grouping.h"
 #include "plan/row_layout.h"
 #include "plan/stages.h"
 #include "plan/state.h"
@@ -170,6 +171,7 @@ MixOrder::MixOrder(const Mixture& mix, const LoaderOptions& wanted, uint64_t epo
   } else if (wanted.bucket) {
     recipe.Add(wanted.bucket->column);
     recipe.Add(wanted.seed);
+    recipe.Add(MostPoolRows(*this));
   }
   start_ = {.dataset = datasets.value(),
             .shuffle = wanted.shuffle,

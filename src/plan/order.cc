@@ -277,11 +277,14 @@ IdRange Order::PositionsFrom(Places places) const {
     places = remainder->PlacesOf(places);
   }
   uint64_t place = places.begin < rows_ ? places.begin : places.begin % rows_;
+  // A shuffled source of a mix comes in another order each time round, or ranks that are whole
+  // rounds apart would get the same rows at once.
+  if (is_in_mix_ && places.begin >= rows_ && options_.shuffle != Shuffle::kNone) {
+    places.end = std::min(places.end, places.begin + rows_ - place);
+    place = options_.shuffle == Shuffle::kSamples ? permutation_[place] : place;
+    place = (place + MixBits(places.begin / rows_) % rows_) % rows_;
+  }
   if (options_.shuffle == Shuffle::kSamples) {
-    // A source of a mix comes in another order each time round.
-    if (is_in_mix_ && places.begin >= rows_) {
-      place = (permutation_[place] + MixBits(places.begin / rows_) % rows_) % rows_;
-    }
     const uint64_t position = permutation_[place];
     return {position, position + 1};
   }

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -76,6 +77,14 @@ def test_the_stop_rules(sources, shuffle, stop, rows):
     assert loaders[0].dropped_samples == 3650 - len(set(ids))
     again = joined(loaders[0], "id")
     assert np.array_equal(again, ids[: len(again)]) == (shuffle is False)
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES[1:])
+def test_ranks_that_are_whole_rounds_apart_get_other_rows(sources, shuffle):
+    mixed = pqfeed.mix([sources[0].select(slice(1200)), sources[1]], [1, 1], STOPS[1])
+    loaders = on_ranks(mixed, 2, 20, shuffle=shuffle, window=200_000)
+    first, second = (joined(loader, "id").reshape(-1, 20) for loader in loaders)
+    assert sum(len({*a} & {*b}) for a, b in zip(first, second, strict=True)) < 30
 
 
 def test_shares_of_tokens(sources):
@@ -194,6 +203,30 @@ def test_masks_get_values_of_their_own(tmp_path):
         assert [batch["input_ids"][0].tolist(), batch["mask"][0].tolist()] == expected
 
 
+@pytest.mark.parametrize("tokenize", [None, dict])
+def test_padding_is_never_a_label_or_part_of_a_mask(tmp_path, tokenize):
+    dataset = write(tmp_path / "a.parquet", mask=[[1]], labels=[[5]], input_ids=[[5]])
+    for options, expected in [
+        ({}, [[1, 0, 0], [5, -100, -100], [5, 0, 0]]),
+        ({"separator": 2, "pad": 1}, [[1, 0, 0], [5, 2, -100], [5, 2, 1]]),
+        ({"separator": {"input_ids": 2}, "pad": {"mask": 7}}, [[1, 0, 7], [5, 2, -100], [5, 2, 0]]),
+        ({"pad": {"labels": 0}}, [[1, 0, 0], [5, 0, 0], [5, 0, 0]]),
+    ]:
+        pack = pqfeed.Pack(["mask", "labels", "input_ids"], 3, tokenize=tokenize, **options)
+        [batch] = pqfeed.Loader(dataset, pack=pack)
+        assert [batch[name][0].tolist() for name in pack.columns] == expected
+
+
+def test_advice_where_drop_last_would_read_much_first(sources):
+    endless = pqfeed.mix(sources[:2], [1e-6, 1], STOPS[1])
+    options = {"pack": pqfeed.Pack("tokens", 64), "rank": 0, "world_size": 2}
+    with pytest.warns(UserWarning, match="Leave out drop_last"):
+        pqfeed.Loader(endless, drop_last=True, **options)
+    with warnings.catch_warnings(action="error"):
+        pqfeed.Loader(endless, drop_last=True, max_steps=100, **options)
+        pqfeed.Loader(endless, **options)
+
+
 def test_what_cannot_be_packed(tmp_path):
     small = pa.array([[1], [2]], pa.list_(pa.uint8()))
     columns = {"a": [[1], [2, 3]], "b": small, "holes": [[1], [None]], "text": ["x", "y"]}
@@ -240,6 +273,8 @@ def test_single_sequences_go_through_a_data_loader(torch, sources):
     batches = list(torch.utils.data.DataLoader(samples, batch_size=5))
     assert [tuple(batch["tokens"].shape) for batch in batches] == [(5, 16), (5, 16), (3, 16)]
     assert Counter(itertools.chain(*map(contents, batches))) == tokens_in(sources[2])
+    flat = torch.utils.data.DataLoader(samples, 5, collate_fn=pqfeed.torch.padding_free)
+    assert [batch["input_ids"][0].tolist() for batch in flat] == list(map(contents, batches))
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
@@ -287,6 +322,36 @@ def test_the_loss_is_that_of_the_unpacked_documents(torch, tmp_path, attention):
     assert leaking != pytest.approx(alone, rel=1e-3)
 
 
+def test_the_trainer_resumes_packing_exactly_or_refuses(torch, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    dataset = write(tmp_path / "a.parquet", input_ids=[[row] * 3 for row in range(16)])
+
+    def train(step=None, **options):
+        seen = []
+
+        class Model(torch.nn.Linear):
+            def forward(self, input_ids, **_):
+                seen.append(input_ids.tolist())
+                return {"loss": self.weight.sum()}
+
+        options |= {"max_steps": 7, "save_steps": 3, "per_device_train_batch_size": 2}
+        transformers.Trainer(
+            Model(1, 1),
+            transformers.TrainingArguments(
+                tmp_path, remove_unused_columns=False, use_cpu=True, report_to=[], **options
+            ),
+            pqfeed.torch.padding_free,
+            pqfeed.torch.IterableDataset(dataset, shuffle=True, pack=pqfeed.Pack("input_ids", 6)),
+        ).train(step and str(tmp_path / f"checkpoint-{step}"))
+        return seen
+
+    whole = train()
+    with pytest.raises(pqfeed.UsageError, match="after the first epoch"):
+        train(6)
+    assert len(train(6, ignore_data_skip=True)) == 1
+    assert train(3) == whole[3:]
+
+
 @pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_buckets_pad_little_and_keep_ranks_alike(sources, shuffle):
     loaders = on_ranks(sources[0], 3, shuffle=shuffle, bucket=pqfeed.Bucket("tokens", 500))
@@ -303,6 +368,23 @@ def test_buckets_pad_little_and_keep_ranks_alike(sources, shuffle):
     )
     assert np.median(longest.max(0) / longest.min(0).clip(1)) < 1.3
     assert longest.std() > 20
+
+
+def test_buckets_of_wide_rows_keep_to_the_window(tmp_path):
+    path, rows = tmp_path / "a.parquet", 3000
+    table = pa.table(
+        {"text": [[0] * (row % 9) for row in range(500)], "image": [bytes(50_000)] * 500}
+    )
+    with pq.ParquetWriter(path, table.schema, use_dictionary=False) as writer:
+        for _ in range(rows // 500):
+            writer.write_table(table, 50)
+    options = {"bucket": pqfeed.Bucket("text", 256), "memory": "96MiB", "threads": 1}
+    loader = pqfeed.Loader(path, window="16MiB", **options)
+    assert sum(len(batch["text"]) for batch in loader) == rows
+    with pytest.raises(pqfeed.BudgetError, match="smaller window"):
+        list(pqfeed.Loader(path, **options))
+    with pytest.raises(pqfeed.UsageError, match="the window"):
+        pqfeed.Loader(path, **options).load_state_dict(saved(loader))
 
 
 def test_a_row_above_the_budget_is_named(sources):
