@@ -36,8 +36,8 @@ class Pack:
         length: Of a sequence.
         strategy: "concat" cuts documents wherever a sequence ends. "best_fit" cuts only those that
             are longer than a sequence, and pads what it cannot fill.
-        separator: Put after each document, in the tokens ("input_ids", or else the first column)
-            and in "labels"; the others get 0 there. Or a number for each column, by name.
+        separator: Put after each document, in the tokens ("input_ids", or else the first column
+            but "labels") and in "labels"; the others get 0 there. Or a number for each, by name.
         pad: The padding of the tokens. "labels" get -100, which a loss ignores, and the others 0.
             A negative one fills every column that can hold it. Or a number for each, by name.
         tokenize: Gets some rows as a batch of NumPy columns, and returns `columns` by name, each
@@ -123,7 +123,8 @@ class Bucket:
 
 
 def token_column(columns: Sequence[str]) -> str:
-    return "input_ids" if "input_ids" in columns else columns[0]
+    others = [name for name in columns if name not in ("labels", "position_ids", "segment_ids")]
+    return "input_ids" if "input_ids" in columns else (others or columns)[0]
 
 
 def _can_hold(dtype: str, value: float) -> bool:

@@ -215,6 +215,8 @@ def test_padding_is_never_a_label_or_part_of_a_mask(tmp_path, tokenize):
         pack = pqfeed.Pack(["mask", "labels", "input_ids"], 3, tokenize=tokenize, **options)
         [batch] = pqfeed.Loader(dataset, pack=pack)
         assert [batch[name][0].tolist() for name in pack.columns] == expected
+    [batch] = pqfeed.Loader(dataset, pack=pqfeed.Pack(["labels", "mask"], 2, tokenize=tokenize))
+    assert batch["labels"].tolist() == [[5, -100]]
 
 
 def test_advice_where_drop_last_would_read_much_first(sources):
