@@ -104,12 +104,17 @@ std::string PublicAddress(std::string_view path) {
   if (!is_web && (name.empty() || QueryValue(path, "sig").empty())) {
     return std::string(path);
   }
-  std::string shown(path.substr(0, path.find_first_of("?#")));
-  const size_t host = shown.find("://") + 3;
-  if (const size_t login = shown.rfind('@', shown.find('/', host)); is_web && login != shown.npos) {
-    shown.erase(host, login + 1 - host);
+  const size_t host = path.find("://") + 3;
+  const std::string_view authority = path.substr(host, path.find_first_of("/?#", host) - host);
+  size_t login = authority.rfind('@');
+  // What is no port begins a password whose slash or question mark was not encoded.
+  if (const size_t colon = authority.find_last_of(":]");
+      login == path.npos && colon != path.npos &&
+      authority.find_first_not_of("0123456789", colon + 1) != path.npos) {
+    login = path.substr(host).find('@');
   }
-  return shown;
+  const std::string_view rest = path.substr(is_web && login != path.npos ? host + login + 1 : host);
+  return std::string(path.substr(0, host)).append(rest.substr(0, rest.find_first_of("?#")));
 }
 
 std::string NamingQuery(std::string_view url) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 
 #include "base/cancel.h"
 #include "base/checked.h"
@@ -29,6 +30,20 @@ struct ValueHeader {
 };
 
 uint64_t ValueDiskBytes(uint64_t size) { return RoundUp(size, 4 * kKiB); }
+
+/// As by Ctrl-Z or a debugger. Its lock stays, and its value may never come. A number that is of
+/// another container does no harm: the worst is a value that is computed twice.
+bool IsHolderStopped(const std::string& part) {
+  const Descriptor fd = OpenPrivateFile(part, O_RDONLY);
+  pid_t holder = 0;
+  if (!fd || !ReadWhole(fd.get(), 0, std::as_writable_bytes(std::span(&holder, 1)))) {
+    return false;
+  }
+  std::string facts;
+  std::getline(std::ifstream(Cat("/proc/", holder, "/stat")), facts);
+  const std::string state = facts.substr(facts.rfind(')') + 1, 2);
+  return state == " T" || state == " t";
+}
 
 }  // namespace
 
@@ -89,9 +104,10 @@ std::string HostCache::Get(std::string_view key, const std::function<std::string
   }
   const std::string path = PathOf(key);
   const std::string part = Cat(path, kPartSuffix);
-  const LockedFile lock(part, [] {
+  uint64_t tries = 0;
+  const LockedFile lock(part, [&] {
     PollForCancel();
-    return true;
+    return ++tries % 100 != 0 || !IsHolderStopped(part);
   });
   if (!lock) {
     return compute();
@@ -100,6 +116,8 @@ std::string HostCache::Get(std::string_view key, const std::function<std::string
   try {
     value = Find(key, freshness);
     if (!value) {
+      const pid_t holder = getpid();
+      WriteWhole(lock.fd(), 0, std::as_bytes(std::span(&holder, 1)));
       value = compute();
       const ValueHeader header{.key_hash = Hash64(key), .value_hash = Hash64(*value)};
       stored = value->size() <= max_bytes_ / 2 && ftruncate(lock.fd(), 0) == 0 &&

@@ -25,9 +25,10 @@ class HostCache {
   /// 1 GiB in a folder of this user's under $PQFEED_HOST_CACHE, $TMPDIR or /tmp.
   static HostCache Default();
 
-  /// The stored value, or else `compute`'s, which others who ask meanwhile wait for. The key must
-  /// hold all that the value depends on, its format included, and is not stored. Honours
-  /// CancelScope, and runs its poll. If `compute` throws, nothing is stored and the next one tries.
+  /// The stored value, or else `compute`'s, which others who ask meanwhile wait for, unless its
+  /// process is stopped. The key must hold all that the value depends on, its format included, and
+  /// is not stored. Honours CancelScope, and runs its poll. If `compute` throws, nothing is stored
+  /// and the next one tries.
   std::string Get(std::string_view key, const std::function<std::string()>& compute,
                   const Freshness& freshness = {}) const;
   /// Never waits.

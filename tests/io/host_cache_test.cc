@@ -54,7 +54,7 @@ TEST_F(HostCacheTest, ComputesAgainAfterAnyDamage) {
   }
 }
 
-TEST_F(HostCacheTest, AWaitEndsWithACancelOrTheHoldersDeath) {
+TEST_F(HostCacheTest, AWaitEndsWithACancelOrTheHoldersStopOrDeath) {
   int ready[2];
   ASSERT_EQ(pipe(ready), 0);
   const pid_t child = fork();
@@ -68,8 +68,10 @@ TEST_F(HostCacheTest, AWaitEndsWithACancelOrTheHoldersDeath) {
     const CancelScope scope(&cancelled);
     EXPECT_THROW(Get("a"), Error);
   }
-  kill(child, SIGKILL);
+  kill(child, SIGSTOP);
   EXPECT_EQ(Get("a"), "a1");
+  kill(child, SIGKILL);
+  EXPECT_EQ(Get("a"), "a2");
   waitpid(child, nullptr, 0);
   close(ready[0]);
   close(ready[1]);

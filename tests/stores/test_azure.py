@@ -83,6 +83,16 @@ def test_a_secret_goes_to_no_other_account(azure, path, cause):
     assert "hush" not in str(caught.value)
 
 
+def test_an_account_whose_name_begins_another_is_not_read_from_that(azure, monkeypatch):
+    endpoint = f"http://data2.blob.localhost:{azure.port}/account"
+    connection = f"BlobEndpoint={endpoint};SharedAccessSignature=sig=hush"
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection)
+    with pytest.raises(pqfeed.UsageError, match="no known host of Azure Storage"):
+        pqfeed.Dataset("abfss://bucket@data.dfs.localhost/data")
+    assert azure.requests == []
+    assert len(pqfeed.Dataset("abfss://bucket@data2.dfs.localhost/data")) == 200
+
+
 def account_sas():
     fields = {"sp": "rl", "ss": "b", "srt": "sco", "se": "2999-01-01T00:00:00Z", "sv": "2019-12-12"}
     text = "account\n{sp}\n{ss}\n{srt}\n\n{se}\n\n\n{sv}\n".format_map(fields)

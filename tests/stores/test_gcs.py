@@ -102,6 +102,15 @@ def test_the_metadata_server_is_the_last_source(data, gcs, monkeypatch):
         data.open(gcs.folder)
 
 
+def test_an_emulator_does_not_get_the_token_of_gclouds_login(data, gcs, monkeypatch, tmp_path):
+    login = {"type": "authorized_user", "token_uri": gcs.issuer.url}
+    (tmp_path / "application_default_credentials.json").write_text(json.dumps(login))
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))
+    gcs.fault = lambda request: None
+    data.read(gcs.first)
+    assert gcs.issuer.requests == []
+
+
 def test_an_object_that_is_inflated_on_the_way_is_refused(data, serve):
     def inflated(response):
         response.headers["x-goog-stored-content-encoding"] = "gzip"

@@ -203,23 +203,16 @@ def test_what_huggingface_hub_has_downloaded_is_read_from_its_cache(carded, monk
     assert carded.hub.requests == []
 
 
-@pytest.mark.parametrize(
-    ("names", "is_whole"),
-    [(["0-of-2", "1-of-2"], True), (["0-of-3", "1-of-3"], False), (["0", "1"], False)],
-)
-def test_offline_without_a_listing_only_whole_sets_of_shards_are_read(
-    cdn, monkeypatch, tmp_path, names, is_whole
-):
+def test_offline_without_a_listing_only_named_files_are_read(cdn, monkeypatch, tmp_path):
+    """Whole sets of shards prove nothing, since another folder may be missing."""
     repository = tmp_path / "hf" / "hub" / "datasets--lab--set"
-    for folder in ("refs", f"snapshots/{'a' * 40}"):
+    for folder in ("refs", f"snapshots/{'a' * 40}/2020"):
         (repository / folder).mkdir(parents=True)
     (repository / "refs" / "main").write_text("a" * 40)
-    for number, name in enumerate(names):
-        (repository / folder / f"train-{name}.parquet").write_bytes(numbers(number))
+    (repository / folder / "train-0-of-1.parquet").write_bytes(numbers(1))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    assert read(f"{ROOT}/train-{names[1]}.parquet") == [1]
-    if is_whole:
-        assert read(ROOT) == [0, 1]
-    else:
-        with pytest.raises(pqfeed.NotFoundError, match="does not show that all its files"):
-            read(ROOT)
+    assert read(f"{ROOT}/2020/train-0-of-1.parquet") == [1]
+    for path in (ROOT, f"{ROOT}/2020", f"{ROOT}/*/train-*"):
+        with pytest.raises(pqfeed.NotFoundError, match="no listing to show that all") as caught:
+            read(path)
+    assert read(str(caught.value).rpartition(" open ")[2]) == [1]

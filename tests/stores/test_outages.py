@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.proxy import Response
+from support.mock_stores import as_json
+from support.proxy import Proxy, Response
 
 import pqfeed
 
@@ -59,6 +60,72 @@ def test_a_loader_outlasts_its_retries(data, mock, capfd, fault):
                 time.sleep(0.02)
         assert (values.result() == data.values[:20]).all()
     assert "storage answers again" in capfd.readouterr().err
+
+
+def test_a_wrong_answer_at_the_end_of_an_outage_is_retried(data, mock):
+    dataset = data.open(mock.first)
+    faults = iter([*[503] * 8, Response(200, b"<html>Starting</html>")])
+    mock.fault = lambda request: next(faults, None)
+    assert (dataset[0]["x"] == data.values[0]).all()
+
+
+@pytest.mark.parametrize("name", ["gs", "az"])
+def test_a_worker_waits_for_the_metadata_service(data, serve, monkeypatch, capfd, name):
+    store = serve(name)
+    store.fault = lambda request: None if request.headers["Authorization"] else Response(401)
+    with Proxy(None) as metadata, ThreadPoolExecutor(1) as worker:
+        metadata.ask_upstream = lambda request: as_json({"access_token": "t", "expires_in": 3600})
+        monkeypatch.delenv("AZURE_STORAGE_KEY", raising=False)
+        monkeypatch.setenv("AZURE_POD_IDENTITY_AUTHORITY_HOST", metadata.url)
+        monkeypatch.setenv("GCE_METADATA_HOST", f"127.0.0.1:{metadata.port}")
+        handed_on = pickle.dumps(data.open(store.first))
+        with answering(metadata, 503):
+            with pytest.raises(pqfeed.StorageError, match="no credentials were found"):
+                data.open(store.first)
+            values = worker.submit(epoch, pickle.loads(handed_on))
+            assert "get a token" in await_notice(capfd)
+        assert (values.result() == data.values[:20]).all()
+
+
+def test_a_refusal_after_anonymous_reads_is_no_outage(data, serve):
+    store = serve("gs")
+    dataset = data.open(store.first)
+    store.fault = lambda request: 403
+    with pytest.raises(pqfeed.StorageError, match="no credentials were found"):
+        dataset[0]
+
+
+def test_a_worker_waits_for_a_credential_process(data, mock, monkeypatch, tmp_path, capfd):
+    keys = tmp_path / "keys"
+    keys.write_text('{"AccessKeyId": "k", "SecretAccessKey": "s"}')
+    (tmp_path / "config").write_text(f"[default]\ncredential_process = cat {keys}\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    handed_on = pickle.dumps(data.open(mock.first))
+    away = keys.rename(tmp_path / "away")
+    with ThreadPoolExecutor(1) as worker:
+        values = worker.submit(epoch, pickle.loads(handed_on))
+        assert "credential_process ended with status 1" in await_notice(capfd)
+        away.rename(keys)
+        assert (values.result() == data.values[:20]).all()
+
+
+def test_a_state_is_saved_while_the_hub_resolves_nothing(data, serve):
+    cdn = serve("hf")
+    dataset = data.open(cdn.first)
+    cdn.round += 1
+    with answering(cdn.hub, 503):
+        assert pqfeed.Loader(dataset, 5).state_dict()["step"] == 0
+    assert (dataset[0]["x"] == data.values[0]).all()
+
+
+def test_the_hubs_limit_beyond_all_patience_is_not_asked_again(data, serve):
+    cdn = serve("hf")
+    dataset = data.open(cdn.first)
+    cdn.round += 1
+    cdn.hub.fault = lambda request: Response(429, headers={"Retry-After": 7200})
+    with pytest.raises(pqfeed.StorageError, match="asks to wait 7200 s"):
+        dataset[0]
 
 
 def test_retry_after_holds_back_every_request(data, store):

@@ -86,6 +86,13 @@ def test_errors_leave_out_the_login_and_the_query(web, path, options, cause):
     assert "hush" not in str(caught.value)
 
 
+@pytest.mark.parametrize("letter", "/?#")
+def test_a_password_that_was_not_encoded_is_not_shown(web, letter):
+    with pytest.raises(pqfeed.UsageError, match="no valid web address") as caught:
+        pqfeed.Dataset(f"http://user:hush{letter}hush@127.0.0.1:{web.port}/data/0.parquet")
+    assert "hush" not in str(caught.value)
+
+
 def test_commands_take_every_store_and_show_no_secret(cli, store):
     path = store.first if store.name == "https" else store.folder
     rows = 20 if store.name == "https" else 200

@@ -19,7 +19,7 @@ from support.proxy import Proxy
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret-value"}
 STORE_VARIABLES = (
     *("AWS_", "AZURE_", "AZURITE_", "IDENTITY_", "IMDS_", "MSI_", "HF_", "HUGGING"),
-    *("GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR_", "TRANSFORMERS_OFFLINE"),
+    *("GOOGLE_", "GCE_", "NO_GCE_", "CLOUDSDK_", "STORAGE_EMULATOR_", "TRANSFORMERS_OFFLINE"),
 )
 # So that no test reaches a real service, or finds the credentials of whoever runs it.
 NOWHERE = {

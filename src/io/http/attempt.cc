@@ -211,7 +211,7 @@ std::optional<HttpProblem> HttpAttempt::Judge(CURLcode code) {
     Deliver(held_back_);
   }
   if (call.verb == HttpVerb::kGet) {
-    session_.ExpectOutages();
+    session_.NoteRead();
   }
   if (std::string complaint = request_.Check(response_); !complaint.empty()) {
     return HttpProblem{Failure::kPassing, std::move(complaint)};

@@ -28,6 +28,16 @@ constexpr uint64_t kErrorLifeNs = kSecondNs / 2;
 
 uint64_t SecondsSince1970() { return static_cast<uint64_t>(std::time(nullptr)); }
 
+Credential NoCredential(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const HttpRefusal& refusal) {
+    return {.doubt = refusal.failure() >= Failure::kUnreachable ? refusal.what() : ""};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 struct Credentials::State : std::enable_shared_from_this<State> {
   /// With the mutex held.
   void BeginRenewal() {

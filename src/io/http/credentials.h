@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -19,9 +20,15 @@ struct Credential {
   std::string token;
   /// In seconds since 1970.
   uint64_t expiry = UINT64_MAX;
+  /// Why an empty one may be so only for now: what a service that may have one failed with.
+  std::string doubt;
 };
 
 uint64_t SecondsSince1970();
+
+/// What is left when a machine's metadata service gives nothing. The machine may have no such
+/// service, and the data may be public.
+Credential NoCredential(const std::exception_ptr& failure);
 
 /// A credential that is fetched when first needed, and again before it expires. Thread-safe. It
 /// never blocks: each fetch runs on a thread of its own, which is cancelled when this is dropped.

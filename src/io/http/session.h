@@ -39,6 +39,9 @@ class HttpSession {
 
   /// Until this is called only a rate limit is waited out, so that a wrong address fails soon.
   void ExpectOutages() { expects_outages_ = true; }
+  /// A range of an object has arrived, which proves the address and the keys right.
+  void NoteRead() { has_read_ = expects_outages_ = true; }
+  bool has_read() const { return has_read_; }
   RetryPolicy PolicyFor(const HttpCall& call, Failure failure) const;
   /// No request is to be sent before this time, as the server asked.
   void HoldUntil(uint64_t time);
@@ -67,6 +70,7 @@ class HttpSession {
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<bool> answered_ = false;
   std::atomic<bool> expects_outages_ = false;
+  std::atomic<bool> has_read_ = false;
   std::atomic<uint64_t> held_until_ = 0;
   std::atomic<uint64_t> next_notice_at_ = 0;
   std::atomic<bool> said_waiting_ = false;

@@ -16,6 +16,8 @@ constexpr int kMostRedirects = 10;
 constexpr int kMostRenewals = 2;
 /// A shorter wait is not worth a message.
 constexpr uint64_t kQuietWaitNs = 1'000'000'000;
+/// For a call that must not wait out an outage, as the source of its credential may be doing.
+constexpr uint64_t kBriefWaitNs = 5'000'000'000;
 /// An attempt that brought this much has not failed for the count of retries.
 constexpr uint64_t kGoodProgress = 64 * kKiB;
 
@@ -83,17 +85,31 @@ void HttpTask::SendIfPossible(uint64_t now) {
     GiveUp({.cause = error.what(), .kind = error.kind()});
   }
   if (!credential) {
+    if (!request_->call().may_wait_out_outages && send_at_ < now && now - send_at_ > kBriefWaitNs) {
+      GiveUp({.cause = "the source of its credentials does not answer"});
+    }
     return;
   }
   if (refused_ && (credential->SameAs(*last_credential_) || ++renewals_ > kMostRenewals)) {
-    if (!session_.service().FallBack(request_->call())) {
-      GiveUp(*refused_);
-    }
-    refused_.reset();
+    OnNoBetter(*credential, now);
     return;
   }
   refused_.reset();
   Send(std::move(credential));
+}
+
+void HttpTask::OnNoBetter(const Credential& credential, uint64_t now) {
+  const HttpCall& call = request_->call();
+  HttpProblem problem = *std::exchange(refused_, std::nullopt);
+  // Another process has read these files, so this machine does have a source of credentials.
+  if (!credential.doubt.empty() && !session_.has_read() &&
+      session_.PolicyFor(call, Failure::kOutage).patience.count() > 0) {
+    problem.failure = Failure::kOutage;
+    problem.cause += Cat("; ", credential.doubt);
+    PlanRetry(problem, now);
+  } else if (!session_.service().FallBack(call)) {
+    GiveUp(problem);
+  }
 }
 
 void HttpTask::DuplicateIfLate(uint64_t now) {
@@ -174,13 +190,18 @@ void HttpTask::OnEnd(HttpAttempt& attempt, const std::optional<HttpProblem>& pro
 void HttpTask::PlanRetry(const HttpProblem& problem, uint64_t now) {
   if (failures_ == 0) {
     failing_since_ = now;
+    wrong_answers_ = 0;
   }
   renewals_ = 0;
   const uint64_t failing_for = now - std::min(now, failing_since_);
   const std::chrono::nanoseconds least = std::chrono::seconds(problem.wait_seconds);
   const RetryPolicy policy = session_.PolicyFor(request_->call(), problem.failure);
-  const auto delay = RetryDelay(problem.failure, policy, failures_++,
-                                std::chrono::nanoseconds(failing_for), least, Chance());
+  // A server that comes back may first give a wrong answer, for which the outage left no retries.
+  const bool counts_apart = problem.failure == Failure::kPassing && policy.patience.count() > 0;
+  const auto delay =
+      RetryDelay(problem.failure, policy, counts_apart ? wrong_answers_++ : failures_,
+                 std::chrono::nanoseconds(counts_apart ? 0 : failing_for), least, Chance());
+  ++failures_;
   if (!delay && (attempts_.empty() || problem.failure == Failure::kFinal)) {
     GiveUp(problem);
   }

@@ -28,6 +28,8 @@ class HttpTask {
   std::shared_ptr<const Credential> CurrentCredential();
   void Send(std::shared_ptr<const Credential> credential);
   void SendIfPossible(uint64_t now);
+  /// The server has refused a credential, and `credential` is no better.
+  void OnNoBetter(const Credential& credential, uint64_t now);
   void DuplicateIfLate(uint64_t now);
   void OnEnd(HttpAttempt& attempt, const std::optional<HttpProblem>& problem);
   void Drop(const HttpAttempt& attempt);
@@ -48,6 +50,8 @@ class HttpTask {
   /// Failures since the last good progress, and when the first of them was.
   uint64_t failures_ = 0;
   uint64_t failing_since_ = 0;
+  /// Those among them that were kPassing, where outages are waited out.
+  uint64_t wrong_answers_ = 0;
   /// Where a redirect has led; empty for the service's own URL.
   std::string location_;
   int redirects_ = 0;

@@ -61,10 +61,12 @@ Credential RunCredentialProcess(std::string command) {
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   if (status != 0) {
-    Fail(ErrorKind::kIo, "its credential_process ended with ",
-         WIFEXITED(status) ? "status " : "signal ",
-         WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), ": ",
-         Excerpt(Trimmed(WrittenTo(errors))));
+    // It may need the network, and so fail in an outage.
+    throw HttpRefusal(
+        Cat("its credential_process ended with ", WIFEXITED(status) ? "status " : "signal ",
+            WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), ": ",
+            Excerpt(Trimmed(WrittenTo(errors)))),
+        {Failure::kOutage});
   }
   const JsonValue answer = ParseJson(WrittenTo(output));
   Credential keys{TextOf(answer, "AccessKeyId"), TextOf(answer, "SecretAccessKey"),
@@ -110,7 +112,7 @@ class AwsChain {
     try {
       return OfAgent(AwsAgent::kInstance, config_);
     } catch (const Error&) {
-      return {};  // this is no instance, and the bucket may be public
+      return NoCredential(std::current_exception());
     }
   }
 

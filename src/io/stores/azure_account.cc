@@ -148,12 +148,13 @@ AzureAccount::AzureAccount(const BucketAddress& address) {
   const std::string in_address = address.host.substr(0, address.host.find('.'));
   const std::string& given_endpoint = given["blobendpoint"];
   // A connection string with a SAS may name its account only in the endpoint.
-  const bool is_other = !in_address.empty() &&
-                        (given["accountname"].empty()
-                             ? !given_endpoint.empty() &&
-                                   given_endpoint.find("/" + in_address) == std::string::npos &&
-                                   given_endpoint.find(".blob.") != std::string::npos
-                             : given["accountname"] != in_address);
+  const bool is_other =
+      !in_address.empty() &&
+      (given["accountname"].empty()
+           ? !given_endpoint.empty() &&
+                 given_endpoint.find(Cat("/", in_address, ".")) == std::string::npos &&
+                 given_endpoint.find(".blob.") != std::string::npos
+           : given["accountname"] != in_address);
   if (is_other) {
     given.clear();
   }
@@ -207,7 +208,7 @@ Credential AskAzureIdentity(const ClientSettings& settings) {
     return {.token = found.Token, .expiry = static_cast<uint64_t>(expiry)};
   } catch (const std::exception& error) {
     if (may_have_none) {
-      return {};
+      return transport->failure ? NoCredential(transport->failure) : Credential();
     }
     if (transport->failure) {
       std::rethrow_exception(transport->failure);

@@ -133,7 +133,6 @@ class GoogleKeyFile {
   const std::string& path_;
 };
 
-/// Empty where there is none, since the bucket may be public.
 Credential AskGoogleMetadata(ClientSettings settings, const std::string& host) {
   settings.http.connect_timeout_ms = std::min<uint64_t>(settings.http.connect_timeout_ms, 1000);
   try {
@@ -144,7 +143,7 @@ Credential AskGoogleMetadata(ClientSettings settings, const std::string& host) {
          .direct = true},
         "", "get a token"));
   } catch (const Error&) {
-    return {};
+    return NoCredential(std::current_exception());
   }
 }
 
@@ -163,7 +162,8 @@ std::unique_ptr<Credentials> GoogleCredentials(const ClientSettings& settings, b
   const auto fetch = [=](const Credential& /*old*/) {
     Credential found;
     JsonValue key;
-    if (!named.empty() || ReadSettingsFile(path)) {
+    // An emulator is not to see the token of a real login.
+    if (!named.empty() || (!for_emulator && ReadSettingsFile(path))) {
       key = ParseJson(RequireSettingsFile(path, "the file of GOOGLE_APPLICATION_CREDENTIALS"));
       found = GoogleKeyFile(settings, path).TokenFor(key, kReadingScope);
     } else if (!metadata.empty()) {

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/fail.h"
 #include "io/stores/documents.h"
 
@@ -48,26 +46,6 @@ HubFiles DownloadedFiles(Store& local, const HubSettings& hub, const HubAddress&
     }
   }
   return files;
-}
-
-bool AreWholeSetsOfShards(const std::vector<FileInfo>& files) {
-  std::map<std::pair<std::string_view, uint64_t>, uint64_t> counts;
-  for (const FileInfo& file : files) {
-    const std::string_view path = file.path;
-    if (file.is_folder || path.find(".parq") == path.npos) {
-      continue;
-    }
-    const size_t of = path.rfind("-of-");
-    const size_t end = path.find_first_of(".-", of + 4);
-    const std::optional<uint64_t> total =
-        of == path.npos ? std::nullopt : ParseWholeNumber(path.substr(of + 4, end - of - 4));
-    if (!total) {
-      return false;
-    }
-    ++counts[{path.substr(0, path.find_last_not_of("0123456789", of - 1)), *total}];
-  }
-  return std::ranges::all_of(counts,
-                             [](const auto& set) { return set.first.second == set.second; });
 }
 
 std::optional<FileInfo> FindDownload(Store& local, const HubSettings& hub,

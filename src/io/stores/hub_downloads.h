@@ -20,9 +20,6 @@ std::optional<HubFiles> KeptListing(const HubSettings& hub, const HubAddress& ad
 HubFiles DownloadedFiles(Store& local, const HubSettings& hub, const HubAddress& address,
                          const std::string& commit);
 
-/// Whether the Parquet files are whole sets of numbered shards, such as x-00001-of-00004.parquet.
-bool AreWholeSetsOfShards(const std::vector<FileInfo>& files);
-
 std::optional<FileInfo> FindDownload(Store& local, const HubSettings& hub,
                                      const HubAddress& address, std::string_view commit,
                                      const HubFile& file);

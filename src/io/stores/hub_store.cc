@@ -38,7 +38,14 @@ class HubFileService final : public Service {
       // It has no timeout, since it may have to wait out a rate limit.
       address = std::make_unique<Credentials>(
           [api = api_, file = HubAddress(call.address), commit](const Credential& old) {
-            return api->Resolve(file, commit, old);
+            try {
+              return api->Resolve(file, commit, old);
+            } catch (const HttpRefusal& refusal) {
+              if (api->session().PolicyFor({}, refusal.failure()).patience.count() == 0) {
+                throw;
+              }
+              Fail(refusal.kind(), refusal.what());  // it has had all the patience there is
+            }
           },
           UINT64_MAX);
     }
@@ -222,6 +229,14 @@ class HubStore final : public RemoteStore {
     const std::string folder = JoinPath(address.path, "");
     const std::lock_guard lock(mutex_);
     const Commit& commit = Listed(address, folder);
+    if (commit.is_partial) {
+      Fail(ErrorKind::kNotFound, path,
+           ": HF_HUB_OFFLINE is set, and the Hub's cache has no listing to show that all its files "
+           "were downloaded; fetch it with `hf download --repo-type dataset ",
+           address.repository,
+           "` of a current huggingface_hub, or to read just what is there, open ",
+           hub_.FolderInCache(address.repository), "snapshots/", commit.id);
+    }
     std::vector<FileInfo> entries;
     for (auto file = commit.files.lower_bound(folder);
          file != commit.files.end() && file->first.starts_with(folder); ++file) {
@@ -233,13 +248,6 @@ class HubStore final : public RemoteStore {
       if (entries.empty() || entries.back().path != entry.path) {
         entries.push_back(std::move(entry));
       }
-    }
-    if (commit.is_partial && !AreWholeSetsOfShards(entries)) {
-      Fail(ErrorKind::kNotFound, path,
-           ": HF_HUB_OFFLINE is set, and the Hub's cache does not show that all its files were "
-           "downloaded; fetch it with `hf download --repo-type dataset ",
-           address.repository, "`, or to read just what is there, open ",
-           hub_.FolderInCache(address.repository), "snapshots/", commit.id);
     }
     return entries;
   }
