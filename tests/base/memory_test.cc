@@ -110,6 +110,8 @@ TEST(Pool, CutsSmallBuffersFromSlabsThatGoBackWhole) {
   EXPECT_GE(budget->used(), 1000U * 8192);
   EXPECT_LE(budget->used(), 1200U * 8192);
   buffers.clear();
+  EXPECT_LE(budget->used(), 128 * kKiB);  // the slabs of the last few, which this thread keeps
+  pool.FreeOne();
   EXPECT_EQ(budget->used(), 0U);
 }
 

@@ -17,7 +17,7 @@ using Block = std::vector<std::byte>;
 
 ValueType ChooseType(Bytes& input) {
   using enum DType;
-  constexpr std::array<ValueType, 16> kTypes = {{
+  static const std::array<ValueType, 16> kTypes = {{
       {PhysicalType::kBoolean, 0, kBool},
       {PhysicalType::kInt32, 0, kInt8},
       {PhysicalType::kInt32, 0, kUInt16},
