@@ -27,9 +27,14 @@ struct Temporal {
   int64_t nanoseconds = 0;
 };
 
+/// For a binary column. Strings could spell it in too many ways.
+struct Uuid {
+  std::string bytes;
+};
+
 /// The first stands for null. A string serves binary columns too.
-using Literal =
-    std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Decimal, Temporal>;
+using Literal = std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Decimal,
+                             Uuid, Temporal>;
 
 /// A test of a column's stored values, before any cast, fill or codes. As in pyarrow, a null passes
 /// no comparison and NaN only kNotEqual, while kIn and kNotIn treat both as values like any other.

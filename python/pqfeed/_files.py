@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -156,6 +157,12 @@ def _paths(given: Any) -> list[str]:
         raise UsageError("the list of paths is empty")
     if any("\0" in item for item in paths):
         raise UsageError("a path holds a null character")
+    for item in paths:
+        if match := re.match(r"(https?|s3|gs|az|abfss?|hf):/(?!/)", item):
+            raise UsageError(
+                f"an address begins with {match[1]}:// and must be a str, since pathlib drops a "
+                "slash from it"
+            )
     return [_anchored(item) for item in paths]
 
 

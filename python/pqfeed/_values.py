@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Value: TypeAlias = bool | int | float | bytes | str | tuple[int, int, int] | None
-"""A `str` is an exact decimal, and a tuple is a `_Time`, seconds and nanoseconds."""
+Value: TypeAlias = bool | int | float | bytes | bytearray | str | tuple[int, int, int] | None
+"""A `str` is an exact decimal, a `bytearray` a UUID, and a tuple a `_Time`, seconds and nanoseconds."""
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -48,7 +48,7 @@ def native_value(place: str, value: Any) -> Value:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if isinstance(value, uuid.UUID):
-        return value.bytes
+        return bytearray(value.bytes)
     if isinstance(value, decimal.Decimal):
         return str(value) if value.is_finite() else float(value)
     if isinstance(value, dt.date | dt.time | dt.timedelta):

@@ -20,6 +20,10 @@ Literal FromPython(nb::handle value) {
   if (nb::isinstance<nb::bytes>(value)) {
     return ToString(nb::borrow<nb::bytes>(value));
   }
+  if (nb::isinstance<nb::bytearray>(value)) {
+    const auto bytes = nb::borrow<nb::bytearray>(value);
+    return Uuid{{bytes.c_str(), bytes.size()}};
+  }
   if (nb::isinstance<nb::bool_>(value)) {
     return nb::cast<bool>(value);
   }

@@ -63,17 +63,17 @@ class ListCoder final : public Coder {
  private:
   /// Empty for an integer that the column cannot hold.
   std::optional<std::string> BytesOf(const Literal& value, const Column& column) const {
-    const auto* const text = std::get_if<std::string>(&value);
+    std::optional<std::string> text = AsStored(column, value);
     const auto* const small = std::get_if<int64_t>(&value);
     const auto* const large = std::get_if<uint64_t>(&value);
-    if (source() == DType::kBinary ? text == nullptr : small == nullptr && large == nullptr) {
+    if (source() == DType::kBinary ? !text : small == nullptr && large == nullptr) {
       const char* const kind = source() == DType::kBinary ? "strings" : "integers";
       Fail(ErrorKind::kUsage, "column '", column.name, "' holds ", kind,
            ", so its codes must list ", kind,
            " and nothing else; nulls get the code after the last");
     }
-    if (text != nullptr) {
-      return AsStored(column, *text);
+    if (text) {
+      return text;
     }
     const uint64_t bits = small != nullptr ? static_cast<uint64_t>(*small) : *large;
     if (bits >> 63 != 0 && (large != nullptr) != (source() == DType::kUInt64)) {

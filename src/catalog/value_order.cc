@@ -19,7 +19,7 @@ constexpr int64_t kSecondsInDay = 86'400;
 
 [[noreturn]] void RefuseValue(const Domain& domain, const Literal& value) {
   constexpr std::array kKinds = {"null",    "a boolean", "an integer", "an integer",
-                                 "a float", "a string",  "a decimal"};
+                                 "a float", "a string",  "a decimal",  "a UUID"};
   constexpr std::array kTimes = {"a date", "a timestamp without a time zone",
                                  "a timestamp with a time zone", "a time of day", "a duration"};
   const Temporal* const time = std::get_if<Temporal>(&value);
@@ -211,7 +211,14 @@ std::optional<Position<uint64_t>> FindFloat(const Domain& domain, const Literal&
 
 }  // namespace
 
-std::string AsStored(const Column& column, const std::string& text) {
+std::optional<std::string> AsStored(const Column& column, const Literal& value) {
+  if (const auto* const uuid = std::get_if<Uuid>(&value); uuid && column.dtype != DType::kString) {
+    return uuid->bytes;
+  }
+  if (!std::holds_alternative<std::string>(value)) {
+    return std::nullopt;
+  }
+  const auto& text = std::get<std::string>(value);
   constexpr size_t kUuidBytes = 16;
   if (!column.uuid || text.size() == kUuidBytes) {
     return text;
@@ -285,12 +292,11 @@ std::optional<Position<uint64_t>> FindNumber(const Domain& domain, const Literal
 std::optional<Position<std::string>> FindBytes(const Domain& domain, const Literal& value,
                                                bool in_set) {
   if (!domain.scale) {
-    const auto* const text = std::get_if<std::string>(&value);
-    if (text == nullptr) {
+    const std::optional<std::string> stored = AsStored(domain.column, value);
+    if (!stored) {
       RefuseValue(domain, value);
     }
-    const std::string stored = AsStored(domain.column, *text);
-    return Position<std::string>{stored, stored + '\0'};
+    return Position<std::string>{*stored, *stored + '\0'};
   }
   const std::optional<std::string> text = TextOfNumber(Converted(domain, value, in_set));
   if (!text) {

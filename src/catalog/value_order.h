@@ -42,9 +42,9 @@ inline uint64_t KeyOfFloat(double number) {
   return KeyOfNumber(DType::kFloat64, std::bit_cast<uint64_t>(number));
 }
 
-/// A string as the column would store it. Throws kUsage if that holds UUIDs and this is none,
-/// neither as 16 bytes nor as text.
-std::string AsStored(const Column& column, const std::string& text);
+/// A string or a UUID as the column would store it; empty for other values. Throws kUsage if the
+/// column holds UUIDs and this is none, neither as 16 bytes nor as text.
+std::optional<std::string> AsStored(const Column& column, const Literal& value);
 
 /// Byte arrays are their own keys, unless they are decimals.
 using DecimalKey = std::array<char, 80>;

@@ -202,11 +202,12 @@ class SelectionKey {
   void AddValue(std::monostate /*null*/) {}
   void AddValue(const std::string& text) { Add(text); }
   void AddValue(const Decimal& decimal) { Add(decimal.text); }
+  void AddValue(const Uuid& uuid) { Add(uuid.bytes); }
   void AddValue(const Temporal& time) {
     Add(Cat(static_cast<int>(time.kind), " ", time.seconds, " ", time.nanoseconds));
   }
 
-  std::string text_ = Cat("selection 2 of ", Version());
+  std::string text_ = Cat("selection 3 of ", Version());
 };
 
 }  // namespace

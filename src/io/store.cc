@@ -62,6 +62,18 @@ std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& 
   return store;
 }
 
+void RefuseWriting(const std::string& path) {
+  Fail(ErrorKind::kUsage, PublicAddress(path), ": pqfeed only reads ", SchemeOf(path),
+       "://; write to a folder or to s3://, and upload from there");
+}
+
+std::shared_ptr<Store> OpenStoreToWrite(const std::string& path, const StorageOptions& options) {
+  if (IsRemoteAddress(path) && !IsS3Address(path)) {
+    RefuseWriting(path);
+  }
+  return OpenStore(path, options);
+}
+
 std::string RealFolder(const std::string& path) {
   if (IsRemoteAddress(path)) {
     return JoinPath(path, "");

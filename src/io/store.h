@@ -192,5 +192,8 @@ std::string RealFolder(const std::string& path);
 
 /// The store that serves `path`.
 std::shared_ptr<Store> OpenStore(const std::string& path, const StorageOptions& options);
+/// The same, but throws at once for a store that is only read.
+std::shared_ptr<Store> OpenStoreToWrite(const std::string& path, const StorageOptions& options);
+[[noreturn]] void RefuseWriting(const std::string& path);
 
 }  // namespace pqfeed

@@ -137,7 +137,7 @@ GeneratePlan PlanDataset(const GenerateSpec& spec) {
 GenerateResult GenerateDataset(const std::string& folder, const GenerateSpec& spec,
                                const GenerateOptions& options) {
   const GeneratePlan plan = PlanDataset(spec);
-  const std::shared_ptr<Store> store = OpenStore(folder, {.s3 = options.storage.s3});
+  const std::shared_ptr<Store> store = OpenStoreToWrite(folder, {.s3 = options.storage.s3});
   const std::vector<GeneratedFile> files = NameFiles(folder, spec);
   const std::map<std::string, FileInfo> existing = FindExisting(*store, folder, files);
   // Going on with a dataset changes nothing for what lies around it.

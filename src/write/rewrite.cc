@@ -243,7 +243,7 @@ RewriteResult RewriteDataset(const std::string& source, const std::string& desti
                              const RewriteOptions& options) {
   ArrowCodecNamed(options.compression);
   RewriteJob job{options, OpenStore(source, {.s3 = options.s3}),
-                 OpenStore(destination, {.s3 = options.s3})};
+                 OpenStoreToWrite(destination, {.s3 = options.s3})};
   RewriteResult result;
   const SourceFiles sources = ListSourceFiles(*job.from, source, options);
   job.options.columns = sources.columns;

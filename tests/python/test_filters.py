@@ -194,6 +194,11 @@ def test_values_that_pyarrow_cannot_compare_are_compared_exactly(tmp_path):
     assert len(dataset.filter([("nothing", "==", "a")])) == 0
     with pytest.raises(pqfeed.UsageError, match="holds UUIDs"):
         dataset.filter([("name", "!=", "7")])
+    pq.write_table(pa.table({"name": [str(name)]}), tmp_path / "a.parquet")
+    with pytest.raises(pqfeed.UsageError, match="which is string, with a UUID"):
+        pqfeed.Dataset(tmp_path, filters=[("name", "==", name)])
+    with pytest.raises(pqfeed.UsageError, match="must list strings"):
+        pqfeed.Dataset(tmp_path, codes={"name": [name]})
 
 
 @pytest.fixture(scope="module")

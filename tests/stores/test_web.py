@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import pytest
 from support.mock_s3 import send_range
@@ -117,5 +118,11 @@ def test_a_rewrite_takes_every_store(cli, data, store, tmp_path):
 
 
 def test_only_s3_can_be_written_to(cli, store, tiny_dataset):
-    if store.name in ("gs", "az"):
-        assert "only reads" in cli.error("rewrite", tiny_dataset, store.address("new"), status=2)
+    if store.name != "s3":
+        signed = store.address("new") + "?sig=SECRET"
+        for words in (("rewrite", tiny_dataset), ("generate",)):
+            error = cli.error(*words, signed, status=2)
+            assert "only reads" in error and "SECRET" not in error
+        with pytest.raises(pqfeed.UsageError, match="must be a str") as raised:
+            pqfeed.Dataset(Path(signed))
+        assert "SECRET" not in str(raised.value)

@@ -55,11 +55,6 @@ bool AnyPartSkipped(std::string_view relative, const std::function<bool(std::str
   return false;
 }
 
-[[noreturn]] void RefuseWriting(const std::string& path) {
-  Fail(ErrorKind::kUsage, PublicAddress(path), ": pqfeed only reads ", SchemeOf(path),
-       "://; write to a folder or to s3://, and upload from there");
-}
-
 }  // namespace
 
 std::vector<FileInfo> RemoteStore::List(const std::string& folder,
