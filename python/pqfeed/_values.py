@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Value: TypeAlias = bool | int | float | bytes | bytearray | str | tuple[int, int, int] | None
-"""A `str` is an exact decimal, a `bytearray` a UUID, and a tuple a `_Time`, seconds and nanoseconds."""
+"""A `str` is an exact decimal, a `bytearray` a UUID, and a tuple `(_Time, seconds, ns)`."""
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

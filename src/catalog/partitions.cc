@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "catalog/file_names.h"
 #include "format/cast.h"
+#include "io/address.h"
 #include "io/path.h"
 
 namespace pqfeed {
@@ -20,27 +21,11 @@ constexpr std::string_view kHiveNull = "__HIVE_DEFAULT_PARTITION__";
 /// DuckDB's, up to 1.4. Among strings it cannot be told from the word.
 constexpr std::string_view kNullWord = "NULL";
 
-std::string UrlDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + at + 1;
-    if (text[at] == '%' && at + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at];
-    }
-  }
-  return decoded;
-}
-
 template <typename Visit>
 void EachPartition(std::string_view path, const Visit& visit) {
   for (size_t slash = 0; (slash = path.find('/')) != path.npos; path.remove_prefix(slash + 1)) {
     if (const size_t equals = path.find('='); equals > 0 && equals < slash) {
-      visit(UrlDecode(path.substr(0, equals)), path.substr(equals + 1, slash - equals - 1));
+      visit(PercentDecode(path.substr(0, equals)), path.substr(equals + 1, slash - equals - 1));
     }
   }
 }
@@ -113,7 +98,7 @@ std::vector<Leaf> ReadPartition(const Tables& tables, const std::string& key, bo
     std::optional<std::string>& own = leaves[file].constant;
     EachPartition(tables.path(file), [&](const std::string& name, std::string_view text) {
       if (name == key || LowerCase(name) == LowerCase(key)) {
-        own = text == kHiveNull ? std::nullopt : std::optional(UrlDecode(text));
+        own = text == kHiveNull ? std::nullopt : std::optional(PercentDecode(text));
       }
     });
     if (own) {

@@ -13,8 +13,7 @@ namespace {
 class InspectCommand final : public Command {
  public:
   void Declare(Flags& flags) override {
-    workload_flags_.Declare(flags,
-                            "A file, a glob, a folder or an address (s3, gs, az, hf, https)");
+    workload_flags_.Declare(flags, "A file, glob, folder or address (s3, gs, az, hf, https)");
     DeclareColumnFlags(flags, settings_);
     flags.Count("--groups", "Row groups whose pages are read, spread over the dataset (default 4)",
                 groups_);

@@ -79,8 +79,7 @@ std::string WorkloadFlags::OnePath(const Workload& workload) const {
   }
   std::string path = given.empty() ? workload.DataPath() : given.front();
   if (path.empty()) {
-    Fail(ErrorKind::kUsage,
-         "DATA is missing: give a file, a folder or an address (s3, gs, az, hf, https)");
+    Fail(ErrorKind::kUsage, "DATA is missing: give a file, a folder or an address");
   }
   return path;
 }

@@ -20,17 +20,13 @@ bool IsSecretKey(const std::string& key) {
          (key.starts_with("storage") && !IsWorkloadKey(key));
 }
 
-/// Drops the user:password@ of an address.
-std::string WithoutLogin(std::string text) {
-  const size_t scheme = text.find("://");
-  const size_t host = scheme == std::string::npos ? text.find('=') + 1 : scheme + 3;
-  if (const size_t at = text.rfind('@'); at != std::string::npos && at >= host) {
-    text.erase(host, at + 1 - host);
-  }
-  return text;
+/// Without a login or a signed query. An endpoint need not have a scheme.
+std::string PublicValue(const std::string& key, std::string value) {
+  const size_t host = value.find("://") == std::string::npos ? 0 : value.find("://") + 3;
+  const size_t at = key.ends_with(".endpoint_url") ? value.rfind('@') : std::string::npos;
+  return PublicAddress(at == std::string::npos || at < host ? value
+                                                            : value.erase(host, at + 1 - host));
 }
-
-bool IsEndpointKey(const std::string& key) { return key.ends_with(".endpoint_url"); }
 
 Json AllKeys(const Workload& workload) {
   Json keys = Json::object();
@@ -158,9 +154,7 @@ std::vector<std::string> WithoutSecrets(const std::vector<std::string>& words) {
     const std::string key = IsOverride(word) ? OverrideKey(word) : "";
     if (!IsSecretKey(key)) {
       const size_t value = key.empty() ? 0 : word.find('=') + 1;
-      kept.push_back(IsEndpointKey(key)
-                         ? WithoutLogin(word)
-                         : word.substr(0, value) + PublicAddress(word.substr(value)));
+      kept.push_back(word.substr(0, value) + PublicValue(key, word.substr(value)));
     }
   }
   return kept;
@@ -200,9 +194,7 @@ Json WorkloadJson(const Workload& workload) {
   const Json keys = AllKeys(workload);
   for (const auto& [key, value] : keys.items()) {
     if (!IsSecretKey(key)) {
-      shown[key] = IsEndpointKey(key)  ? Json(WithoutLogin(value))
-                   : value.is_string() ? Json(PublicAddress(value.get<std::string>()))
-                                       : value;
+      shown[key] = value.is_string() ? Json(PublicValue(key, value)) : value;
     }
   }
   return shown;
