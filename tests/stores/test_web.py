@@ -119,7 +119,8 @@ def test_a_rewrite_takes_every_store(cli, data, store, tmp_path):
 
 def test_only_s3_can_be_written_to(cli, store, tiny_dataset):
     if store.name != "s3":
-        signed = store.address("new") + "?sig=SECRET"
+        new = store.first if store.name == "https" else store.address("new")
+        signed = new + "?sig=SECRET"
         for words in (("rewrite", tiny_dataset), ("generate",)):
             error = cli.error(*words, signed, status=2)
             assert "only reads" in error and "SECRET" not in error
