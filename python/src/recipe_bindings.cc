@@ -19,9 +19,23 @@ namespace {
 template <typename Number>
 using Flat = nb::ndarray<const Number, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
+/// Python's object owns the selection, and cannot be let go of by a loader that is destroyed after
+/// the interpreter.
+std::shared_ptr<const RowSelection> OutlastingPython(const std::shared_ptr<RowSelection>& given) {
+  if (!given) {
+    return nullptr;
+  }
+  return {given.get(), [held = new std::shared_ptr<RowSelection>(given)](const RowSelection*) {
+            if (Py_IsInitialized() != 0) {
+              delete held;
+            }
+          }};
+}
+
 void MakeSource(MixSource* self, const ReaderHandle& reader, double weight,
                 const std::optional<Ids>& subset, const std::shared_ptr<RowSelection>& selection) {
-  new (self) MixSource{.reader = reader.reader(), .weight = weight, .selection = selection};
+  new (self) MixSource{
+      .reader = reader.reader(), .weight = weight, .selection = OutlastingPython(selection)};
   if (subset) {
     self->subset =
         std::make_shared<std::vector<uint64_t>>(subset->data(), subset->data() + subset->size());

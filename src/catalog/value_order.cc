@@ -296,7 +296,7 @@ std::optional<Position<std::string>> FindBytes(const Domain& domain, const Liter
     if (!stored) {
       RefuseValue(domain, value);
     }
-    return Position<std::string>{*stored, *stored + '\0'};
+    return Position<std::string>{stored, *stored + '\0'};
   }
   const std::optional<std::string> text = TextOfNumber(Converted(domain, value, in_set));
   if (!text) {

@@ -280,3 +280,13 @@ def test_an_array_that_is_kept_from_a_sample_does_not_keep_its_other_columns(scr
         print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
     """
     assert int(script(code, tmp_path / "a.parquet")) < 64
+
+
+def test_a_program_ends_cleanly_with_a_loader_of_a_view_that_is_never_freed(script, numbered):
+    code = """
+        import ctypes, sys, pqfeed
+        batches = iter(pqfeed.Loader(pqfeed.Dataset(sys.argv[1]).select(slice(50)), 5))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(batches))
+        print(next(batches)["id"][-1])
+    """
+    assert script(code, numbered) == "4"
