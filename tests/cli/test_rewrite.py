@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from compat.observe import STORED
-from formats.compare import arrow_rows
-from formats.test_random_tables import LEAVES, column, writer_options
 from harness import folder_contents, tensor_table, write_dataset
 from oracle import expected_digests, read_digests
+from parquet_files.compare import arrow_rows
+from parquet_files.test_random_tables import LEAVES, column, writer_options
 
 
 def awkward_table(rows=300):

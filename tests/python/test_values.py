@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.random_types import random_type, random_value
+from parquet_files.random_types import random_type, random_value
 
 import pqfeed
 

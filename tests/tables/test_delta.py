@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, QueryBuilder, convert_to_deltalake, write_deltalake
-from formats.folders import numbers
-from formats.rows import all_rows, table_rows
+from parquet_files.folders import numbers
+from parquet_files.rows import all_rows, table_rows
 from support.s3 import KEYS
 from tables.deletes import commit_to_delta, delete_from_delta, delta_protocol
 

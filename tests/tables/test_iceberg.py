@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.folders import numbers
-from formats.rows import all_rows, table_rows
+from parquet_files.folders import numbers
+from parquet_files.rows import all_rows, table_rows
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.types import LongType, StringType
 from tables.deletes import delete_from_iceberg

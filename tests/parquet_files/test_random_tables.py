@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.compare import arrow_rows, assert_delivers
+from parquet_files.compare import arrow_rows, assert_delivers
 
 import pqfeed
 

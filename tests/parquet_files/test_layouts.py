@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from formats.folders import numbers, write_numbered
+from parquet_files.folders import numbers, write_numbered
 
 import pqfeed
 

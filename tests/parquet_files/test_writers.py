@@ -9,9 +9,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats import handmade
-from formats.compare import assert_delivers, assert_like_arrow
-from formats.rows import all_rows, assert_rows_like_arrow
+from parquet_files import handmade
+from parquet_files.compare import assert_delivers, assert_like_arrow
+from parquet_files.rows import all_rows, assert_rows_like_arrow
 
 import pqfeed
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.folders import numbers, write
-from formats.random_types import random_type, random_value
-from formats.rows import all_rows
+from parquet_files.folders import numbers, write
+from parquet_files.random_types import random_type, random_value
+from parquet_files.rows import all_rows
 
 import pqfeed
 

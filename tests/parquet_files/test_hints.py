@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats import handmade
+from parquet_files import handmade
 
 import pqfeed
 

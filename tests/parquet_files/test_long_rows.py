@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.handmade import Page, write
+from parquet_files.handmade import Page, write
 
 import pqfeed
 

@@ -6,8 +6,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.folders import write, write_numbered
-from formats.rows import all_rows, table_rows
+from parquet_files.folders import write, write_numbered
+from parquet_files.rows import all_rows, table_rows
 
 import pqfeed
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.compare import assert_delivers, assert_like_arrow
+from parquet_files.compare import assert_delivers, assert_like_arrow
 
 import pqfeed
 

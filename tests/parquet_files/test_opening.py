@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats import handmade
+from parquet_files import handmade
 
 MIB = 1 << 20
 

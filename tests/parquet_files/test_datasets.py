@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.folders import numbers, write
-from formats.rows import all_rows
+from parquet_files.folders import numbers, write
+from parquet_files.rows import all_rows
 
 import pqfeed
 

@@ -10,7 +10,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.rows import all_rows, assert_rows_like_arrow, assert_same_rows, open_whole, table_rows
+from parquet_files.rows import (
+    all_rows,
+    assert_rows_like_arrow,
+    assert_same_rows,
+    open_whole,
+    table_rows,
+)
 
 import pqfeed
 

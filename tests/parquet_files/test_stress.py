@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from formats import handmade
-from formats.compare import within_the_least_memory
-from formats.test_hints import INDEXES, first_rows
+from parquet_files import handmade
+from parquet_files.compare import within_the_least_memory
+from parquet_files.test_hints import INDEXES, first_rows
 
 import pqfeed
 

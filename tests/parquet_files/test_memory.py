@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.compare import within_the_least_memory
+from parquet_files.compare import within_the_least_memory
 
 import pqfeed
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.compare import arrow_rows, our_rows
+from parquet_files.compare import arrow_rows, our_rows
 
 import pqfeed
 
