@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from numpy.random import Generator
 
 import pqfeed
-from suite.shapes import MAKERS, Columns
+from suite.datasets import MAKERS, Columns
 from suite.tools import pin
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -28,7 +28,7 @@ COPIES = max(len(CORES) // 4, 1)
 ROUNDS = max(7 // COPIES, 3)
 
 
-def nested(random: Generator, rows: int, _: int) -> Columns:
+def nested(random: Generator, rows: int) -> Columns:
     """Twenty sentences a row, of about twenty tokens."""
     ends = np.cumsum([0, *random.integers(1, 40, 20 * rows)])
     sentences = pa.ListArray.from_arrays(ends, (random.zipf(1.2, ends[-1]) % 50_000).astype("i4"))
@@ -36,7 +36,7 @@ def nested(random: Generator, rows: int, _: int) -> Columns:
 
 
 # What makes the rows, the number of files, and the rows of a file, of a group and of a batch.
-CASES: dict[str, tuple[Callable[[Generator, int, int], Columns], int, int, int, int]] = {
+CASES: dict[str, tuple[Callable[[Generator, int], Columns], int, int, int, int]] = {
     "text": (MAKERS["text"], 12, 20_000, 1000, 256),
     "nested lists": (nested, 12, 30_000, 10_000, 64),
     "table": (MAKERS["clicks"], 8, 500_000, 250_000, 8192),
@@ -48,7 +48,7 @@ CASES: dict[str, tuple[Callable[[Generator, int, int], Columns], int, int, int, 
 
 def write(folder: Path, case: str) -> None:
     make, files, rows, group_rows, _ = CASES[case]
-    table = pa.table(make(np.random.default_rng(0), rows, 0))
+    table = pa.table(make(np.random.default_rng(0), rows))
     pq.write_table(table, folder / "0.parquet", group_rows)
     for index in range(1, files * COPIES):
         (folder / f"{index}.parquet").hardlink_to(folder / "0.parquet")

@@ -13,13 +13,13 @@ import torch
 from numpy.random import Generator
 
 import pqfeed.torch
-from suite.shapes import MAKERS, Columns
+from suite.datasets import MAKERS, Columns
 
 FILES = 8
 ROUNDS = 3
 
 
-def large_rows(random: Generator, rows: int, _: int) -> Columns:
+def large_rows(random: Generator, rows: int) -> Columns:
     width = 1 << 19
     return {"x": pa.FixedSizeListArray.from_arrays(random.random(rows * width, "f4"), width)}
 
@@ -46,7 +46,7 @@ def main() -> None:
     print('| data | on the CPU | `.to("cuda")` in the loop | `device="cuda"` |\n|---|--:|--:|--:|')
     for name, (make, rows, batch_size) in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
-            table = pa.table(make(np.random.default_rng(0), rows, 0))
+            table = pa.table(make(np.random.default_rng(0), rows))
             pq.write_table(table, first := Path(folder, "0.parquet"))
             for index in range(1, FILES):
                 Path(folder, f"{index}.parquet").hardlink_to(first)

@@ -15,17 +15,15 @@ from pathlib import Path
 from typing import Any
 
 import pqfeed
-from suite.s3 import Loopback
+from suite import page_cache, s3
 
 PAIRS = 7
 
 
 def seconds(dataset: pqfeed.Dataset, batch_size: int, shuffle: Any, evict: Path | None) -> float:
     dataset.drop_cached_data()
-    for path in filter(Path.is_file, evict.rglob("*") if evict else ()):
-        with path.open("rb") as file:
-            os.fdatasync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if evict:
+        page_cache.evict(evict)
     start = time.perf_counter()
     for _ in pqfeed.Loader(dataset, batch_size, shuffle=shuffle):
         pass
@@ -35,11 +33,11 @@ def seconds(dataset: pqfeed.Dataset, batch_size: int, shuffle: Any, evict: Path 
 def main(folder: Path, batch_size: int) -> None:
     warnings.simplefilter("ignore")
     with (
-        Loopback() as server,
-        server.serving(folder, 0) as (address, environment),
+        s3.Server(folder.parent) as server,
+        server.holding(folder) as address,
         tempfile.TemporaryDirectory(dir=folder.parent) as cache,
     ):
-        os.environ.update(environment)
+        os.environ.update(s3.environment(server.port))
         local, cached = pqfeed.Dataset(folder), pqfeed.Dataset(address, disk_cache=cache)
         seconds(cached, batch_size, False, None)
         first = cached.stats()["io"]["bytes"]

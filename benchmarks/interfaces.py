@@ -26,8 +26,8 @@ from torch.utils.data import default_collate
 
 import pqfeed
 import pqfeed.torch
+from suite.datasets import MAKERS, Columns
 from suite.kinds import KINDS
-from suite.shapes import MAKERS, Columns
 
 BATCH_ROWS = 64
 WARM_UP_SECONDS = 0.4
@@ -36,11 +36,11 @@ ROUND_SECONDS = 0.04
 # What makes the rows, how many there are, and those of a group.
 DATA: dict[str, tuple[Callable[[Generator, int], Columns], int, int]] = {
     "table": (KINDS["polars"].make, 500_000, 100_000),
-    "clicks": (lambda random, rows: MAKERS["clicks"](random, rows, 0), 250_000, 250_000),
-    "tokens": (lambda random, rows: MAKERS["tokens"](random, rows, 0), 20_000, 10_000),
-    "text": (lambda random, rows: MAKERS["text"](random, rows, 0), 20_000, 1000),
+    "clicks": (MAKERS["clicks"], 250_000, 250_000),
+    "tokens": (MAKERS["tokens"], 20_000, 10_000),
+    "text": (MAKERS["text"], 20_000, 1000),
     "chat": (KINDS["chat"].make, 20_000, 1000),
-    "images": (lambda random, rows: MAKERS["images"](random, rows, 0), 1000, 100),
+    "images": (MAKERS["images"], 1000, 100),
 }
 Call = Callable[[], object]
 

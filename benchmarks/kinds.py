@@ -16,7 +16,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +26,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pqfeed
-from peers.shapes import SCANS, Scan
+from peers import with_duckdb, with_polars, with_pyarrow
+from peers.job import Job, Scan
 from suite.kinds import KINDS
 from suite.tools import pin
 
 FILES = 3
 ROUNDS = 7
-VARIANTS = {
-    "pyarrow": ("groups", "batches"),
-    "polars": ("files", "memory", "stream"),
-    "duckdb": ("groups", "batches"),
+PEERS = {
+    "pyarrow": (with_pyarrow, ("group", "batch")),
+    "polars": (with_polars, ("files", "files in memory", "stream")),
+    "duckdb": (with_duckdb, ("group", "batch")),
 }
 
 
@@ -51,7 +52,7 @@ def leaves(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield name, column
 
 
-def check(reader: str, pieces: Iterator[Any], expected: pa.Table) -> None:
+def check(reader: str, pieces: Iterable[Any], expected: pa.Table) -> None:
     row = 0
     for piece in pieces:
         table = pa.table(piece).select(expected.column_names).cast(expected.schema)
@@ -69,19 +70,10 @@ def cpu_seconds(scan: Scan) -> float:
     return time.process_time() - start
 
 
-def peer_scan(peer: str, job: dict[str, str], paths: list[Path], columns: list[str]) -> Scan:
-    scans = [SCANS[peer](job, str(path), columns) for path in paths]
-    return lambda: (piece for scan in scans for piece in scan())
-
-
 def compare(folder: Path, batch_rows: int, expected: pa.Table) -> list[dict[str, float]]:
     """For each round, the CPU time of each reader for the folder, which holds `expected`."""
-    paths, columns = sorted(folder.glob("*.parquet")), expected.column_names
-    job = {
-        "threads": "1",
-        "batch_rows": str(batch_rows),
-        "group_rows": str(pq.read_metadata(paths[0]).row_group(0).num_rows),
-    }
+    columns = expected.column_names
+    group_rows = pq.read_metadata(folder / "0.parquet").row_group(0).num_rows
     loader = pqfeed.Loader(folder, batch_rows, columns=columns, threads=1)
 
     def ours() -> Iterator[Any]:
@@ -93,9 +85,10 @@ def compare(folder: Path, batch_rows: int, expected: pa.Table) -> list[dict[str,
         for batch in expected.to_batches()
     )
     check("pqfeed", map(pqfeed.to_arrow, ours()), flat)
-    scans: dict[str, Callable[[], Iterator[Any]]] = {"pqfeed": ours}
-    for peer, variants in VARIANTS.items():
-        tried = [peer_scan(peer, job | {"variant": each}, paths, columns) for each in variants]
+    scans: dict[str, Scan] = {"pqfeed": ours}
+    for peer, (module, variants) in PEERS.items():
+        sizes = batch_rows, group_rows, batch_rows
+        tried = [module.open_scan(Job(each, str(folder), columns, 1, *sizes)) for each in variants]
         scans[peer] = min(tried, key=lambda scan: min(cpu_seconds(scan), cpu_seconds(scan)))
         check(peer, scans[peer](), expected)
     return [{name: cpu_seconds(scan) for name, scan in scans.items()} for _ in range(ROUNDS)]
@@ -120,7 +113,7 @@ def main() -> None:
             expected = write(Path(name), kind)
             rounds = compare(Path(name), KINDS[kind].batch_rows, expected)
         times = {reader: statistics.median(each[reader] for each in rounds) for reader in rounds[0]}
-        fastest = min(VARIANTS, key=times.__getitem__)
+        fastest = min(PEERS, key=times.__getitem__)
         # Within a round, since a virtual machine's speed changes by the second.
         ratios.append(statistics.median(each[fastest] / each["pqfeed"] for each in rounds))
         rates = " | ".join(f"{expected.nbytes / 1e6 / each:,.0f}" for each in times.values())

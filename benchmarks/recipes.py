@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pqfeed
-from suite.shapes import _tokens
+from suite.datasets import MAKERS
 
 LENGTH = 2048
 SEQUENCES = 32
@@ -32,7 +32,7 @@ PEER_SEQUENCES = 4096
 def write(folder: Path) -> None:
     folder.mkdir(parents=True)
     for index in range(4):
-        table = pa.table(_tokens(np.random.default_rng(index), 40_000, index))
+        table = pa.table(MAKERS["tokens"](np.random.default_rng(index), 40_000))
         pq.write_table(table, folder / f"{index}.parquet", row_group_size=10_000)
 
 

@@ -14,7 +14,7 @@ import pqfeed
 
 LABELS, FEATURES, FILES, GROUPS = 100, 32, 8, 800
 BATCH_ROWS, LEARNING_RATE = 256, 1.0
-# What a window holds of a row: its features, its label and its id.
+# What the shuffle buffer holds of a row: its features, its label and its id.
 ROW_BYTES = 4 * FEATURES + 8 + 8
 
 Floats = NDArray[np.floating[Any]]

@@ -1,6 +1,6 @@
 """Times a first epoch from each store at 30 ms, beside Polars and `datasets` streaming.
 
-The stores are the tests' mocks, behind the relay of `pqfeed evaluate --distant-s3`. Each run is a
+The stores are the tests' mocks, behind the relay that adds 30 ms to each request. Each run is a
 new process, and its time includes listing and opening. Every reader's rows are counted, and
 the order of pqfeed's is checked.
 """
@@ -20,16 +20,16 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-SHAPES = {"tensors": (48, 16), "text": (20_000, 1000)}  # the rows of a file and of a row group
+KINDS = {"tensors": (48, 16), "text": (20_000, 1000)}  # the rows of a file and of a row group
 FILES = 12
 POLARS_WAYS = ("stream", "stream ahead", "memory ahead")
 
 
-def with_pqfeed(address: Any, shape: str) -> Callable[[], int]:
+def with_pqfeed(address: Any, kind: str) -> Callable[[], int]:
     import pqfeed
 
     def read() -> int:
-        loader = pqfeed.Loader(pqfeed.Dataset(address), SHAPES[shape][1] // 4)
+        loader = pqfeed.Loader(pqfeed.Dataset(address), KINDS[kind][1] // 4)
         ids = [number for batch in loader for number in batch["id"].tolist()]
         assert ids == list(range(len(ids)))
         return len(ids)
@@ -38,10 +38,10 @@ def with_pqfeed(address: Any, shape: str) -> Callable[[], int]:
 
 
 def with_polars(address: Any, way: str) -> Callable[[], int]:
-    from peers.remote import POLARS_FAR_AHEAD
+    from suite.readers import POLARS_AHEAD
 
     os.environ["POLARS_CONCURRENCY_BUDGET"] = "256"
-    os.environ.update(POLARS_FAR_AHEAD if way.endswith("ahead") else {})
+    os.environ.update(POLARS_AHEAD if way.endswith("ahead") else {})
     import polars as pl
 
     account = {"gcs_base_url": os.environ["STORAGE_EMULATOR_HOST"], "disable_oauth": True}
@@ -67,13 +67,13 @@ def with_polars(address: Any, way: str) -> Callable[[], int]:
     return read
 
 
-def with_datasets(address: str, shape: str) -> Callable[[], int]:
+def with_datasets(address: str, kind: str) -> Callable[[], int]:
     import datasets
 
     def read() -> int:
         name = address.removeprefix("hf://datasets/").removesuffix("/data")
         stream = datasets.load_dataset(name, split="train", streaming=True).with_format("arrow")
-        return sum(map(len, stream.iter(SHAPES[shape][1])))
+        return sum(map(len, stream.iter(KINDS[kind][1])))
 
     return read
 
@@ -87,43 +87,35 @@ def run_reader(reader: str, address: Any, variant: str) -> None:
     os._exit(0)  # some readers' threads keep a process from ending
 
 
-def make_objects(shape: str) -> dict[str, bytes]:
+def make_objects(kind: str) -> dict[str, bytes]:
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from suite.shapes import MAKERS
+    from suite.datasets import MAKERS
 
-    rows, group_rows = SHAPES[shape]
+    rows, group_rows = KINDS[kind]
     random = np.random.default_rng(0)
-    if shape == "tensors":
+    if kind == "tensors":
         values = random.random(rows << 18, dtype=np.float32)
         columns = {"x": pa.FixedSizeListArray.from_arrays(values, 1 << 18)}
     else:
-        columns = {"text": MAKERS[shape](random, rows, 0)["text"]}
+        columns = {"text": MAKERS[kind](random, rows)["text"]}
     objects = {}
     for index in range(FILES):
         table = pa.table(columns | {"id": np.arange(rows) + index * rows})
         sink = pa.BufferOutputStream()
-        codec = "none" if shape == "tensors" else "snappy"
+        codec = "none" if kind == "tensors" else "snappy"
         pq.write_table(table, sink, group_rows, compression=codec, use_dictionary=False)
         objects[f"data/train-{index:05}-of-{FILES:05}.parquet"] = sink.getvalue().to_pybytes()
     return objects
 
 
 @contextlib.contextmanager
-def relay(port: int) -> Iterator[int]:
-    program = ROOT / "build/release/benchmarks/distant_relay"
-    words = [str(program), f"upstream={port}", "certificate=", "key=", "stall_after=0"]
-    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        yield int(process.stdout.readline())
-        process.communicate()
-
-
-@contextlib.contextmanager
-def distant(store: str, objects: dict[str, bytes]) -> Iterator[Any]:
+def behind_relay(store: str, objects: dict[str, bytes]) -> Iterator[Any]:
     """A mock whose addresses and variables lead through the relay."""
+    from suite.s3 import relay
+
     sys.path.append(str(ROOT / "tests"))
     mocks = importlib.import_module("support.mock_stores")
     kinds = {"s3": mocks.MockS3, "gs": mocks.MockGcs, "az": mocks.MockAzure}
@@ -161,28 +153,28 @@ def seconds_of(python: str, mock: Any, reader: str, variant: str, rows: int) -> 
     return float(seconds)
 
 
-def report(shape: str, options: argparse.Namespace) -> None:
-    objects = make_objects(shape)
+def report(kind: str, options: argparse.Namespace) -> None:
+    objects = make_objects(kind)
     megabytes = sum(map(len, objects.values())) / 1e6
 
     def rate(mock: Any, reader: str, variant: str, runs: int) -> float:
         python = options.polars_python if reader == "polars" else sys.executable
-        rows = FILES * SHAPES[shape][0]
+        rows = FILES * KINDS[kind][0]
         times = [seconds_of(python, mock, reader, variant, rows) for _ in range(runs)]
         return megabytes / statistics.median(times)
 
     for store in options.stores:
-        with distant(store, objects) as mock:
-            ours = rate(mock, "pqfeed", shape, options.runs)
+        with behind_relay(store, objects) as mock:
+            ours = rate(mock, "pqfeed", kind, options.runs)
             polars = max(rate(mock, "polars", way, options.peer_runs) for way in POLARS_WAYS)
-            streamed = f"{rate(mock, 'datasets', shape, 1):.0f}" if store == "hf" else ""
-        cells = [f"{shape}, {megabytes:.0f} MB", store, f"{ours:.0f}", f"{polars:.0f}", streamed]
+            streamed = f"{rate(mock, 'datasets', kind, 1):.0f}" if store == "hf" else ""
+        cells = [f"{kind}, {megabytes:.0f} MB", store, f"{ours:.0f}", f"{polars:.0f}", streamed]
         print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--datasets", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--stores", nargs="+", default=["s3", "gs", "az", "https", "hf"])
     parser.add_argument("--runs", type=int, default=5, help="of pqfeed; the median counts")
     parser.add_argument("--peer-runs", type=int, default=3, help="of each setting of Polars")
@@ -192,8 +184,8 @@ def main() -> None:
     if options.job:
         run_reader(*json.loads(options.job))
     print("| data | store | pqfeed, MB/s | Polars | `datasets` |\n|---|---|--:|--:|--:|")
-    for shape in options.shapes:
-        report(shape, options)
+    for kind in options.datasets:
+        report(kind, options)
 
 
 if __name__ == "__main__":

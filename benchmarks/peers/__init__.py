@@ -1,1 +1,1 @@
-"""The contenders that run in Python. Each has a module, which imports only that peer."""
+"""The readers that run in Python. Each has a module, which imports only that reader."""

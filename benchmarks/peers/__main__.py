@@ -1,36 +1,40 @@
-"""Serves one contender: python -m peers MODULE KEY=VALUE... See suite/session.py."""
+"""Reads one epoch: python -m peers MODULE KEY=VALUE... suite/epoch.py describes the protocol."""
 
 import importlib
 import sys
+from dataclasses import fields
+from typing import Any
 
-import xxhash
+import numpy as np
+import pyarrow as pa
 
-from peers.base import Batch, Job
-
-
-def report(batch: Batch) -> None:
-    print("batch", flush=True)
-    hashes = [0] * len(batch[0])
-    for column in batch:
-        hashes = list(map(xxhash.xxh3_64_intdigest, column, hashes))
-    print(*hashes)
+from peers.digests import row_digests
+from peers.job import Job
 
 
 def main() -> None:
+    given = dict(word.split("=", 1) for word in sys.argv[2:])
+    numbers: dict[str, Any] = {f.name: int(given[f.name]) for f in fields(Job) if f.type is int}
+    job = Job(given["variant"], given["folder"], given["columns"].split(), **numbers)
     module = importlib.import_module(f"peers.{sys.argv[1]}")
-    job = Job(sys.argv[2:])
-    contender = None
+    rows_of, to_arrow = getattr(module, "rows_of", len), getattr(module, "to_arrow", pa.table)
+    with pa.ipc.open_file(given["schema"]) as file:
+        schema = file.schema
     print("ready", flush=True)
-    for line in sys.stdin:
-        verb, rows = line.split()
-        contender = contender or module.Contender(job)
-        done = 0
-        for batch in contender.batches(int(rows)):
-            done += len(batch[0])
-            if verb == "check":
-                report(batch)
-        batch = None
-        print("done", done, flush=True)
+    input()
+    scan = module.open_scan(job)
+    rows, digests = 0, []
+    for piece in scan():
+        if not rows:
+            print("first", flush=True)
+        rows += rows_of(piece)
+        if given["report"]:
+            batches = to_arrow(piece).select(schema.names).cast(schema).to_batches()
+            digests += [row_digests(batch.columns) for batch in batches if len(batch)]
+    if given["report"]:
+        np.concatenate(digests).tofile(given["report"])
+    print("done", rows, flush=True)
+    sys.stdin.read()
 
 
 main()

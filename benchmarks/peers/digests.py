@@ -1,4 +1,4 @@
-"""A number for each row of a table, which every contender of the shape cases must reproduce.
+"""A number for each row of a table, which every reader must reproduce.
 
 Column after column, digest = digest * MULTIPLIER + value, modulo 2**64. A scalar's value is its
 bits, that of a string or a list the XXH3-64 of its bytes, and that of a null NULL.
@@ -20,7 +20,10 @@ def _values(column: pa.Array) -> NDArray[np.uint64]:
         numbers = column.to_numpy(zero_copy_only=False)
         bits: NDArray[np.uint64] = numbers.view(f"u{numbers.itemsize}").astype(np.uint64)
         return bits
-    if pa.types.is_list(column.type):
+    if pa.types.is_fixed_size_list(column.type):
+        data = column.flatten().to_numpy()
+        ends = np.arange(len(column) + 1) * column.type.list_size
+    elif pa.types.is_list(column.type):
         data = column.values.to_numpy()
         ends = column.offsets.to_numpy()
     else:

@@ -1,43 +1,49 @@
-"""Uncompressed Arrow IPC files. Mapped, reading is the copy into the batch and no more."""
+"""Uncompressed Arrow IPC files. A row is copied from the mapping once the kernel has been asked
+for it ("mmap"), or is read from its known place straight into the batch ("pread")."""
 
-import itertools
-from collections.abc import Iterator
+import mmap
+import os
 
 import pyarrow as pa
 
-from peers.base import Batch, Job, Peer, Pieces
+from peers import shuffled
+from peers.job import Job, Scan
+from peers.shuffled import Rows
 
 
 def write(table: pa.Table, path: str) -> None:
     with pa.ipc.new_file(path, table.schema) as writer:
-        writer.write_table(table)
+        writer.write_table(table.combine_chunks())
 
 
-class Contender(Peer):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        source = pa.memory_map if "mmap" in job.variant else pa.OSFile
-        self._files = [pa.ipc.open_file(source(path)) for path in job.files("ipc")]
-        if job.shuffled:
-            self._views = list(self._columns(self.scan(len(self._files))))
-            self._rows = [
-                addresses
-                for columns in self._views
-                for addresses in zip(
-                    *([row.ctypes.data for row in each] for each in columns), strict=True
-                )
-            ]
+class _File:
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self._mapping = mmap.mmap(self._descriptor, 0, prot=mmap.PROT_READ)
+        whole = pa.py_buffer(self._mapping)
+        self._start = whole.address
+        self.batch = pa.ipc.open_file(whole).get_batch(0)
+        self._columns = list(map(shuffled.rows_of, self.batch.columns))
 
-    def scan(self, files: int) -> Pieces:
-        for file in self._files[:files]:
-            yield from map(file.get_batch, range(file.num_record_batches))
+    def take(self, rows: list[int], targets: list[list[Rows]], mapped: bool) -> None:
+        moves = [
+            (column[row], column[row].ctypes.data - self._start, target)
+            for column, places in zip(self._columns, targets, strict=True)
+            for row, target in zip(rows, places, strict=True)
+        ]
+        for source, offset, _ in moves if mapped else ():
+            os.posix_fadvise(self._descriptor, offset, source.nbytes, os.POSIX_FADV_WILLNEED)
+        for source, offset, target in moves:
+            if mapped:
+                target[:] = source
+            elif os.preadv(self._descriptor, [target.data], offset) != target.nbytes:
+                raise OSError("a read was short")
 
-    def _shuffled(self, rows: int) -> Iterator[Batch]:
-        """By addresses that were looked up once, since slicing costs as much as the copy."""
-        copy, widths = self.job.copy, self.job.widths
-        steps = self.job.order[:rows].reshape(-1, self.job.batch_rows).tolist()
-        for ids, batch in zip(steps, itertools.cycle(self._buffers)):
-            for column, (target, width) in enumerate(zip(batch, widths, strict=True)):
-                for address, row in zip(itertools.count(target.ctypes.data, width), ids):
-                    copy(address, self._rows[row][column], width)
-            yield batch
+
+def open_scan(job: Job) -> Scan:
+    files, mapped = list(map(_File, job.files())), job.variant.startswith("mmap")
+
+    def take(file: int, rows: list[int], targets: list[list[Rows]]) -> None:
+        files[file].take(rows, targets, mapped)
+
+    return lambda: shuffled.batches(job, files[0].batch.schema, len(files), take)

@@ -3,7 +3,9 @@
 import pyarrow as pa
 from lance.file import LanceFileReader, LanceFileWriter
 
-from peers.base import Ids, Job, Peer, Pieces, split
+from peers import shuffled
+from peers.job import Job, Scan
+from peers.shuffled import Rows
 
 
 def write(table: pa.Table, path: str) -> None:
@@ -12,21 +14,15 @@ def write(table: pa.Table, path: str) -> None:
             writer.write_batch(piece)
 
 
-class Contender(Peer):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._files = [LanceFileReader(path) for path in job.files("lance")]
+def open_scan(job: Job) -> Scan:
+    files = list(map(LanceFileReader, job.files()))
 
-    def scan(self, files: int) -> Pieces:
-        for file in self._files[:files]:
-            if self.job.variant == "pairs":
-                for start in range(0, self.job.file_rows, 2):
-                    yield from file.read_range(start, 2, batch_size=2).to_batches()
-            else:
-                yield from file.read_all(batch_size=self.job.piece_rows).to_batches()
+    def take(file: int, rows: list[int], targets: list[list[Rows]]) -> None:
+        done = 0
+        for piece in files[file].take_rows(rows, batch_size=1).to_batches():
+            for column, places in zip(piece.columns, targets, strict=True):
+                for index, row in enumerate(shuffled.rows_of(column), done):
+                    places[index][:] = row
+            done += len(piece)
 
-    def take(self, ids: Ids) -> Pieces:
-        for index, rows in split(ids, self.job.file_rows):
-            yield from (
-                self._files[index].take_rows(rows, batch_size=self.job.piece_rows).to_batches()
-            )
+    return lambda: shuffled.batches(job, files[0].metadata().schema, len(files), take)

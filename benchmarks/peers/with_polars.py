@@ -1,36 +1,37 @@
-"""Polars, which pushes slices and row-index filters down into its Parquet reader."""
+"""Polars: a "stream", everything at once in "memory", "files" one by one, or a row "group".
+
+With " ahead", suite/readers.py raises its limits on reading ahead.
+"""
+
+import os
 
 import polars as pl
 
-from peers.base import Ids, Job, Peer, Pieces, split
+from peers.job import Job, Scan
 
 
-def _pieces(frame: pl.DataFrame) -> Pieces:
-    # The newest level hands Polars' own buffers over, where older ones convert binary columns.
-    yield from frame.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()
+def open_scan(job: Job) -> Scan:
+    def scan(source: str) -> pl.LazyFrame:
+        if not source.startswith("s3://"):
+            return pl.scan_parquet(source).select(job.columns or pl.all())
+        options = {"aws_endpoint_url": os.environ["AWS_ENDPOINT_URL"], "aws_allow_http": "true"}
+        frame = pl.scan_parquet(source, storage_options=options, credential_provider=None)
+        return frame.select(job.columns or pl.all())
 
-
-class Contender(Peer):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._files = [pl.scan_parquet(path) for path in job.files()]
-
-    def scan(self, files: int) -> Pieces:
-        size = max(self.job.group_rows, self.job.batch_rows)
-        for file in self._files[:files]:
-            if self.job.variant == "stream":
-                for frame in file.collect_batches(engine="streaming"):
-                    yield from _pieces(frame)
-            else:
-                for start in range(0, self.job.file_rows, size):
-                    yield from _pieces(file.slice(start, size).collect())
-
-    def take(self, ids: Ids) -> Pieces:
-        for index, rows in split(ids, self.job.file_rows):
-            file = self._files[index]
-            if self.job.variant == "slices":
-                for row in rows:
-                    yield from _pieces(file.slice(row, 1).collect())
-            else:
-                wanted = file.with_row_index("row").filter(pl.col("row").is_in(rows))
-                yield from _pieces(wanted.drop("row").collect(engine="streaming"))
+    way = job.variant.removesuffix(" ahead")
+    if way == "stream":
+        whole = scan(f"{job.folder}/")
+        return lambda: whole.collect_batches(engine="streaming")
+    if way == "memory":
+        whole = scan(f"{job.folder}/")
+        return lambda: [whole.collect()]
+    files = list(map(scan, job.files()))
+    if way == "files":
+        return lambda: (file.collect() for file in files)
+    if way == "files in memory":
+        return lambda: (file.collect(engine="in-memory") for file in files)
+    return lambda: (
+        file.slice(start, job.piece_rows).collect()
+        for file in files
+        for start in range(0, file.select(pl.len()).collect().item(), job.piece_rows)
+    )

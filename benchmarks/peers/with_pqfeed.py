@@ -1,24 +1,25 @@
-"""pqfeed's Python loader, in the loop that a user would write."""
+"""pqfeed's Python loader with its defaults. The variant is "in order", "blocks" or "exact"."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
 import pqfeed
-from peers.base import Batch, Job
+from peers.job import Job, Scan
+
+SHUFFLES: dict[str, Any] = {"in order": False, "blocks": "blocks", "exact": True}
 
 
-class Contender:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._dataset = pqfeed.Dataset(job.folder, decode="npy" if job.npy else None)
-        self._loader = pqfeed.Loader(
-            self._dataset, job.batch_rows, shuffle=job.shuffled, drop_last=True, threads=job.threads
-        )
+def open_scan(job: Job) -> Scan:
+    dataset = pqfeed.Dataset(job.folder, job.columns or None)
+    loader = pqfeed.Loader(dataset, job.batch_rows, shuffle=SHUFFLES[job.variant])
+    return lambda: loader
 
-    def batches(self, rows: int) -> Iterator[Batch]:
-        """Always a whole epoch, which is all that a fast contender is asked for."""
-        self._dataset.drop_cached_data()
-        self._loader.set_epoch(0)
-        for batch in self._loader:
-            yield [np.asarray(column) for column in batch.values()]
+
+def rows_of(batch: Mapping[str, Any]) -> int:
+    return len(next(iter(batch.values())))
+
+
+def to_arrow(batch: Mapping[str, Any]) -> pa.Table:
+    return pa.table(pqfeed.to_arrow(batch))

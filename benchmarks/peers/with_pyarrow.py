@@ -1,34 +1,55 @@
-"""pyarrow, with every ParquetFile kept open."""
+"""pyarrow: from mapped files, by its dataset "scanner", or "ahead N" with N row groups at once."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.fs
 import pyarrow.parquet as pq
 
-from peers.base import Ids, Job, Peer, Pieces, split
+from peers.ahead import map_ahead
+from peers.job import Job, Scan
 
 
-class Contender(Peer):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        pa.set_cpu_count(job.threads)
-        mapped = "mmap" in job.variant
-        self._files = [
-            pq.ParquetFile(path, memory_map=mapped, pre_buffer=not mapped) for path in job.files()
-        ]
+def _dataset(folder: str) -> ds.Dataset:
+    storage = None
+    if folder.startswith("s3://"):
+        pa.set_io_thread_count(256)
+        storage = pyarrow.fs.S3FileSystem(
+            endpoint_override=os.environ["AWS_ENDPOINT_URL"], region=os.environ["AWS_REGION"]
+        )
+    gap = 256 << 10 if storage else 8 << 10
+    eager = pa.CacheOptions(hole_size_limit=gap, range_size_limit=4 << 20, lazy=False)
+    options = ds.ParquetFragmentScanOptions(pre_buffer=True, cache_options=eager)
+    form = ds.ParquetFileFormat(default_fragment_scan_options=options)
+    return ds.dataset(folder.removeprefix("s3://"), format=form, filesystem=storage)
 
-    def scan(self, files: int) -> Pieces:
-        threads = self.job.threads > 1
-        for file in self._files[:files]:
-            if "groups" in self.job.variant:
-                for group in range(file.num_row_groups):
-                    yield from file.read_row_group(group, use_threads=threads).to_batches()
-            else:
-                yield from file.iter_batches(self.job.piece_rows, use_threads=threads)
 
-    def take(self, ids: Ids) -> Pieces:
-        """pyarrow cannot skip rows, but it can stop after a group's last wanted one."""
-        for index, rows in split(ids, self.job.file_rows):
-            for group, wanted in split(rows, self.job.group_rows):
-                pieces = self._files[index].iter_batches(1, [group], use_threads=False)
-                for row, piece in zip(range(wanted[-1] + 1), pieces, strict=False):
-                    if row in wanted:
-                        yield piece
+def open_scan(job: Job) -> Scan:
+    pa.set_cpu_count(job.cores)
+    columns, threads = job.columns or None, job.cores > 1
+    if job.variant == "scanner":
+        dataset = _dataset(job.folder)
+        return lambda: dataset.to_batches(columns=columns, fragment_readahead=8)
+    if job.variant.startswith("ahead"):
+        ahead = int(job.variant.split()[1])
+        pool = ThreadPoolExecutor(ahead)
+        # Unlike ParquetFile, a fragment needs no HEAD, and asks for all its columns at once.
+        split = pool.map(
+            lambda file: file.split_by_row_group(), _dataset(job.folder).get_fragments()
+        )
+        groups = [group for file in split for group in file]
+        return lambda: map_ahead(pool, lambda group: group.to_table(columns=columns), groups, ahead)
+    files = [pq.ParquetFile(path, memory_map=True) for path in job.files()]
+    if job.variant == "group":
+        return lambda: (
+            file.read_row_group(group, columns, use_threads=threads)
+            for file in files
+            for group in range(file.num_row_groups)
+        )
+    return lambda: (
+        piece
+        for file in files
+        for piece in file.iter_batches(job.piece_rows, None, columns, use_threads=threads)
+    )

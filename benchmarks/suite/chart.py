@@ -1,77 +1,67 @@
-"""What a user gets by default, as two ratios for each headline case.
+"""pqfeed against the fastest peer, with a panel for each storage.
 
 The chart brings its own background, light or dark.
 """
 
-from html import escape
-
-from suite.cases import HEADLINES, PARQUET_PEERS, Headline
+from suite.cases import STORAGES
+from suite.datasets import DATASETS
+from suite.report import TITLES, fastest_peer, measured, speed
 from suite.results import Results
-from suite.targets import TIMES
 
-_WIDTH, _LINE, _TOP, _LONGEST = 860, 26, 60, 190
-_PEER_LEFT, _FLOOR_LEFT = 190, 530
+_WIDTH, _LEFT, _PANEL, _LONGEST = 900, 70, 276, 170
+_TOP, _LINE, _BAR = 92, 40, 14
+_BARS = {"pqfeed": "in order", "pqfeed-blocks": "with its block shuffle"}
+_TITLE = "pqfeed's first epoch with default settings, against the fastest other reader in order"
 _STYLE = (
-    "text{font:13px sans-serif;fill:#1f2328}.title{font-weight:bold}.page{fill:#fff}"
-    ".ours{fill:#0969da}.behind{fill:#bf8700}.level{stroke:#8c959f;stroke-dasharray:3}"
-    "@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}.ours{fill:#4493f8}}"
+    "text{font-family:sans-serif;font-size:13px;fill:#1f2328}.title{font-weight:bold}"
+    ".page{fill:#fff}.pqfeed{fill:#0969da}.pqfeed-blocks{fill:#9ecbff}"
+    ".level{stroke:#cf222e;stroke-dasharray:3}"
+    "@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}"
+    ".pqfeed{fill:#4493f8}.pqfeed-blocks{fill:#2a4f80}.level{stroke:#ff7b72}}"
 )
 
-Ratio = tuple[float, str] | None
+
+def _text(x: float, y: float, words: str, style: str = "plain") -> str:
+    return f'<text class="{style}" x="{x:.0f}" y="{y:.0f}">{words}</text>'
 
 
-def _against_fastest(results: Results, line: Headline, case: str, others: tuple[str, ...]) -> Ratio:
-    ours = results.median(line.case, "pqfeed", line.key)
-    ratios = [
-        (ours / theirs, name)
-        for name in others
-        if ours and (theirs := results.median(case, name, line.key))
-    ]
-    return min(ratios, default=None)
+def _bar(x: float, y: float, length: float, reader: str) -> str:
+    return f'<rect class="{reader}" x="{x}" y="{y}" width="{length:.1f}" height="{_BAR}"/>'
 
 
-def _panel(title: str, left: int, ratios: list[Ratio], percent: bool) -> list[str]:
-    scale = _LONGEST / max([1, *(ratio[0] for ratio in ratios if ratio)])
-    level, bottom = left + scale, _TOP + len(ratios) * _LINE - 4
-    shapes = [
-        f'<text class="title" x="{left}" y="{_TOP - 12}">{title}</text>',
-        f'<path class="level" d="M{level:.1f} {_TOP - 4}V{bottom}"/>',
-    ]
-    for line, ratio in enumerate(ratios):
-        top = _TOP + line * _LINE
-        if ratio is None:
-            shapes.append(f'<text x="{level + 6:.1f}" y="{top + 13}">not measured</text>')
-            continue
-        value, other = ratio
-        length = max(1, value * scale)
-        label = f"{value:.0%} of" if percent else f"{value:.2f}{TIMES}"
-        kind = "ours" if percent or value >= 1 else "behind"
-        shapes += [
-            f'<rect class="{kind}" x="{left}" y="{top}" width="{length:.1f}" height="16"/>',
-            f'<text x="{max(left + length, level) + 6:.1f}" y="{top + 13}">'
-            f"{label} {escape(other)}</text>",
-        ]
-    return shapes
+def _ratios(results: Results, storage: str) -> dict[tuple[str, str], tuple[float, str]]:
+    """By dataset and bar, each with its peer."""
+    return {
+        (name, reader): (speed(entries, reader) / speed(entries, peer), peer)
+        for name, entries in measured(results, storage).items()
+        for reader in _BARS
+        if speed(entries, peer := fastest_peer(entries)) and speed(entries, reader)
+    }
 
 
 def svg(results: Results) -> str:
-    shown = [each for each in HEADLINES if each.case in results.cases]
-    peers = [_against_fastest(results, each, each.case, PARQUET_PEERS) for each in shown]
-    floors = [
-        _against_fastest(results, each, each.floor_case or each.case, each.floors) for each in shown
-    ]
-    title = "The speed of pqfeed with its default settings"
-    shapes = [
-        f'<text class="title" x="12" y="22">{title}</text>',
-        *(
-            f'<text x="12" y="{_TOP + line * _LINE + 13}">{escape(each.label)}</text>'
-            for line, each in enumerate(shown)
-        ),
-        *_panel("against the fastest other Parquet reader", _PEER_LEFT, peers, percent=False),
-        *_panel("against only moving the bytes", _FLOOR_LEFT, floors, percent=True),
-    ]
-    height = _TOP + len(shown) * _LINE + 6
+    panels = {storage: _ratios(results, storage) for storage in STORAGES}
+    scale = _LONGEST / max([1, *(ratio for each in panels.values() for ratio, _ in each.values())])
+    tops = {name: _TOP + line * _LINE for line, name in enumerate(DATASETS)}
+    height = _TOP + len(tops) * _LINE
+    parts = [_text(12, 22, _TITLE, "title")]
+    parts += [_text(12, top + _BAR + 5, name) for name, top in tops.items()]
+    for left, (reader, label) in zip((12, 110), _BARS.items(), strict=True):
+        parts += [_bar(left, 35, _BAR, reader), _text(left + 20, 47, label)]
+    parts += ['<path class="level" d="M300 33v18"/>', _text(308, 47, "the fastest other reader")]
+    for index, (storage, ratios) in enumerate(panels.items()):
+        left = _LEFT + index * _PANEL
+        parts.append(_text(left, _TOP - 12, STORAGES[storage], "title"))
+        for (name, reader), (ratio, peer) in ratios.items():
+            second = reader != "pqfeed"
+            top = tops[name] + second * (_BAR + 1)
+            label = f"{ratio:.2f}\N{MULTIPLICATION SIGN}" + ("" if second else f" {TITLES[peer]}")
+            parts += [
+                _bar(left, top, ratio * scale, reader),
+                _text(left + max(ratio, 1) * scale + 5, top + 12, label),
+            ]
+        parts.append(f'<path class="level" d="M{left + scale:.1f} {_TOP - 4}V{height - 6}"/>')
     size = f'width="{_WIDTH}" height="{height}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {_WIDTH} {height}">'
-    page = f'<title>{title}</title><style>{_STYLE}</style><rect class="page" {size}/>'
-    return "\n".join([head, page, *shapes, "</svg>\n"])
+    page = f'<title>{_TITLE}</title><style>{_STYLE}</style><rect class="page" {size}/>'
+    return "\n".join([head, page, *parts, "</svg>\n"])

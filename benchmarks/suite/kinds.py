@@ -1,4 +1,4 @@
-"""Kinds of data beyond the five shapes, as various programs write them. See ../kinds.py."""
+"""Kinds of data beyond those of datasets.py, as various programs write them. See ../kinds.py."""
 
 import functools
 import sysconfig
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.random import Generator
 
-from suite.shapes import MAKERS, Columns
+from suite.datasets import MAKERS, Columns
 
 Maker = Callable[[Generator, int], Columns]
 Writer = Callable[[pa.Table, Path], object]
@@ -31,8 +31,8 @@ def _labels(random: Generator, rows: int, prefix: str, count: int) -> pa.Array:
 
 
 def _phrases(random: Generator, lengths: np.ndarray) -> pa.Array:
-    """So many words each, of the text shape's."""
-    documents = MAKERS["text"](random, int(lengths.sum()) // 400 + 100, 0)["text"]
+    """So many words each, of the `text` dataset's."""
+    documents = MAKERS["text"](random, int(lengths.sum()) // 400 + 100)["text"]
     words = pc.split_pattern(documents, " ").flatten()
     return pc.binary_join(_lists(lengths, words), " ")
 
@@ -98,7 +98,7 @@ def _sensors(random: Generator, rows: int) -> Columns:
 
 def _web(random: Generator, rows: int) -> Columns:
     """FineWeb-Edu's ten columns."""
-    return MAKERS["text"](random, rows, 0) | {
+    return MAKERS["text"](random, rows) | {
         "id": pa.array(f"<urn:uuid:{random.bytes(16).hex()}>" for _ in range(rows)),
         "dump": _labels(random, rows, "CC-MAIN-2024-", 3),
         "file_path": _labels(random, rows, "s3://commoncrawl/crawl-data/segments/warc/", 900),
@@ -110,12 +110,12 @@ def _web(random: Generator, rows: int) -> Columns:
 
 
 def _documents(random: Generator, rows: int) -> Columns:
-    return {"text": MAKERS["text"](random, rows, 0)["text"]}
+    return {"text": MAKERS["text"](random, rows)["text"]}
 
 
 def _pictures(random: Generator, rows: int) -> Columns:
     """As Hugging Face's `datasets` stores an image."""
-    columns = MAKERS["images"](random, rows, 0)
+    columns = MAKERS["images"](random, rows)
     fields = [columns["jpg"], pa.array(f"{row}.jpg" for row in range(rows))]
     image = pa.StructArray.from_arrays(fields, ["bytes", "path"])
     return {"image": image, "label": columns["label"]}

@@ -4,12 +4,11 @@ import contextlib
 import os
 import platform
 import re
-import shutil
 from pathlib import Path
 
-from suite.tools import NoResultError, output
+from suite.tools import installed, output
 
-_WHEELS = ("pyarrow", "polars", "duckdb", "pylance", "vortex_data", "numpy")
+_WHEELS = ("pyarrow", "polars", "duckdb", "pylance", "numpy")
 
 
 def _found(pattern: str, path: Path | str) -> str:
@@ -33,10 +32,8 @@ def describe(data: Path) -> dict[str, str]:
 
 def versions(work: Path) -> dict[str, str]:
     found = {}
-    for program in filter(shutil.which, ("pqfeed", "fio")):
-        with contextlib.suppress(NoResultError):
-            if match := re.search(r"\d+(\.\d+)+", output([program, "--version"], 10)):
-                found[program] = match[0]
+    if match := re.search(r"\d+(\.\d+)+", output([installed("pqfeed"), "--version"], 10)):
+        found["pqfeed"] = match[0]
     for wheel in _WHEELS:
         for path in work.glob(f"venv/lib/*/site-packages/{wheel}-*.dist-info"):
             found[wheel] = path.stem.split("-")[1]

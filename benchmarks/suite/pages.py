@@ -1,5 +1,6 @@
-"""Where a dataset's pages are, so that the floor can decompress them without parsing anything."""
+"""Where a dataset's pages are, so that native/read_only.cc need not parse anything."""
 
+import functools
 import io
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,9 @@ import pyarrow.parquet as pq
 
 _TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12
 _UNCOMPRESSED_SIZE_FIELD, _COMPRESSED_SIZE_FIELD = 2, 3
+_PART = 256 << 10
+# For each way to read, the most bytes in a request and in a gap that it spans.
+_REQUESTS = {"pread": (0, 0), "mmap": (0, 0), "direct": (2 << 20, 4096), "s3": (4 << 20, 256 << 10)}
 
 
 def _varint(file: BinaryIO) -> int:
@@ -35,8 +39,9 @@ def _sizes_in_struct(file: BinaryIO) -> dict[int, int]:
     return sizes
 
 
-def stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
-    """The offset and the stored and real sizes of each compressed page or uncompressed chunk."""
+def _stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
+    """The offset and the stored and real sizes of each compressed page. Uncompressed chunks come in
+    parts, whose real size is 0."""
     metadata = pq.read_metadata(path)
     with path.open("rb") as file:
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
@@ -45,7 +50,8 @@ def stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, i
                     continue
                 start = chunk.dictionary_page_offset or chunk.data_page_offset
                 if chunk.compression == "UNCOMPRESSED":
-                    yield start, chunk.total_compressed_size, chunk.total_compressed_size
+                    end = start + chunk.total_compressed_size
+                    yield from ((at, min(_PART, end - at), 0) for at in range(start, end, _PART))
                     continue
                 file.seek(start)
                 while file.tell() < start + chunk.total_compressed_size:
@@ -53,3 +59,25 @@ def stored_ranges(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, i
                     size = sizes[_COMPRESSED_SIZE_FIELD]
                     yield file.tell(), size, sizes[_UNCOMPRESSED_SIZE_FIELD]
                     file.seek(size, io.SEEK_CUR)
+
+
+@functools.cache
+def plan(folder: Path, columns: tuple[str, ...], way: str) -> str:
+    """A line for each request: its file, offset and size, and then the same three numbers for each
+    compressed page as in `_stored_ranges`, but counted from the request's start."""
+    most_bytes, most_gap = _REQUESTS[way]
+    lines = []
+    for path in sorted(folder.iterdir()):
+        requests: list[list[int]] = []
+        for offset, size, real in _stored_ranges(path, columns):
+            start, length = requests[-1][:2] if requests else (0, 0)
+            if (
+                not length
+                or offset - start - length > most_gap
+                or offset + size - start > most_bytes
+            ):
+                requests.append([start := offset, 0])
+            requests[-1][1] = offset + size - start
+            requests[-1] += [offset - start, size, real] if real else []
+        lines += [" ".join(map(str, [path.name, *request])) for request in requests]
+    return "\n".join(lines)

@@ -1,124 +1,97 @@
-"""The results as Markdown."""
+"""The results as the part of docs/performance.md between its markers."""
 
-import re
-from collections.abc import Iterable, Iterator
+import statistics
 
-from suite.cases import CASES, FORMAT_PEERS, PARQUET_PEERS, Case
+from suite.cases import PEERS, STORAGES
+from suite.datasets import DATASETS
 from suite.results import Entry, Results
-from suite.targets import targets
 
-BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 CHART = "performance.svg"
-TINY = "**Tiny data: these figures mean nothing.**"
-
-# Key: heading and scale.
-_COLUMNS = {
-    "gb_per_s": ("GB/s", 1),
-    "rows_per_cpu_s": ("thousand rows per CPU-s", 1e-3),
-    "cpu_s_per_gb": ("CPU-s per GB", 1),
-    "peak_rss_bytes": ("peak MB", 1e-6),
-    "first_batch_s": ("first batch, ms", 1e3),
-    "accelerators": ("accelerators", 1),
-    "mean_in_flight": ("requests in flight", 1),
-    "au_percent": ("AU, %", 1),
+BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
+TITLES = {
+    "pqfeed": "pqfeed",
+    "pqfeed-blocks": "shuffled",
+    "pyarrow": "pyarrow",
+    "polars": "Polars",
+    "duckdb": "DuckDB",
+    "arrow-rs": "arrow-rs",
+    "read-only": "reading alone",
 }
-_WINS = ("gb_per_s", "cpu_s_per_gb", "peak_rss_bytes", "first_batch_s")
+Entries = dict[str, Entry]
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def speed(entries: Entries, reader: str) -> float:
+    """In GB/s; 0 without a result."""
+    return entries.get(reader, Entry()).median("gb_per_s") or 0
 
 
-def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
-    def line(cells: list[str]) -> str:
-        escaped = (re.sub(r"[\\`*|<\[&]", r"\\\g<0>", cell) for cell in cells)
-        return f"| {' | '.join(escaped)} |"
-
-    return "\n".join([line(headings), "|---" * len(headings) + "|", *map(line, rows)])
+def fastest_peer(entries: Entries) -> str:
+    return max(PEERS, key=lambda peer: speed(entries, peer))
 
 
-def target_table(results: Results) -> str:
-    rows = (
-        [
-            target.measure,
-            f"{'at most' if target.at_most else 'at least'} {target.show(target.bound)}",
-            "" if target.figure is None else target.show(target.figure),
-            target.verdict,
-        ]
-        for target in targets(results)
-    )
-    return _table(["measure", "target", "reached", "verdict"], rows)
+def measured(results: Results, storage: str) -> dict[str, Entries]:
+    """By dataset."""
+    names = {name: f"{name}-{storage}" for name in DATASETS}
+    return {name: results.cases[case] for name, case in names.items() if case in results.cases}
 
 
-def _cell(entry: Entry, key: str) -> str:
-    median = entry.median(key)
-    if median is None:
+def _cell(entries: Entries, reader: str) -> str:
+    if reader not in entries:
         return ""
-    values, scale = entry.values(key), _COLUMNS[key][1]
-    spread = f" ±{(max(values) - min(values)) / 2 / median:.0%}" if values[1:] and median else ""
-    return number(median * scale) + spread
+    if not (rate := speed(entries, reader)):
+        return entries[reader].status
+    text = f"{rate:.{1 if rate >= 10 else 2}f}"
+    best = max(("pqfeed", *PEERS), key=lambda each: speed(entries, each))
+    return f"**{text}**" if reader == best else text
 
 
-def _case_section(case: Case, entries: dict[str, Entry]) -> str:
-    keys = [key for key in _COLUMNS if any(entry.values(key) for entry in entries.values())]
-    rows = (
-        [
-            name,
-            *(_cell(entry, key) for key in keys),
-            str(len(entry.runs)),
-            entry.variant if entry.status == "ok" else f"{entry.status}: {entry.reason}",
-        ]
-        for name, entry in entries.items()
+def _table(results: Results) -> str:
+    lines = [f"| GB/s | {' | '.join(TITLES.values())} |", "|---|" + "--:|" * len(TITLES)]
+    for storage, title in STORAGES.items():
+        cases = measured(results, storage)
+        lines += [f"| **{title}** |"] if cases else []
+        for name, entries in cases.items():
+            lines.append(f"| `{name}` | {' | '.join(_cell(entries, each) for each in TITLES)} |")
+    return "\n".join(lines)
+
+
+def _beyond_speed(cases: list[Entries]) -> str:
+    def more(key: str) -> int:
+        return sum(
+            (each["pqfeed"].median(key) or 0) > (each[fastest_peer(each)].median(key) or 0)
+            for each in cases
+        )
+
+    runs = [entry.values("gb_per_s") for each in cases for entry in each.values()]
+    spreads = [max(each) / min(each) - 1 for each in runs if each]
+    return (
+        f"Against the fastest peer of each of these {len(cases)} cases, pqfeed in order takes more "
+        f"CPU time in {more('cpu_s_per_gb')}, more peak memory in {more('peak_rss_bytes')}, and "
+        f"longer to its first rows in {more('first_batch_s')}. A reader's fastest round is "
+        f"typically {statistics.median(spreads):.0%} above its slowest, and at most "
+        f"{max(spreads):.0%}."
     )
-    headings = ["contender", *(_COLUMNS[key][0] for key in keys), "runs", "setting"]
-    stored = entries.get("pqfeed", Entry()).median("stored_per_payload")
-    size = f" The files are {stored:.1%} of the payload." if stored else ""
-    huge = entries.get("pqfeed", Entry()).median("huge_page_share")
-    size += "" if huge is None else f" The cache holds {huge:.0%} of the data in huge pages."
-    cores = f"{case.cores} core{'s' * (case.cores > 1)}"
-    setting = f"`{case.name}`: {cores}, {case.cache}.{size}"
-    return f"#### {case.title}\n\n{setting}\n\n{_table(headings, rows)}"
 
 
-def _wins(results: Results) -> Iterator[list[str]]:
-    for case in CASES:
-        for peer in (*PARQUET_PEERS, *FORMAT_PEERS):
-            won = []
-            for key in _WINS:
-                ours, theirs = (results.median(case.name, name, key) for name in ("pqfeed", peer))
-                if ours and theirs and (theirs > ours if key == "gb_per_s" else theirs < ours):
-                    heading, scale = _COLUMNS[key]
-                    won.append(f"{heading}: {number(theirs * scale)} to {number(ours * scale)}")
-            if won:
-                yield [case.title, peer, "; ".join(won)]
+def _machine(results: Results) -> str:
+    versions = [
+        f"{TITLES[name]} {results.versions[name]}" for name in TITLES if name in results.versions
+    ]
+    facts = "{cores} cores of an {processor}, {memory} of memory, Linux {kernel} and {file system}"
+    return f"The machine has {facts.format_map(results.machine)}. It ran {', '.join(versions)}."
 
 
 def summary(results: Results) -> str:
-    """The part that docs/performance.md holds."""
-    wins = list(_wins(results))
+    cases = [each for storage in STORAGES for each in measured(results, storage).values()]
+    compared = [each for each in cases if speed(each, "pqfeed") and speed(each, fastest_peer(each))]
     parts = [
-        *[TINY] * results.tiny,
-        f"![pqfeed against the fastest other reader, and against the floor]({CHART})",
-        "### Targets",
-        target_table(results),
-        "### Where a peer wins",
-        _table(["case", "peer", "its figure to pqfeed's"], wins)
-        if wins
-        else "In no measured case.",
-        "### Machine and versions",
-        _table(["part", "value"], map(list, {**results.machine, **results.versions}.items())),
+        "These are from tiny data, and say nothing of speed." * results.tiny,
+        f"![pqfeed's first epoch against the fastest other Parquet reader]({CHART})",
+        _table(results),
+        _beyond_speed(compared) if compared else "",
+        _machine(results),
     ]
-    return "\n\n".join(parts) + "\n"
-
-
-def details(results: Results) -> str:
-    measured = [case for case in CASES if case.name in results.cases]
-    parts = [
-        "### Cases",
-        "Medians, with half the range of the runs.",
-        *(_case_section(case, results.cases[case.name]) for case in measured),
-    ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def splice(page: str, fragment: str) -> str:

@@ -1,23 +1,26 @@
 """The saved results, and medians over them."""
 
 import json
+import re
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from suite.context import Figures
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+Figures = dict[str, float]
+# The innermost objects get a line each.
+_INNERMOST = re.compile(r"\{[^{}]*\}")
 
 
 @dataclass
 class Entry:
-    """One contender in one case. `tried` has the GB/s of each of its settings."""
+    """One reader in one case. `tried` has the GB/s of each of its settings."""
 
     status: str = "ok"
     reason: str = ""
     variant: str = ""
     tried: dict[str, float | None] = field(default_factory=dict)
+    file_bytes: int = 0
     runs: list[Figures] = field(default_factory=list)
 
     def values(self, key: str) -> list[float]:
@@ -32,16 +35,16 @@ class Results:
     tiny: bool = False
     machine: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
-    dlio_generate_mb_per_s: float | None = None
     cases: dict[str, dict[str, Entry]] = field(default_factory=dict)
 
-    def median(self, case: str, contender: str, key: str) -> float | None:
-        return self.cases.get(case, {}).get(contender, Entry()).median(key)
+    def median(self, case: str, reader: str, key: str) -> float | None:
+        return self.cases.get(case, {}).get(reader, Entry()).median(key)
 
     def save(self, path: Path) -> None:
         partial = path.with_suffix(".partial")
         saved = {"format_version": FORMAT_VERSION, **asdict(self)}
-        partial.write_text(json.dumps(saved, indent=1) + "\n")
+        text = json.dumps(saved, indent=1)
+        partial.write_text(_INNERMOST.sub(lambda run: " ".join(run[0].split()), text) + "\n")
         partial.replace(path)
 
     @classmethod

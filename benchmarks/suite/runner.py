@@ -1,147 +1,200 @@
-"""Runs a case: its contenders in turn, round after round."""
+"""Runs a case: its readers in turn, round after round."""
 
+import contextlib
+import functools
+import mmap
+import os
 import sys
-import time
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
-from suite import commands, distant, passes, shape_passes
+import numpy as np
+
+from suite import epoch, page_cache, pages, s3
 from suite.cases import Case
-from suite.contenders import CONTENDERS, STREAMING
-from suite.context import Context, Figures, Run
-from suite.results import Entry
-from suite.tools import ROOT, NoResultError
-from suite.turns import Outcome, as_outcome, take_turns
+from suite.readers import READERS
+from suite.results import Entry, Figures
+from suite.store import Stored
+from suite.tools import ROOT, NoResultError, Tools, pinned
 
-# Contenders that take turns by the pass are timed this many times as long, for more turns.
-LONGER = 3
-# A contender's name and its variant.
-Setting = tuple[str, str]
+SMALL_PIECE_BYTES = 2 << 20
+RETRIES = 3
 
 
-def _run(context: Context, case: Case, name: str, variant: str, seconds: float) -> Run:
-    if name == "fio":
-        return commands.fio(context, case, variant)
-    if case.method in ("passes", "shapes"):
-        method = shape_passes if case.method == "shapes" else passes
-        run: Run = method.measure(context, case, CONTENDERS[name], variant, seconds)
-        return (yield from run)
-    if case.method == "distant":
-        return distant.measure(context, case, name, variant)
-    return commands.METHODS[case.method](context, case, variant)
+def _touch_free_memory(size: int) -> None:
+    """A virtual machine may hand free pages back to its host within seconds. They are then several
+    times slower to fill, for whoever happens to get them."""
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
 
 
-def _warm(context: Context, case: Case, name: str) -> Figures:
-    if case.cache != "warm":
-        return {}
-    folder = context.store.folder(case.dataset, CONTENDERS[name].layout_in(case))
-    method = shape_passes if case.method == "shapes" else passes
-    fill = (lambda: method.read_an_epoch(context, case)) if case.after_own_epoch else None
-    return {"huge_page_share": context.store.cache.warm(folder, case.small_pages, fill)}
+class Bench(contextlib.ExitStack):
+    """What the cases share."""
+
+    def __init__(self, work: Path, tools: Tools, timeout_s: float) -> None:
+        super().__init__()
+        self.work, self.tools, self.timeout_s = work, tools, timeout_s
+
+    @functools.cached_property
+    def server(self) -> s3.Server:
+        self.tools.native("latency_relay")
+        return self.enter_context(s3.Server(self.work))
 
 
-def _measure(context: Context, case: Case, settings: list[Setting]) -> dict[Setting, Outcome]:
-    """One run of each, on the same files."""
-    try:
-        cache = _warm(context, case, settings[0][0])
-    except (NoResultError, OSError) as error:
-        return dict.fromkeys(settings, as_outcome(error))
-    seconds = context.timed_s * (LONGER if len(settings) > 1 else 1)
-    outcomes = take_turns({each: _run(context, case, *each, seconds) for each in settings})
-    return {
-        each: outcome if isinstance(outcome, NoResultError) else outcome | cache
-        for each, outcome in outcomes.items()
-    }
+class Trial:
+    """One case, whose data is written on construction."""
 
+    def __init__(self, bench: Bench, case: Case) -> None:
+        self._bench, self._case = bench, case
+        self._stored = Stored(case.dataset, bench.work, bench.tools)
+        self._address = ""
+        fitting = SMALL_PIECE_BYTES * case.dataset.rows // self._stored.payload_bytes
+        self._small_rows = max(1, min(fitting, case.dataset.batch_rows))
 
-def _takes_turns(case: Case, name: str) -> bool:
-    """Those whose speeds lie close, and who read the same cached files."""
-    if case.method == "shapes":
-        return True
-    return (case.method, case.cache) == ("passes", "warm") and not CONTENDERS[name].is_peer
+    def _variants(self, name: str) -> list[str]:
+        case = self._case
+        variants = getattr(READERS[name], "shuffled" if case.shuffled else case.storage)
+        batch_is_small = self._small_rows == case.dataset.batch_rows
+        return [each for each in variants if not (batch_is_small and "batch" in each)]
 
+    @contextlib.contextmanager
+    def _environment(self) -> Iterator[dict[str, str]]:
+        if self._case.storage != "s3":
+            yield dict(os.environ)
+            return
+        with s3.relay(self._bench.server.port) as port:
+            yield s3.environment(port)
 
-def _variants(case: Case, name: str) -> list[str]:
-    if case.method == "distant":
-        return distant.VARIANTS[name]
-    return CONTENDERS[name].variants(case) if case.method != "generate" else [name]
+    def _epoch(self, name: str, variant: str, report: str = "") -> epoch.Epoch:
+        case, dataset, reader = self._case, self._case.dataset, READERS[name]
+        folder = self._stored.folder(reader.form)
+        words, variables = reader.command(self._bench.tools, variant)
 
+        def prepare() -> None:
+            if case.storage == "disk":
+                page_cache.evict(folder)
+            if not report:
+                _touch_free_memory(2 * self._stored.payload_bytes + self._file_bytes(name))
 
-def _fastest(outcomes: dict[Setting, Outcome], name: str) -> str:
-    """The variant, which is the first if all have failed."""
-    speeds = {
-        variant: -1 if isinstance(outcome, NoResultError) else outcome.get("gb_per_s", 0)
-        for (whose, variant), outcome in outcomes.items()
-        if whose == name
-    }
-    return max(speeds, key=speeds.__getitem__)
+        with tempfile.NamedTemporaryFile("w") as plan, self._environment() as environment:
+            if reader.program == "read_only":
+                print(
+                    pages.plan(folder, dataset.columns, variant.split()[0]), file=plan, flush=True
+                )
+            job = {
+                "variant": variant,
+                "folder": self._address or folder,
+                "columns": " ".join(dataset.columns),
+                "cores": case.cores,
+                "rows": dataset.rows,
+                "batch_rows": dataset.batch_rows,
+                "group_rows": dataset.group_rows,
+                "small_rows": self._small_rows,
+                "schema": self._stored.schema,
+                "plan": plan.name,
+                "report": report,
+            }
+            command = pinned([*words, *(f"{k}={value}" for k, value in job.items())], case.cores)
+            done = epoch.run(command, environment | variables, self._bench.timeout_s, prepare)
+        if done.rows != dataset.rows:
+            raise NoResultError("failed", f"it delivered {done.rows} rows of {dataset.rows}")
+        return done
 
+    def _file_bytes(self, name: str) -> int:
+        files = page_cache.files_in(self._stored.folder(READERS[name].form))
+        return sum(path.stat().st_size for path in files)
 
-def _try_variants(context: Context, case: Case, names: list[str]) -> dict[Setting, Outcome]:
-    settings = [(name, variant) for name in names for variant in _variants(case, name)]
-    if len(names) > 1:
-        return _measure(context, case, settings)
-    outcomes: dict[Setting, Outcome] = {}
-    for setting in settings:
-        outcomes |= _measure(context, case, [setting])
-    name, variant = names[0], _fastest(outcomes, names[0])
-    copies = CONTENDERS[name].is_peer and case.method == "passes"
-    if copies and not isinstance(outcomes[name, variant], NoResultError):
-        outcomes |= _measure(context, case, [(name, variant + STREAMING)])
-    return outcomes
-
-
-def _prepare(context: Context, case: Case, name: str) -> None:
-    contender = CONTENDERS[name]
-    if case.method in ("passes", "shapes") and name != "fio":
-        contender.command(context.tools, shapes=case.method == "shapes")
-    if case.method != "generate":
-        context.store.folder(case.dataset, contender.layout_in(case))
-
-
-def _give_up(context: Context, entry: Entry, error: NoResultError) -> None:
-    reason = str(error).replace(str(context.store.root), "DATA").replace(str(ROOT), ".")
-    entry.status, entry.reason = error.status, reason
-
-
-def _round(context: Context, case: Case, entries: dict[str, Entry]) -> None:
-    """The first tries each variant, and the later ones only the fastest."""
-    if any(entry.runs for entry in entries.values()):
-        outcomes = _measure(context, case, [(name, each.variant) for name, each in entries.items()])
-    else:
-        outcomes = _try_variants(context, case, list(entries))
-        for (name, variant), outcome in outcomes.items():
-            speed = None if isinstance(outcome, NoResultError) else outcome.get("gb_per_s")
-            entries[name].tried[variant] = speed
-    for name, entry in entries.items():
-        variant = _fastest(outcomes, name)
-        if isinstance(outcome := outcomes[name, variant], NoResultError):
-            _give_up(context, entry, outcome)
+    def _measure(self, name: str, variant: str) -> Figures:
+        storage, payload = self._case.storage, self._stored.payload_bytes
+        for _ in range(RETRIES):
+            done = self._epoch(name, variant)
+            # Some kernels reclaim idle pages. The epoch has then brought them back.
+            if storage != "cache" or done.disk_bytes <= 0.005 * payload + (1 << 20):
+                break
         else:
-            entry.variant = variant
-            entry.runs.append(outcome)
+            raise NoResultError("failed", "the files do not stay in the page cache")
+        if storage == "disk" and done.disk_bytes < 0.95 * min(payload, self._file_bytes(name)):
+            raise NoResultError("failed", "the reads did not come from the disk")
+        figures = {
+            "samples_per_s": done.rows / done.wall_s,
+            "gb_per_s": payload / 1e9 / done.wall_s,
+            "cpu_s_per_gb": done.cpu_s / (payload / 1e9),
+            "first_batch_s": done.first_batch_s,
+            "peak_rss_bytes": done.peak_rss_bytes,
+            "disk_bytes": done.disk_bytes,
+        }
+        return {key: float(f"{value:.4g}") for key, value in figures.items() if value is not None}
 
+    def _check(self, name: str, variant: str) -> None:
+        """In an epoch of its own, since hashing takes longer than reading."""
+        with tempfile.NamedTemporaryFile() as report:
+            self._epoch(name, variant, report.name)
+            found, expected = np.fromfile(report.name, np.uint64), self._stored.digests
+        if not np.array_equal(np.sort(found), np.sort(expected)):
+            raise NoResultError("failed", "it delivered wrong samples")
+        if np.array_equal(found, expected) == (self._case.shuffled or variant == "blocks"):
+            raise NoResultError("failed", "it delivered the samples in a wrong order")
 
-def run_case(context: Context, case: Case, names: list[str]) -> dict[str, Entry]:
-    entries = {name: Entry() for name in names}
-    for name in names:
+    def _first_round(self, name: str, entry: Entry) -> None:
+        """Tries each variant, and checks the fastest."""
+        runs, errors = {}, []
+        for variant in self._variants(name):
+            try:
+                runs[variant] = self._measure(name, variant)
+            except NoResultError as error:
+                errors.append(error)
+            entry.tried[variant] = runs[variant]["gb_per_s"] if variant in runs else None
+        if not runs:
+            raise errors[0]
+        entry.variant = max(runs, key=lambda variant: runs[variant]["gb_per_s"])
+        if READERS[name].program != "read_only":
+            self._check(name, entry.variant)
+        entry.runs.append(runs[entry.variant])
+
+    @contextlib.contextmanager
+    def _in_place(self) -> Iterator[None]:
+        folder = self._stored.folder()
+        with contextlib.ExitStack() as stack:
+            stack.callback(page_cache.evict, folder)
+            if self._case.storage == "s3":
+                self._address = stack.enter_context(self._bench.server.holding(folder))
+            elif self._case.storage == "cache":
+                # The cache's pages are as large as the reads that filled it. Plain sequential reads
+                # would leave huge ones, which are kinder to pqfeed than those of an earlier job.
+                page_cache.evict(folder)
+                with contextlib.suppress(NoResultError):
+                    self._epoch("pqfeed", "in order")
+                page_cache.read_in(folder)
+            yield
+
+    @contextlib.contextmanager
+    def _recording_failure(self, *entries: Entry) -> Iterator[None]:
         try:
-            _prepare(context, case, name)
+            yield
         except NoResultError as error:
-            _give_up(context, entries[name], error)
-    together = [name for name in names if _takes_turns(case, name)]
-    spent = {name: 0.0 for name in names if name not in together}
-    once = case.method in ("paced", "capacity")
-    for _ in range(min(context.repeats, 1) if once else context.repeats):
-        if left := {name: entries[name] for name in together if entries[name].status == "ok"}:
-            _round(context, case, left)
-        for name in [name for name in spent if entries[name].status == "ok"]:
-            entry, start = entries[name], time.monotonic()
-            if not (entry.runs and CONTENDERS[name].slow and spent[name] >= context.pair_s):
-                _round(context, case, {name: entry})
-                spent[name] += (time.monotonic() - start) / len(entry.tried)
-    for name, entry in entries.items():
-        rate = entry.median("gb_per_s")
-        outcome = f"{rate:.3g} GB/s" if rate else f"{entry.status} {entry.reason}"
-        if rows := entry.median("rows_per_cpu_s"):
-            outcome += f", {rows:,.0f} rows per CPU-second"
-        print(f"{case.name}: {name}: {outcome}", file=sys.stderr)
-    return entries
+            reason = str(error).replace(str(self._bench.work), "WORK").replace(str(ROOT), ".")
+            for entry in entries:
+                entry.status, entry.reason = error.status, reason
+
+    def run(self, names: list[str], rounds: int) -> dict[str, Entry]:
+        entries = {name: Entry() for name in names}
+        for name, entry in entries.items():
+            with self._recording_failure(entry):
+                READERS[name].command(self._bench.tools, "")
+                entry.file_bytes = self._file_bytes(name)
+        if not rounds:
+            return entries
+        with self._recording_failure(*entries.values()), self._in_place():
+            for name in names * rounds:
+                with self._recording_failure(entry := entries[name]):
+                    if entry.status == "ok" and entry.runs:
+                        entry.runs.append(self._measure(name, entry.variant))
+                    elif entry.status == "ok":
+                        self._first_round(name, entry)
+        for name, entry in entries.items():
+            rate = entry.median("gb_per_s")
+            outcome = f"{rate:.3g} GB/s" if rate else f"{entry.status}: {entry.reason}"
+            print(f"{self._case.name}: {name}: {outcome}", file=sys.stderr)
+        return entries

@@ -1,49 +1,80 @@
-"""The tests' S3 server and proxy, on loopback, holding one dataset."""
+"""The tests' S3 server on loopback, and the relay that adds 30 ms to each request."""
 
 import contextlib
 import importlib
+import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from suite.page_cache import data_files
-from suite.tools import ROOT, SETUP_SECONDS, installed, output
+import pyarrow.fs
+
+from suite.page_cache import files_in
+from suite.tools import ROOT, installed, native_program
 
 
-class Loopback(contextlib.ExitStack):
-    """Starts the server when it is first needed, and stops it on exit."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._buckets: dict[Path, tuple[str, int]] = {}
+def _support() -> Any:
+    if str(ROOT / "tests") not in sys.path:
         sys.path.append(str(ROOT / "tests"))
+    return importlib.import_module("support.s3")
 
-    def _upload(self, folder: Path) -> tuple[str, int]:
+
+def environment(port: int) -> dict[str, str]:
+    """This process's, with S3 at a loopback port and no store anywhere else."""
+    variables: dict[str, str] = _support().s3_environment(port)
+    return variables
+
+
+class Server(contextlib.ExitStack):
+    """SeaweedFS, with its files in a temporary folder under `parent`."""
+
+    def __init__(self, parent: Path) -> None:
+        super().__init__()
         installed("weed")
-        support = importlib.import_module("support.s3")
-        server = support.Server(self.enter_context(tempfile.TemporaryDirectory(dir=folder.parent)))
-        self.callback(server.stop)
-        server.wait_until_listening()
-        bucket = support.Bucket(server)
-        for path in data_files(folder):
-            bucket.put(f"data/{path.name}", path.read_bytes())
-        address = f"{bucket.address}/data"
-        # The server is slow the first time, which would count against whoever went first.
-        warm_up = ["pqfeed", "run", address, "--reader=raw", "train.computation_time=0"]
-        output(warm_up, SETUP_SECONDS, support.s3_environment(server.port))
-        return address, server.port
+        with contextlib.ExitStack() as starting:
+            folder = starting.enter_context(tempfile.TemporaryDirectory(dir=parent))
+            self._server = _support().Server(folder)
+            starting.callback(self._server.stop)
+            self._server.wait_until_listening()
+            self.push(starting.pop_all())
+        self.port: int = self._server.port
 
     @contextlib.contextmanager
-    def serving(self, folder: Path, latency_s: float) -> Iterator[tuple[str, dict[str, str]]]:
-        """The address of a copy of `folder`, and the environment in which to read it."""
-        if folder not in self._buckets:
-            self._buckets[folder] = self._upload(folder)
-        address, port = self._buckets[folder]
-        support = importlib.import_module("support.s3")
-        if not latency_s:
-            yield address, support.s3_environment(port)
-            return
-        with support.Proxy(port) as proxy:
-            proxy.latency = latency_s
-            yield address, support.s3_environment(proxy.port)
+    def holding(self, folder: Path) -> Iterator[str]:
+        """The address of a copy of `folder`, which is deleted afterwards."""
+        bucket = _support().Bucket(self._server)
+
+        def upload(path: Path) -> None:
+            key = f"{bucket.name}/data/{path.relative_to(folder)}"
+            sink = bucket.filesystem.open_output_stream(key, compression=None)
+            with path.open("rb") as source, sink:
+                shutil.copyfileobj(source, sink, 16 << 20)
+            # The server is slow the first time, which would count against whoever went first.
+            with bucket.filesystem.open_input_stream(key, compression=None) as stream:
+                while stream.read_buffer(64 << 20).size:
+                    pass
+
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(upload, files_in(folder)))
+        yield f"{bucket.address}/data"
+        keys = _support().KEYS
+        pyarrow.fs.S3FileSystem(
+            access_key=keys["AWS_ACCESS_KEY_ID"],
+            secret_key=keys["AWS_SECRET_ACCESS_KEY"],
+            region="us-east-1",
+            endpoint_override=f"http://127.0.0.1:{self.port}",
+            allow_bucket_deletion=True,
+        ).delete_dir(bucket.name)
+
+
+@contextlib.contextmanager
+def relay(port: int) -> Iterator[int]:
+    """The port of a relay to that one."""
+    words, pipe = [str(native_program("latency_relay")), str(port)], subprocess.PIPE
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe) as process:
+        assert process.stdout
+        yield int(process.stdout.readline())

@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from suite import release
-
 BENCHMARKS = Path(__file__).resolve().parents[1]
 ROOT = BENCHMARKS.parent
 SETUP_SECONDS = 1800
@@ -27,7 +25,7 @@ Words = Sequence[str | Path]
 
 
 class NoResultError(Exception):
-    """Why a contender has no figures. `status` is "missing", "failed" or "timed out"."""
+    """Why a reader has no figures. `status` is "missing", "failed" or "timed out"."""
 
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(reason)
@@ -77,18 +75,20 @@ def installed(program: str) -> str:
     return path
 
 
-def python_environment() -> dict[str, str]:
+def python_variables() -> dict[str, str]:
     paths = [str(BENCHMARKS), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+    return {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
 
 
-def peer_environment(streaming: bool = False) -> dict[str, str]:
-    env = {**python_environment(), **_ALLOCATORS}
-    if streaming:  # for the copies inside a peer
-        env["GLIBC_TUNABLES"] += ":glibc.cpu.x86_non_temporal_threshold=131072"
+def peer_variables() -> dict[str, str]:
     # A wheel would load the system's C++ library, which is too old for conda's own modules.
     library = Path(sys.base_prefix, "lib", "libstdc++.so.6")
-    return {**env, "LD_PRELOAD": str(library)} if library.exists() else env
+    preload = {"LD_PRELOAD": str(library)} if library.exists() else {}
+    return python_variables() | _ALLOCATORS | preload
+
+
+def native_program(name: str) -> Path:
+    return Path(installed("pqfeed")).parents[1] / "benchmarks" / name
 
 
 def _copy_if_changed(source: str, target: str) -> None:
@@ -100,44 +100,15 @@ def _copy_if_changed(source: str, target: str) -> None:
 class Tools:
     """Sets each program up in `folder` when it is first asked for; a failure is not tried again."""
 
-    def __init__(self, folder: Path, may_set_up: bool, release_build: Path | None = None) -> None:
-        self._release_build = release_build
+    def __init__(self, folder: Path, may_set_up: bool) -> None:
         self._folder = folder
         self._may_set_up = may_set_up
         self._problems: dict[str, str | None] = {}
 
     def native(self, name: str) -> Path:
-        return self._built(f"{name}_contender", f"{name}_contender")
-
-    def released(self, name: str) -> Path:
-        """The "loader" or "shape" contender with the last release's code behind it."""
-        source = self._folder / f"release-{release.COMMIT}"
-        build = self._release_build or source / "build/release"
-        target = f"{name}_contender"
-        return self._once(
-            f"the release's {target}",
-            build / "benchmarks" / target,
-            lambda: () if self._release_build else release.build_commands(ROOT, source, target),
-        )
-
-    def relay(self) -> Path:
-        return self._built("distant_relay", "distant_relay")
-
-    def copier(self) -> Path:
-        return self._built("batch_copy", "libbatch_copy.so")
-
-    def on_huge_pages(self) -> dict[str, str]:
-        """The environment for fio, whose buffers come from malloc."""
-        library = self._built("huge_malloc", "libhuge_malloc.so")
-        # By name, since a path in LD_PRELOAD cannot hold a space.
-        folders = [str(library.parent), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-        preload = {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": os.pathsep.join(folders)}
-        return {**os.environ, **preload}
-
-    def _built(self, target: str, name: str) -> Path:
-        build = Path(installed("pqfeed")).parents[1]
-        commands: list[Words] = [["cmake", "--build", build, "--target", target]]
-        return self._once(target, build / "benchmarks" / name, lambda: commands)
+        program = native_program(name)
+        build: Words = ["cmake", "--build", program.parents[1], "--target", name]
+        return self._once(name, program, lambda: [build])
 
     def python(self) -> Path:
         venv, wanted = self._folder / "venv", BENCHMARKS / "requirements.txt"
@@ -167,7 +138,7 @@ class Tools:
             ]
             yield [installed("cargo"), "build", "--release", *places]
 
-        return self._once("arrow-rs", crate / "target/release/arrow-rs-contender", commands)
+        return self._once("arrow-rs", crate / "target/release/arrow-rs-reader", commands)
 
     def _once(self, name: str, program: Path, commands: Callable[[], Iterable[Words]]) -> Path:
         if self._may_set_up and name not in self._problems:

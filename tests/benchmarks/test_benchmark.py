@@ -1,4 +1,4 @@
-"""benchmarks/compare.py on tiny data, with no peer installed."""
+"""benchmarks/compare.py on tiny data, with the tests' own pyarrow as the only peer."""
 
 import json
 import subprocess
@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-COMPARE = Path(__file__).parents[2] / "benchmarks" / "compare.py"
+ROOT = Path(__file__).parents[2]
+COMPARE = ROOT / "benchmarks" / "compare.py"
 
 
 @pytest.fixture
@@ -26,91 +27,81 @@ def compare(tmp_path):
     return run
 
 
+@pytest.fixture
+def peers(tmp_path):
+    python = tmp_path / "work/venv/bin/python"
+    python.parent.mkdir(parents=True)
+    python.symlink_to(sys.executable)
+
+
 def statuses(results, case):
     return {name: entry["status"] for name, entry in results["cases"][case].items()}
 
 
-def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare, tmp_path):
-    first = compare("--cases=flux48", "--contenders=pqfeed*,pread,mapped-copy,lance")
-    assert statuses(first, "flux48") == {
-        "pqfeed": "ok",
-        "pqfeed-unmapped": "ok",
-        "pqfeed-kept": "ok",
-        "pread": "ok",
-        "mapped-copy": "ok",
-        "pqfeed-python": "ok",
-        "lance": "missing",
-    }
-    assert compare("--cases=flux48-shuffled", status=2) == first
-    merged = compare("--cases=flux48-shuffled", "--contenders=pqfeed", "--merge")
-    assert merged["cases"]["flux48"] == first["cases"]["flux48"]
-    assert statuses(merged, "flux48-shuffled") == {"pqfeed": "ok"}
+def test_a_missing_peer_stops_nobody_and_a_rerun_merges(compare):
+    first = compare("--cases=flux-cache", "--readers=pqfeed,polars")
+    assert statuses(first, "flux-cache") == {"pqfeed": "ok", "polars": "missing"}
+    assert compare("--cases=text-cache", status=2) == first
+    merged = compare("--cases=text-cache", "--readers=read-only", "--merge")
+    assert merged["cases"]["flux-cache"] == first["cases"]["flux-cache"]
+    assert statuses(merged, "text-cache") == {"read-only": "ok"}
 
 
-def test_every_shape_is_read_rightly_in_order_and_in_blocks(compare, tmp_path):
-    results = compare("--cases=shape-*", "--contenders=pqfeed,pqfeed-blocks,floor")
-    for shape in ("dlrm", "clicks", "tokens", "text", "images"):
-        assert statuses(results, f"shape-{shape}") == dict.fromkeys(
-            ("pqfeed", "pqfeed-blocks", "floor"), "ok"
-        )
-    chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
-    assert [each.get("class") for each in chart].count("ours") == 5
+def test_every_dataset_is_read_rightly(compare):
+    results = compare("--cases=*-cache", "--readers=pqfeed-blocks,read-only")
+    assert len(results["cases"]) == 6
+    for case in results["cases"]:
+        assert statuses(results, case) == {"pqfeed-blocks": "ok", "read-only": "ok"}
 
-    (expected,) = tmp_path.glob("work/*/clicks*/_expected.npz")
+
+def test_the_fastest_setting_of_a_peer_goes_on(compare, peers):
+    entry = compare("--cases=tokens-cache", "--readers=pyarrow")["cases"]["tokens-cache"]["pyarrow"]
+    assert len(entry["tried"]) == 2
+    assert entry["runs"][0]["gb_per_s"] == entry["tried"][entry["variant"]]
+    assert entry["runs"][0]["gb_per_s"] == max(entry["tried"].values())
+
+
+def test_a_wrong_sample_a_wrong_order_or_a_timeout_earns_no_figure(compare, tmp_path):
+    only = ("--cases=clicks-cache", "--readers=pqfeed", "--merge")
+    assert statuses(compare(*only, "--timeout=0.000001"), "clicks-cache") == {"pqfeed": "timed out"}
+    (expected,) = tmp_path.glob("work/*/clicks*/expected.npz")
     saved = dict(np.load(expected))
-    saved["digests"][-1] += 1
-    np.savez(expected, **saved)
-    again = compare("--cases=shape-clicks", "--contenders=pqfeed-blocks", "--merge")
-    assert again["cases"]["shape-clicks"]["pqfeed-blocks"]["reason"] == "it delivered wrong samples"
-
-
-def test_a_wrong_sample_or_a_timeout_earns_no_figure(compare, tmp_path):
-    only = ("--cases=flux48", "--contenders=pqfeed", "--merge")
-    assert statuses(compare(*only, "--timeout=0.000001"), "flux48") == {"pqfeed": "timed out"}
-    (hashes,) = tmp_path.glob("work/*/*/_hashes")
-    hashes.write_text(hashes.read_text() + "0")
-    entry = compare(*only)["cases"]["flux48"]["pqfeed"]
-    assert (entry["reason"], entry["runs"]) == ("it delivered wrong samples", [])
+    for digests, reason in (
+        (np.append(saved["digests"][:-1], np.uint64(1)), "it delivered wrong samples"),
+        (saved["digests"][::-1], "it delivered the samples in a wrong order"),
+    ):
+        np.savez(expected, **saved | {"digests": digests})
+        entry = compare(*only)["cases"]["clicks-cache"]["pqfeed"]
+        assert (entry["reason"], entry["runs"]) == (reason, [])
 
 
 def test_only_a_measurement_saves_or_publishes_results(compare):
-    only = ("--cases=flux48", "--contenders=pqfeed")
+    only = ("--cases=flux-cache", "--readers=pqfeed")
     assert compare(*only, "--repeats=0") is None
-    assert compare("--cases=flux8", "--contenders=fio", status=2) is None
+    assert compare("--cases=flux-s3", "--readers=duckdb", status=2) is None
     assert compare(*only, "--docs", status=2) is None
-    assert statuses(compare(*only), "flux48") == {"pqfeed": "ok"}
 
 
-def test_verdicts_come_from_medians(compare, tmp_path):
+def test_the_table_and_the_chart_take_medians_and_the_fastest_peer(compare, tmp_path):
     def entry(*speeds):
         return {"runs": [{"gb_per_s": each, "cpu_s_per_gb": 1 / each} for each in speeds]}
 
-    case = {"pqfeed": entry(1, 8, 9), "pread": entry(10), "pyarrow": entry(0.5), "lance": entry(16)}
-    saved = {"format_version": 1, "cases": {"flux48": case}}
+    case = {
+        "pqfeed": entry(1, 8, 9),
+        "pyarrow": entry(0.5),
+        "polars": entry(16),
+        "duckdb": entry(99) | {"status": "failed"},
+        "read-only": entry(20),
+    }
+    facts = dict.fromkeys(("cores", "processor", "memory", "kernel", "file system"), "")
+    saved = {"format_version": 2, "machine": facts, "cases": {"text-disk": case}}
     (tmp_path / "results.json").write_text(json.dumps(saved))
     compare("--report-only")
-    page = (tmp_path / "performance.md").read_text().replace("\N{MULTIPLICATION SIGN}", "x")
-    assert "groups of 48, against pread | at least 90.0% | 80.0% | missed |" in page
-    assert "(pyarrow) | at least 4.00x | 16.00x | met, without polars, duckdb, arrow-rs |" in page
-    assert "groups of 8, against pread | at least 80.0% |  | not measured |" in page
-    assert "| lance | GB/s: 16 to 8;" in page
-
-
-def test_a_shape_near_its_floor_meets_its_target(compare, tmp_path):
-    def case(**rates):
-        return {name: {"runs": [{"rows_per_cpu_s": rate}]} for name, rate in rates.items()}
-
-    cases = {
-        "shape-text": case(pqfeed=95, polars=90, floor=100),
-        "shape-images": case(pqfeed=85, polars=90, floor=100),
-        "shape-tokens": case(pqfeed=95, polars=190, floor=100),
-    }
-    (tmp_path / "results.json").write_text(json.dumps({"format_version": 1, "cases": cases}))
-    compare("--report-only")
-    page = (tmp_path / "performance.md").read_text().replace("\N{MULTIPLICATION SIGN}", "x")
-    assert "(polars) | at least 2.00x | 1.06x | met, at 95% of the floor |" in page
-    assert "(polars) | at least 2.00x | 0.94x | missed |" in page
-    assert "(polars) | at least 3.00x | 0.50x | missed |" in page
+    page = (tmp_path / "performance.md").read_text()
+    assert "| `text` | 8.00 |  | 0.50 | **16.0** | failed |  | 20.0 |" in page
+    assert "more CPU time in 1," in page
+    chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
+    assert "0.50\N{MULTIPLICATION SIGN} Polars" in [each.text for each in chart]
 
 
 def test_the_block_shuffle_trains_nearly_as_well_as_the_exact_one():

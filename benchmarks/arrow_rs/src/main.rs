@@ -1,213 +1,154 @@
-//! The arrow-rs `parquet` crate as a contender. suite/session.py describes the protocol.
+//! An epoch by the arrow-rs `parquet` crate. suite/epoch.py describes the protocol.
+//!
+//! The variant is "mmap" or "read", the job's key for the rows of a piece, and a number of threads.
 
-mod shapes;
+mod digests;
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::{env, io, ptr, slice};
+use std::path::PathBuf;
+use std::sync::{Arc, Once};
+use std::{env, io, ptr, slice, thread};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float32Type;
-use arrow_array::{Array, RecordBatch};
+use arrow_schema::{DataType, Schema};
 use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
-    RowSelectionPolicy,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::file::metadata::PageIndexPolicy;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use parquet::file::reader::ChunkReader;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
-type Source = (Bytes, ArrowReaderMetadata);
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const HUGE_PAGE: usize = 2 << 20;
-const BATCHES: usize = 3;
+static FIRST: Once = Once::new();
 
-fn map(size: usize, protection: i32, flags: i32, descriptor: i32) -> Result<*mut u8> {
-    // SAFETY: a new mapping, at an address of the kernel's choice.
-    let start = unsafe { libc::mmap(ptr::null_mut(), size, protection, flags, descriptor, 0) };
-    if start == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error().into());
-    }
-    Ok(start.cast())
+struct Job<'a> {
+    columns: &'a str,
+    mapped: bool,
+    piece_rows: usize,
+    threads: usize,
+    check: bool,
 }
 
-fn huge_buffer(size: usize) -> Result<&'static mut [u8]> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    let start = map(size + HUGE_PAGE, libc::PROT_READ | libc::PROT_WRITE, flags, -1)?;
-    // SAFETY: the range lies inside the mapping, which is never unmapped.
+/// What one thread made of its share of one file.
+#[derive(Default)]
+struct Share {
+    rows: usize,
+    digests: Vec<u64>,
+}
+
+/// The reader then slices its pages without a copy.
+fn map(file: &File) -> Result<Bytes> {
+    let size = usize::try_from(file.metadata()?.len())?;
+    // SAFETY: a new mapping that is never unmapped, of a file that does not change.
     unsafe {
-        let start = start.add(start.align_offset(HUGE_PAGE));
-        libc::madvise(start.cast(), size, libc::MADV_HUGEPAGE);
-        Ok(slice::from_raw_parts_mut(start, size))
+        let start = libc::mmap(
+            ptr::null_mut(),
+            size,
+            libc::PROT_READ,
+            libc::MAP_SHARED,
+            file.as_raw_fd(),
+            0,
+        );
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error().into());
+        }
+        Ok(Bytes::from_static(slice::from_raw_parts(start.cast(), size)))
     }
 }
 
-/// Maps each file, so that the reader slices its pages without a copy.
-fn open(folder: &str) -> Result<Vec<Source>> {
+/// With views, strings and blobs point into their pages, and are not copied.
+fn metadata_with_views(path: &PathBuf) -> Result<ArrowReaderMetadata> {
+    let metadata = ArrowReaderMetadata::load(&File::open(path)?, ArrowReaderOptions::new())?;
+    let fields = metadata.schema().fields().iter().map(|field| {
+        field.as_ref().clone().with_data_type(match field.data_type() {
+            DataType::Utf8 => DataType::Utf8View,
+            DataType::Binary => DataType::BinaryView,
+            other => other.clone(),
+        })
+    });
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let options = ArrowReaderOptions::new().with_schema(schema);
+    Ok(ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?)
+}
+
+fn read_share(
+    job: &Job,
+    source: impl ChunkReader + 'static,
+    metadata: &ArrowReaderMetadata,
+    thread: usize,
+) -> Result<Share> {
+    let columns = match job.columns {
+        "" => ProjectionMask::all(),
+        names => ProjectionMask::columns(metadata.parquet_schema(), names.split(' ')),
+    };
+    let groups = metadata.metadata().num_row_groups();
+    let groups = groups * thread / job.threads..groups * (thread + 1) / job.threads;
+    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata.clone())
+        .with_projection(columns)
+        .with_row_groups(groups.collect())
+        .with_batch_size(job.piece_rows)
+        .build()?;
+    let mut share = Share::default();
+    for piece in reader {
+        let piece = piece?;
+        FIRST.call_once(|| println!("first"));
+        share.rows += piece.num_rows();
+        if job.check {
+            share.digests.extend(digests::digests(&piece));
+        }
+    }
+    Ok(share)
+}
+
+/// Each thread has its own row groups of every file, and never waits for another.
+fn read_epoch(job: &Job, folder: &str) -> Result<Vec<Vec<Share>>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {
         paths.push(entry?.path());
     }
-    paths.retain(|path| path.extension().is_some_and(|each| each == "parquet"));
     paths.sort();
-    let mut sources = Vec::new();
-    for path in paths {
-        let file = File::open(path)?;
-        let size = usize::try_from(file.metadata()?.len())?;
-        let start = map(size, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd())?;
-        // SAFETY: the mapping is never unmapped, and the benchmark's files do not change.
-        let bytes = Bytes::from_static(unsafe { slice::from_raw_parts(start, size) });
-        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
-        let metadata = ArrowReaderMetadata::load(&bytes, options)?;
-        sources.push((bytes, metadata));
-    }
-    Ok(sources)
-}
-
-/// A row's values: all of a list, or what follows the header of an .npy file.
-fn row_bytes(column: &dyn Array, row: usize, width: usize) -> &[u8] {
-    if let Some(lists) = column.as_fixed_size_list_opt() {
-        let values = lists.values().as_primitive::<Float32Type>().values();
-        return &values.inner().as_slice()[row * width..][..width];
-    }
-    let blob = column.as_binary::<i32>().value(row);
-    &blob[blob.len() - width..]
-}
-
-struct Batches {
-    buffers: Vec<Vec<&'static mut [u8]>>,
-    widths: Vec<usize>,
-    rows: usize,
-    filled: usize,
-    check: bool,
-}
-
-impl Batches {
-    /// Copies a row to `place` in the batch under way.
-    fn put(&mut self, piece: &RecordBatch, row: usize, place: usize) {
-        let batch = self.filled / self.rows % BATCHES;
-        for (index, &width) in self.widths.iter().enumerate() {
-            self.buffers[batch][index][place * width..][..width].copy_from_slice(row_bytes(
-                piece.column(index),
-                row,
-                width,
-            ));
-        }
-        self.filled += 1;
-        if self.check && self.filled.is_multiple_of(self.rows) {
-            self.report(batch);
-        }
-    }
-
-    fn report(&self, batch: usize) {
-        println!("batch");
-        let hash = |row: usize| {
-            let columns = self.buffers[batch].iter().zip(&self.widths);
-            columns.fold(0, |seed, (values, width)| {
-                xxh3_64_with_seed(&values[row * width..][..*width], seed)
-            })
+    let metadata = paths.iter().map(metadata_with_views).collect::<Result<Vec<_>>>()?;
+    let work = |thread| -> Result<Vec<Share>> {
+        let read = |(path, metadata)| match File::open(path)? {
+            file if job.mapped => read_share(job, map(&file)?, metadata, thread),
+            file => read_share(job, file, metadata, thread),
         };
-        let hashes: Vec<_> = (0..self.rows).map(|row| hash(row).to_string()).collect();
-        println!("{}", hashes.join(" "));
-    }
-}
-
-fn scan(sources: &[Source], piece_rows: usize, batches: &mut Batches) -> Result<()> {
-    for (bytes, metadata) in sources {
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), metadata.clone());
-        for piece in builder.with_batch_size(piece_rows).build()? {
-            let piece = piece?;
-            for row in 0..piece.num_rows() {
-                batches.put(&piece, row, batches.filled % batches.rows);
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Reads the wanted rows, as (row in the file, place in the batch) in ascending order.
-fn take(source: &Source, wanted: &[(usize, usize)], batches: &mut Batches) -> Result<()> {
-    let (bytes, metadata) = source;
-    let mut first = 0;
-    for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
-        let rows = first..first + usize::try_from(group.num_rows())?;
-        first = rows.end;
-        let inside: Vec<_> = wanted.iter().filter(|(row, _)| rows.contains(row)).collect();
-        if inside.is_empty() {
-            continue;
-        }
-        let ranges = inside.iter().map(|(row, _)| row - rows.start..row - rows.start + 1);
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), metadata.clone())
-                .with_row_groups(vec![index])
-                .with_row_selection(RowSelection::from_consecutive_ranges(ranges, rows.len()))
-                .with_row_selection_policy(RowSelectionPolicy::Selectors)
-                .with_batch_size(1)
-                .build()?;
-        for (piece, (_, place)) in reader.zip(inside) {
-            batches.put(&piece?, 0, *place);
-        }
-    }
-    Ok(())
-}
-
-fn gather(
-    sources: &[Source],
-    ids: &[usize],
-    file_rows: usize,
-    batches: &mut Batches,
-) -> Result<()> {
-    for batch in ids.chunks(batches.rows) {
-        let mut wanted = vec![Vec::new(); sources.len()];
-        for (place, id) in batch.iter().enumerate() {
-            wanted[id / file_rows].push((id % file_rows, place));
-        }
-        for (source, mut rows) in sources.iter().zip(wanted) {
-            rows.sort_unstable();
-            take(source, &rows, batches)?;
-        }
-    }
-    Ok(())
-}
-
-fn numbers(text: &str) -> Result<Vec<usize>> {
-    Ok(text.split_whitespace().map(str::parse).collect::<std::result::Result<_, _>>()?)
+        paths.iter().zip(&metadata).map(read).collect()
+    };
+    thread::scope(|scope| {
+        let others: Vec<_> = (1..job.threads).map(|each| scope.spawn(move || work(each))).collect();
+        let joined = others.into_iter().map(|each| each.join().expect("a thread panicked"));
+        [work(0)].into_iter().chain(joined).collect()
+    })
 }
 
 fn main() -> Result<()> {
     let words: Vec<String> = env::args().collect();
-    let job: HashMap<_, _> = words.iter().filter_map(|word| word.split_once('=')).collect();
-    if job.contains_key("report") {
-        return shapes::serve(&job);
-    }
-    let (rows, file_rows): (usize, usize) = (job["batch_rows"].parse()?, job["file_rows"].parse()?);
-    let piece_rows = if job["variant"] == "rows" { rows.div_ceil(48) } else { rows };
-    let order = numbers(&fs::read_to_string(job["order"])?)?;
-    let widths = numbers(job["widths"])?;
-    let buffers = (0..BATCHES)
-        .map(|_| widths.iter().map(|width| huge_buffer(width * rows)).collect())
-        .collect::<Result<_>>()?;
-    let mut batches = Batches { buffers, widths, rows, filled: 0, check: false };
-    let mut sources = Vec::new();
+    let given: HashMap<_, _> = words.iter().filter_map(|word| word.split_once('=')).collect();
+    let variant: Vec<_> = given["variant"].split(' ').collect();
+    let job = Job {
+        columns: given["columns"],
+        mapped: variant[0] == "mmap",
+        piece_rows: given[format!("{}_rows", variant[1]).as_str()].parse()?,
+        threads: variant[2].parse()?,
+        check: !given["report"].is_empty(),
+    };
+    let mut input = io::stdin().lines();
     println!("ready");
-    for line in io::stdin().lines() {
-        let line = line?;
-        let (verb, count) = line.split_once(' ').ok_or("expected a verb and a count")?;
-        let count: usize = count.parse()?;
-        if sources.is_empty() {
-            sources = open(job["folder"])?;
-        }
-        (batches.filled, batches.check) = (0, verb == "check");
-        if job["shuffled"] == "1" {
-            gather(&sources, &order[..count], file_rows, &mut batches)?;
-        } else {
-            scan(&sources[..count / file_rows], piece_rows, &mut batches)?;
-        }
-        println!("done {}", batches.filled);
+    input.next();
+    let threads = read_epoch(&job, given["folder"])?;
+    let in_order = || (0..threads[0].len()).flat_map(|file| threads.iter().map(move |t| &t[file]));
+    if job.check {
+        let digests = in_order().flat_map(|share| &share.digests);
+        fs::write(
+            given["report"],
+            digests.flat_map(|each| each.to_ne_bytes()).collect::<Vec<_>>(),
+        )?;
     }
+    println!("done {}", in_order().map(|share| share.rows).sum::<usize>());
+    input.next();
     Ok(())
 }

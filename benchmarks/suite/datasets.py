@@ -1,5 +1,6 @@
-"""Tables of everyday training data, and small ones that grow in one direction."""
+"""The benchmark's datasets: FLUX, and five kinds of everyday training data."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +12,17 @@ import pyarrow.parquet as pq
 from numpy.random import Generator
 
 from peers.digests import row_digests
-from suite.data import Dataset
 
 Columns = dict[str, pa.Array]
 
+# The float32 values of each column in a row of MLPerf Storage's FLUX.
+_FLUX = {
+    "t5_encodings": 524328,
+    "clip_encodings": 409,
+    "mean": 8232,
+    "logvar": 8232,
+    "timestamp": 7,
+}
 # The types of the 200 features of MLPerf Storage's DLRM, in NumPy's letters, and the 40 it reads.
 _DLRM_TYPES = (
     "eeddfefbebffdfbefffeddddeffeefdfdfeedbbbefefdbdddffbbfffbfefdedbfebfefefeffdebfdbbffebebfbffefddfebe"
@@ -35,7 +43,17 @@ def _blobs(kind: pa.DataType, lengths: np.ndarray, data: bytes) -> pa.Array:
     return pa.Array.from_buffers(kind, len(lengths), buffers)
 
 
-def _dlrm(random: Generator, rows: int, _: int) -> Columns:
+def _flux(random: Generator, rows: int, most: int | None = None) -> Columns:
+    """Uniform floats, as DLIO draws without dgen-py. Unlike its random bits, they repeat within a
+    dictionary, which is harder for pqfeed."""
+    widths = {name: min(width, most or width) for name, width in _FLUX.items()}
+    return {
+        name: pa.FixedSizeListArray.from_arrays(random.random(rows * width, np.float32), width)
+        for name, width in widths.items()
+    }
+
+
+def _dlrm(random: Generator, rows: int) -> Columns:
     """Uniform scalars of one to eight bytes."""
     columns = {}
     for index, letter in enumerate(_DLRM_TYPES):
@@ -44,7 +62,7 @@ def _dlrm(random: Generator, rows: int, _: int) -> Columns:
     return columns
 
 
-def _clicks(random: Generator, rows: int, _: int) -> Columns:
+def _clicks(random: Generator, rows: int) -> Columns:
     """A label, 13 logarithms of counts of which a tenth are null, and 26 skewed ids."""
     columns = {"label": pa.array(random.integers(2, size=rows), pa.int32())}
     for index in range(13):
@@ -57,14 +75,14 @@ def _clicks(random: Generator, rows: int, _: int) -> Columns:
     return columns
 
 
-def _tokens(random: Generator, rows: int, _: int) -> Columns:
+def _tokens(random: Generator, rows: int) -> Columns:
     """About 900 skewed ids a row, from a vocabulary of GPT-2's size."""
     lengths = np.clip(random.lognormal(6.5, 0.8, rows).astype(int), 8, 8192)
     ids = pa.array(random.zipf(1.15, lengths.sum()) % 50257, pa.int32())
     return {"input_ids": pa.ListArray.from_arrays(_ends(lengths), ids), "id": pa.arange(0, rows)}
 
 
-def _text(random: Generator, rows: int, _: int) -> Columns:
+def _text(random: Generator, rows: int) -> Columns:
     """Documents of about 3 kB, from 30,000 made-up words."""
     same_in_every_file = np.random.default_rng(0)
     letters = same_in_every_file.integers(2, 10, 30_000)
@@ -80,7 +98,7 @@ def _text(random: Generator, rows: int, _: int) -> Columns:
     }
 
 
-def _images(random: Generator, rows: int, _: int) -> Columns:
+def _images(random: Generator, rows: int) -> Columns:
     """Random bytes, which compress as badly as JPEG does: about 110 kB a row."""
     lengths = random.integers(60_000, 160_000, rows)
     return {
@@ -89,90 +107,68 @@ def _images(random: Generator, rows: int, _: int) -> Columns:
     }
 
 
-def _floats(random: Generator, rows: int, count: int) -> Columns:
-    return {f"c{index}": pa.array(random.random(rows)) for index in range(count)}
-
-
-def _booleans(random: Generator, rows: int, count: int) -> Columns:
-    return {f"c{index}": pa.array(random.random(rows) < 0.5) for index in range(count)}
-
-
-def _lists(random: Generator, rows: int, count: int) -> Columns:
-    ends = _ends(np.full(rows, 4))
-    return {
-        name: pa.ListArray.from_arrays(ends, values)
-        for name, values in _floats(random, 4 * rows, count).items()
-    }
-
-
-MAKERS: dict[str, Callable[[Generator, int, int], Columns]] = {
+MAKERS: dict[str, Callable[[Generator, int], Columns]] = {
+    "flux": _flux,
+    "short-flux": functools.partial(_flux, most=1031),
     "dlrm": _dlrm,
     "clicks": _clicks,
     "tokens": _tokens,
     "text": _text,
     "images": _images,
-    "floats": _floats,
-    "booleans": _booleans,
-    "lists": _lists,
 }
 
 
 @dataclass(frozen=True)
-class Table(Dataset):
-    """`values` names its maker, which may be asked for `width` columns. `read` is all if empty."""
+class Dataset:
+    """`columns` are those that are read, or all if empty."""
 
+    maker: str
+    files: int
+    file_rows: int
+    group_rows: int
+    batch_rows: int
     codec: str = "snappy"
-    width: int = 0
-    read: tuple[str, ...] = ()
-    about_row_bytes: int = 1000
+    columns: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
-        sizes = (self.files, self.links, self.file_rows, self.group_rows, self.width)
-        return "-".join(map(str, (self.values, self.codec, *sizes)))
+        return f"{self.maker}-{self.files}-{self.file_rows}-{self.group_rows}"
 
     @property
-    def row_bytes(self) -> int:
-        return self.about_row_bytes
+    def rows(self) -> int:
+        return self.files * self.file_rows
 
-    def tiny(self) -> "Table":
+    def tiny(self) -> "Dataset":
+        """For trying the benchmark itself."""
+        group_rows = 120 if self.group_rows == self.file_rows else 50
+        maker = self.maker.replace("flux", "short-flux")
         return replace(
-            self,
-            files=min(self.files, 2),
-            file_rows=120,
-            group_rows=50,
-            batch_rows=16,
-            links=self.links // 50,
-            width=min(self.width, 10),
+            self, maker=maker, files=2, file_rows=120, group_rows=group_rows, batch_rows=16
         )
 
     def write(self, folder: Path) -> None:
-        """With the rows' digests and mean size, taken before the writer sees the values."""
+        """With pyarrow's defaults but for the codec. Beside the folder "parquet" go the schema and
+        the digests of what is read, taken before the writer sees the values."""
+        (folder / "parquet").mkdir()
         digests, payload_bytes = [], 0
         for index in range(self.files):
-            columns = MAKERS[self.values](np.random.default_rng(index), self.file_rows, self.width)
-            read = [columns[name] for name in self.read or columns]
-            digests.append(row_digests(read))
-            payload_bytes += sum(column.nbytes for column in read)
-            path = folder / f"part-{index:05}.parquet"
+            columns = MAKERS[self.maker](np.random.default_rng(index), self.file_rows)
+            read = pa.record_batch({name: columns[name] for name in self.columns or columns})
+            digests.append(row_digests(read.columns))
+            payload_bytes += read.nbytes
+            path = folder / "parquet" / f"part-{index:05}.parquet"
             pq.write_table(pa.table(columns), path, self.group_rows, compression=self.codec)
-        row_bytes = payload_bytes / (self.files * self.file_rows)
-        np.savez(folder / "_expected.npz", digests=np.concatenate(digests), row_bytes=row_bytes)
+        pa.ipc.new_file(folder / "schema.arrow", read.schema).close()
+        np.savez(folder / "expected.npz", digests=np.concatenate(digests), payload=payload_bytes)
 
 
-# Files, and the rows of a group, a file and a batch.
-SHAPES = {
-    "dlrm": Table(
-        2,
-        8192,
-        72 * 8192,
-        12288,
-        values="dlrm",
-        codec="none",
-        read=tuple(f"feature_{index:03}" for index in _DLRM_READ),
+DATASETS = {
+    "flux": Dataset("flux", 3, 288, 48, 48, "none"),
+    "dlrm": Dataset(
+        "dlrm", 2, 72 * 8192, 8192, 12288, "none", tuple(f"feature_{i:03}" for i in _DLRM_READ)
     ),
-    "clicks": Table(4, 250_000, 1_000_000, 8192, values="clicks", about_row_bytes=100),
-    "tokens": Table(4, 10_000, 40_000, 64, values="tokens", about_row_bytes=3600),
-    "text": Table(3, 1000, 40_000, 256, values="text", about_row_bytes=3400),
-    "images": Table(3, 100, 2500, 128, values="images", about_row_bytes=110_000),
+    "clicks": Dataset("clicks", 4, 1_000_000, 250_000, 8192),
+    "tokens": Dataset("tokens", 4, 40_000, 10_000, 64),
+    "text": Dataset("text", 3, 40_000, 1000, 256),
+    "images": Dataset("images", 3, 2500, 100, 128),
 }

@@ -1,7 +1,6 @@
-"""The stand-in for distance passes bytes on unchanged, and never sooner than it says."""
+"""The relay passes bytes on unchanged, and never sooner than it says."""
 
 import http.client
-import json
 import random
 import shutil
 import subprocess
@@ -11,11 +10,11 @@ from pathlib import Path
 from support.mock_s3 import MockS3
 
 
-def test_answers_are_whole_delayed_and_counted():
-    relay = Path(shutil.which("pqfeed")).parents[1] / "benchmarks/distant_relay"
+def test_answers_are_whole_and_delayed():
+    relay = Path(shutil.which("pqfeed")).parents[1] / "benchmarks/latency_relay"
     content = random.Random(0).randbytes(5 << 20)
     with MockS3({"key": content}) as server:
-        words = [relay, f"upstream={server.port}", "certificate=", "stall_after=0"]
+        words = [relay, str(server.port)]
         with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             client = http.client.HTTPConnection("127.0.0.1", int(process.stdout.readline()))
             for size, least_s in ((1, 0.03), (len(content), 0.13)):
@@ -23,5 +22,3 @@ def test_answers_are_whole_delayed_and_counted():
                 client.request("GET", "/bucket/key", headers={"Range": f"bytes=0-{size - 1}"})
                 assert client.getresponse().read() == content[:size]
                 assert time.monotonic() - start >= least_s
-            seen = json.loads(process.communicate()[0])
-    assert (seen["requests"], seen["most_in_flight"]) == (2, 1)
