@@ -10,7 +10,7 @@
 #include <span>
 #include <string>
 
-#include "evaluate/distant_relay.h"
+#include "evaluate/latency_relay.h"
 
 int main(int argc, char** argv) {
   const std::span arguments(argv, argc);
@@ -20,7 +20,7 @@ int main(int argc, char** argv) {
   }
   try {
     const auto port = static_cast<uint16_t>(std::stoi(arguments[1]));
-    const pqfeed::DistantRelay relay({.upstream_port = port});
+    const pqfeed::LatencyRelay relay(port);
     std::cout << relay.port() << "\n" << std::flush;
     std::cin.ignore(std::numeric_limits<std::streamsize>::max());
     return 0;

@@ -36,10 +36,10 @@ def test_ends_with_the_verdicts_and_a_short_report(plain, results):
     assert results["format_version"] == 2
     assert re.fullmatch(r"[0-9a-f]{12,}(-dirty)?|unknown", results["versions"]["commit"])
     assert done.stderr.startswith("this should take about ")
-    assert "With the handle fix: GO (persistent on disk" in done.stdout
+    assert "With the persistent reader: GO (persistent on disk" in done.stdout
     text = report(cli)
     opening = "\n".join(text.splitlines()[:6])
-    assert "With the handle fix: GO" in opening
+    assert "With the persistent reader: GO" in opening
     assert "Parquet as a format: GO" in opening
     assert opening.count("1 accelerator, 8-row groups") == 2
     assert "\n    pqfeed evaluate -w tiny.yaml --min-time 0\n" in text
@@ -121,12 +121,12 @@ def test_backends_of_its_own(cli):
     assert "tmpfs is tmpfs, which is judged as memory" in report(cli)
 
 
-def test_a_warm_server_earns_no_go_and_mapping_and_distance_are_disclosed(cli):
+def test_a_warm_server_earns_no_go_and_mapping_and_latency_are_disclosed(cli):
     if shutil.which("weed") is None:
         pytest.skip("SeaweedFS is not installed")
-    words = ("--backends", "tmpfs,s3", "--distant-s3", "--readers", "paged", "--page-cache", "map")
+    words = ("--backends", "tmpfs,s3-30ms", "--readers", "paged", "--page-cache", "map")
     result = cli.json(*tiny(cli, *words))
-    assert verdicts(result, "backend")["distant-s3"] == "INCONCLUSIVE"
+    assert verdicts(result, "backend")["s3-30ms"] == "INCONCLUSIVE"
     run = measurements(result["cases"][1], "training")[0]["result"]
     assert run["latency"]["request"]["p50_s"] >= 0.029  # the relay's delay, which is a lower bound
     assert "behind a relay that delays each answer by 30 ms" in report(cli)
@@ -139,8 +139,8 @@ def test_a_sweep_regenerates_only_what_it_must(cli):
     done = cli(*tiny(cli, *sweeps, "--readers", "persistent,paged", "--sweep-readers", "paged"))
     result = saved(cli)
     runs = [measurements(case, "training", "paged")[0]["result"] for case in result["cases"]]
-    shapes = [(run["dataset"]["row_group_rows"], len(run["workers"])) for run in runs]
-    assert shapes == [(8, 2), (2, 1), (2, 2), (8, 1)]
+    settings = [(run["dataset"]["row_group_rows"], len(run["workers"])) for run in runs]
+    assert settings == [(8, 2), (2, 1), (2, 2), (8, 1)]
     assert len(result["verdicts"]) == 5
     assert done.stderr.count("writing data in") == 2
     assert set() < set(result["layout_advice"]["best"]) <= {c["layout"] for c in result["cases"]}

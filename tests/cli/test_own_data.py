@@ -35,7 +35,9 @@ def test_with_no_demand_it_reports_rates_and_no_verdict(cli, table):
     assert report(cli).startswith("# How fast can this data be read?\n")
     assert "--demand 2000samples/s" in done.stdout
     assert "from storage" in done.stdout
-    assert not re.search(r"flux|GO\b|handle fix|MLPerf asks", done.stdout + report(cli), re.I)
+    assert not re.search(
+        r"flux|GO\b|persistent reader|MLPerf asks", done.stdout + report(cli), re.I
+    )
     cli("report", "out", "--require-go", status=3)
 
 

@@ -4,13 +4,11 @@ import json
 import os
 import signal
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from harness import Cli, write_dataset
 from support.evaluation import QUICK, WORKLOAD, measurements, report, saved, tiny
 
-ROOT = Path(__file__).parents[2]
 TINY = "-w tiny.yaml --min-time 0 --no-microbench"
 PLAN = f"""
 title: Is it enough?
@@ -121,7 +119,7 @@ def test_details_are_folded(planned):
     assert "Capacity" not in folded
     for text in (page(planned), report(planned, "report.html")):
         assert text.count("</details>") == len(folded)
-    assert "\n## The handle fix's criteria\n" in page(planned)
+    assert "\n## What keeping files open gains\n" in page(planned)
 
 
 def test_the_compact_json_gives_the_same_page_and_figures(planned, cli):
@@ -221,7 +219,7 @@ def test_an_interrupt_keeps_what_was_finished(cli):
         (PLAN.replace("hosts: 10", "hosts: 0"), "plan.yaml:3: hosts: "),
         (PLAN.replace("reopen,", "quick,"), "plan.yaml: second: --reader"),
         (PLAN.replace("--sweep", "--help --sweep"), "plan.yaml: second: "),
-        (PLAN.replace("--sweep", "--distant-s3 --sweep"), "needs s3 among --backends"),
+        (PLAN.replace("--sweep", "--backends s3-31ms --sweep"), "s3 or s3-30ms, not"),
     ],
 )
 def test_a_bad_plan_is_refused_before_anything_is_measured(cli, text, expected):
@@ -240,9 +238,3 @@ def test_other_files_and_flags_are_refused(cli):
     cli("run", data, *QUICK, "-o", "run")
     cli("report", "run")
     assert "would be lost" in cli.error(*WORDS[:3], "-o", "run", status=2)
-
-
-def test_the_committed_page_is_what_its_json_gives(cli):
-    stored = ROOT / "docs/flux-evaluation.json"
-    cli("report", stored, "--markdown", "flux-evaluation.md")
-    assert report(cli, "flux-evaluation.md", ".") == stored.with_suffix(".md").read_text()

@@ -101,13 +101,13 @@ def test_needs_are_the_storages_reads_and_not_ours(cli, results):
     assert (row["IOPS"], row["from storage"]) == ("50.0", "50.0 kB/s")
 
 
-def test_the_handle_fix_is_mentioned_only_where_it_was_run(cli, results):
+def test_the_persistent_reader_is_mentioned_only_where_it_was_run(cli, results):
     judged(cli, results)
-    assert "handle fix" in report(cli)
+    assert "persistent reader" in report(cli)
     assert "real DLIO" not in report(cli)
     results["cases"][0]["readers"] = ["paged", "raw"]
     judged(cli, results)
-    assert "fix" not in report(cli) + cli("report", "out").stdout
+    assert not re.search("fix|persistent reader", report(cli) + cli("report", "out").stdout)
 
 
 @pytest.mark.parametrize("command", [("evaluate", "-o"), ("generate",)])

@@ -186,6 +186,12 @@ def test_inspect_has_no_advice_for_a_dataset_without_rows(cli, tmp_path):
     assert cli.json("inspect", "a")["advice"] == []
 
 
+def test_inspect_lists_the_warnings_that_it_prints(cli, tiny_dataset):
+    assert cli.json("inspect", tiny_dataset)["warnings"] == []
+    (warning,) = cli.json("inspect", tiny_dataset, "reader.file_shuffle=random")["warnings"]
+    assert "file_shuffle" in warning
+
+
 def test_inspect_describes_what_readers_refuse(cli, tmp_path):
     table = awkward_table()
     table = table.append_column("de\x1bep", pa.array([[[[[[[[[[1]]]]]]]]]] * table.num_rows))

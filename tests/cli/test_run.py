@@ -240,10 +240,10 @@ def test_dlio_files_and_metric_lines(cli, tiny_dataset, tmp_path):
         metric["train_au_percentage"][1]
     )
     for block in blocks:
-        # AU and throughput share a window, from which the first step is missing.
-        window_s = 14 * 4 / block["throughput"]["block1"]
+        # AU and throughput share a measured interval, from which the first step is missing.
+        measured_s = 14 * 4 / block["throughput"]["block1"]
         slept = sum(block["compute"]["block1"][1:])
-        assert block["au"]["block1"] == pytest.approx(100 * slept / window_s, rel=1e-5)
+        assert block["au"]["block1"] == pytest.approx(100 * slept / measured_s, rel=1e-5)
     assert set(saved["1_per_epoch_stats"]["1"]) == {"start", "end", "duration", "block1"}
 
 

@@ -67,6 +67,7 @@ def test_a_stored_plan_is_reported_and_its_capacity_is_what_was_sustained(cli, t
         for row in result["capacity"]:
             assert row["accelerators"] <= (headrooms[row["backend"], row["reader"]] or 0)
     assert sum(len(result["capacity"]) for result in results) == 15
+    assert {answer["format"]["backend"] for answer in again["answers"]} == {"s3-30ms"}
 
 
 def test_exit_statuses(cli):

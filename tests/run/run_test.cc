@@ -31,7 +31,7 @@ TEST(Histogram, IsAccurateToOnePercentAfterAMerge) {
 TEST(Totals, AverageUtilizationAndSumRates) {
   const auto rank = [](double compute_s, double wall_s) {
     const AcceleratorEpoch accelerator{
-        .steps = 3, .window_samples = 20, .window_compute_s = compute_s, .window_s = 4};
+        .steps = 3, .measured_samples = 20, .measured_compute_s = compute_s, .measured_s = 4};
     return RankRecord{.opening = {.wall_s = 1},
                       .epochs = {{.usage = {.wall_s = wall_s}, .accelerators = {accelerator}}}};
   };

@@ -12,13 +12,12 @@ std::vector<CommandEntry> AllCommands() {
 
       // Measuring.
       {"run", "One emulated training run with one reader", NewRunCommand},
-      {"microbench", "Row-group reads, with and without the persistent handle",
-       NewMicrobenchCommand},
+      {"microbench", "Row-group reads, with and without files kept open", NewMicrobenchCommand},
       {"verify", "Check that the readers deliver the same samples in the same order",
        NewVerifyCommand},
 
       // Looking at data and changing it.
-      {"inspect", "Show the layout, the route each column takes and why, and what would help",
+      {"inspect", "Show the layout, how each column is read and why, and what would help",
        NewInspectCommand},
       {"rewrite", "Write the same rows in the layout that reads fastest", NewRewriteCommand},
 

@@ -66,16 +66,14 @@ void FailIfNothingFits(const Record& record) {
 void Evaluation::Declare(Flags& flags) {
   workload_flags_.Declare(flags,
                           "Datasets to evaluate, one for each backend (default: generate one)");
-  flags.Custom("--backends", "disk,direct,tmpfs,s3",
-               "Also measure on these, with generated data or a sample of DATA",
+  flags.Custom("--backends", "disk,direct,tmpfs,s3,s3-30ms",
+               "Also measure on these, with generated data or a sample of DATA; s3-30ms adds 30 ms "
+               "of latency to s3",
                [this](const std::string& text) {
                  for (const std::string& name : Split(text, ',')) {
                    settings_.backends.push_back(ParsePlace(Trim(name)));
                  }
                });
-  flags.Switch("--distant-s3",
-               "Make the s3 backend as far away as AWS: 30 ms, 50 MiB/s a connection",
-               settings_.distant_s3);
   DeclareReaders(flags, "--readers,--reader", "Readers (default: reopen,persistent,paged,raw)",
                  settings_.readers);
   flags.Custom("--demand", "RATE", "What each accelerator takes, like 2000samples/s or 500MB/s",
@@ -130,9 +128,6 @@ void Evaluation::CompleteSettings(Collective& ranks) {
     Fail(ErrorKind::kUsage, "--data-dir must be a folder; for S3, run `pqfeed generate ",
          settings_.data_folder, "` and evaluate that address");
   }
-  if (settings_.distant_s3 && std::ranges::count(settings_.backends, Place::kS3) == 0) {
-    Fail(ErrorKind::kUsage, "--distant-s3 needs s3 among --backends");
-  }
   if (settings_.readers.empty()) {
     settings_.readers = {ReaderKind::kReopen, ReaderKind::kPersistent, ReaderKind::kPaged,
                          ReaderKind::kRaw};
@@ -169,7 +164,7 @@ void Evaluation::Prepare(const std::vector<std::string>& arguments, const std::s
   if (std::error_code error;
       folder_.empty() || !std::filesystem::exists(output + "/" + kEvaluationFileName, error)) {
     RequireRoom(plans_, settings_.data_folder.empty() ? output : settings_.data_folder);
-    if (ranks.rank() == 0 && std::ranges::count(settings_.backends, Place::kS3) > 0) {
+    if (ranks.rank() == 0 && std::ranges::any_of(settings_.backends, IsS3)) {
       S3Server::RequireProgram();
     }
   }

@@ -28,7 +28,8 @@ class InspectCommand final : public Command {
       ReaderOptions options = MakeReaderOptions(ReaderKind::kPaged, data, workload, settings_);
       options.storage.wait_out_outages = true;
       const Inspection found = Inspect(data, options, groups_);
-      json_ ? PrintJson(InspectionJson(found)) : void(std::cout << InspectionText(found));
+      json_ ? PrintJson(InspectionJson(found, workload.warnings))
+            : void(std::cout << InspectionText(found));
     }
     return kExitDone;
   }

@@ -39,7 +39,7 @@ struct Answer {
 /// group.
 struct Group {
   Outcomes outcomes;
-  Answer handle_fix;
+  Answer persistent;
   Answer format;
 
   const Case& first() const { return *outcomes.front()->measured; }

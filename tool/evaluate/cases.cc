@@ -21,7 +21,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr std::array<std::string_view, 5> kPlaceNames = {"", "disk", "direct", "tmpfs", "s3"};
+constexpr std::array<std::string_view, 6> kPlaceNames = {"",      "disk", "direct",
+                                                         "tmpfs", "s3",   "s3-30ms"};
 constexpr const char* kFileCount = "dataset.num_files_train";
 constexpr const char* kGroupRows = "dataset.parquet.row_group_size";
 constexpr const char* kCodec = "dataset.compression";
@@ -61,9 +62,9 @@ std::vector<Words> Layouts(const Workload& workload, const std::vector<Sweep>& s
   return layouts;
 }
 
-/// The user's files can serve for any count of files, but for no other change of shape.
+/// The user's files can serve for any count of files, but for no other change to the data.
 bool NeedsNewData(const std::string& word) {
-  return KeyShapesData(OverrideKey(word)) && OverrideKey(word) != kFileCount;
+  return KeyChangesData(OverrideKey(word)) && OverrideKey(word) != kFileCount;
 }
 
 Words NamesOf(const std::vector<ReaderKind>& readers) {
@@ -137,7 +138,7 @@ class Planner {
   bool AdvisesOnFluxGroups() const {
     const Workload& workload = settings_.workload;
     return IsBuiltIn() && workload.model_name == "flux" && settings_.data.empty() &&
-           settings_.sweeps.empty() && std::ranges::none_of(workload.overridden, KeyShapesData) &&
+           settings_.sweeps.empty() && std::ranges::none_of(workload.overridden, KeyChangesData) &&
            std::ranges::count(settings_.sweep_readers, ReaderKind::kPersistent) > 0;
   }
 
@@ -191,8 +192,9 @@ class Planner {
         Fail(ErrorKind::kUsage, "--sweep: a rewrite of DATA cannot change ", OverrideKey(word));
       }
     }
-    if (place == Place::kS3 && IsRemoteAddress(source)) {
-      Fail(ErrorKind::kUsage, "the s3 backend takes its sample from local DATA only");
+    if (IsS3(place) && IsRemoteAddress(source)) {
+      Fail(ErrorKind::kUsage, "the ", Name(place),
+           " backend takes its sample from local DATA only");
     }
     const DatasetFacts given = plans_.front().blank.dataset;
     CasePlan& plan = AddMade(place, With(settings_.workload, layout), layout);
@@ -241,12 +243,11 @@ class Planner {
     // The sample has the workload's columns, but not its counts of files and rows.
     plan.read.columns = reading.dataset.columns;
     workload.source.clear();
-    std::erase_if(workload.overridden, KeyShapesData);
+    std::erase_if(workload.overridden, KeyChangesData);
   }
 
   CasePlan& AddMade(Place place, const Workload& workload, const Words& layout) {
-    const bool distant = place == Place::kS3 && settings_.distant_s3;
-    const std::string name(distant ? "distant-s3" : kPlaceNames.at(static_cast<size_t>(place)));
+    const std::string name(Name(place));
     CasePlan& plan = Add(name, Join(layout, " "), workload);
     plan.place = place;
     plan.workload.num_files_eval = 0;  // nothing reads them
@@ -260,12 +261,12 @@ class Planner {
     }
     Words shaping = {place == Place::kDirect ? "disk" : name};
     std::ranges::copy_if(layout, std::back_inserter(shaping),
-                         [](const std::string& word) { return KeyShapesData(OverrideKey(word)); });
+                         [](const std::string& word) { return KeyChangesData(OverrideKey(word)); });
     plan.dataset_name = Join(shaping, " ");
     plan.blank.storage = {.page_cache = std::string(Name(plan.read.PageCacheFor(workload))),
                           .in_memory = place == Place::kTmpfs,
-                          .own_server = place == Place::kS3,
-                          .distant = distant};
+                          .own_server = IsS3(place),
+                          .distant = place == Place::kS3WithLatency};
     return plan;
   }
 
@@ -341,10 +342,12 @@ std::string FullKey(const std::string& key) {
 
 }  // namespace
 
+std::string_view Name(Place place) { return kPlaceNames.at(static_cast<size_t>(place)); }
+
 Place ParsePlace(std::string_view name) {
   const auto found = std::find(kPlaceNames.begin() + 1, kPlaceNames.end(), name);
   if (found == kPlaceNames.end()) {
-    Fail(ErrorKind::kUsage, "expected disk, direct, tmpfs or s3, not '", name, "'");
+    Fail(ErrorKind::kUsage, "expected disk, direct, tmpfs, s3 or s3-30ms, not '", name, "'");
   }
   return static_cast<Place>(found - kPlaceNames.begin());
 }

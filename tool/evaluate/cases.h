@@ -14,8 +14,11 @@
 namespace pqfeed {
 
 /// Where a case's data is: the user's own, or made on one of the backends that we can make.
-enum class Place { kGiven, kDisk, kDirect, kTmpfs, kS3 };
+enum class Place { kGiven, kDisk, kDirect, kTmpfs, kS3, kS3WithLatency };
 
+inline bool IsS3(Place place) { return place == Place::kS3 || place == Place::kS3WithLatency; }
+
+std::string_view Name(Place place);
 /// Of the backends that we can make. Throws kUsage.
 Place ParsePlace(std::string_view name);
 
@@ -30,8 +33,6 @@ Sweep ParseSweep(const std::string& text);
 struct EvaluationSettings {
   std::vector<std::string> data;
   std::vector<Place> backends;
-  /// The s3 backend is read through a DistantRelay.
-  bool distant_s3 = false;
   Workload workload;
   /// The same before the KEY=VALUE words.
   Workload named_workload;

@@ -54,7 +54,7 @@ DataLocation::DataLocation(Place place, const std::string& name, const Evaluatio
     Say(Cat("writing data in ", data_,
             kept ? ", where it will stay" : ", to be removed after use"));
   }
-  if (place != Place::kS3) {
+  if (!IsS3(place)) {
     ranks.Barrier();
     return;
   }
@@ -69,9 +69,9 @@ DataLocation::DataLocation(Place place, const std::string& name, const Evaluatio
   data_ = carrier.data_folder;
 }
 
-void DataLocation::MoveServerAway(Collective& ranks) {
+void DataLocation::AddLatency(Collective& ranks) {
   if (server_) {
-    server_->MoveAway();
+    server_->AddLatency();
   }
   s3_.endpoint_url = ranks.Broadcast(server_ ? server_->options().endpoint_url : "");
 }

@@ -23,8 +23,8 @@ class DataLocation {
   const std::string& data() const { return data_; }
   /// Points a workload at the server, if there is one.
   void Connect(Workload& workload) const;
-  /// Puts distance between the readers and the server, once the data is written.
-  void MoveServerAway(Collective& ranks);
+  /// Puts a LatencyRelay between the readers and the server, once the data is written.
+  void AddLatency(Collective& ranks);
   /// On the rank that runs it; else null.
   const S3Server* server() const { return server_.get(); }
 

@@ -56,7 +56,7 @@ std::string Datasets::Generate(const CasePlan& plan, const std::function<void()>
     WriteSample(plan, *location, on_progress, ranks_);
   }
   if (plan.blank.storage.distant) {
-    location->MoveServerAway(ranks_);
+    location->AddLatency(ranks_);
   }
   locations_[plan.dataset_name] = std::move(location);
   return "";

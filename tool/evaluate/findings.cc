@@ -22,8 +22,9 @@ Check LessOverhead(const Case& measured) {
     const double before_s = OverheadSeconds(before.at("first_touch")).value_or(0);
     const double after_s = OverheadSeconds(after.at("first_touch")).value_or(0);
     check.met = after_s < before_s;
-    check.evidence = Cat("Getting ready to read a row group takes ", FormatFigure(after_s * 1e3),
-                         " ms with the fix, and ", FormatFigure(before_s * 1e3), " ms without it.");
+    check.evidence =
+        Cat("Getting ready to read a row group takes ", FormatFigure(after_s * 1e3),
+            " ms with files kept open, and ", FormatFigure(before_s * 1e3), " ms without.");
   }
   return check;
 }
@@ -75,7 +76,7 @@ std::optional<double> OverheadSeconds(const Json& pass) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-std::vector<Check> HandleFixCriteria(const Record& record) {
+std::vector<Check> PersistentReaderCriteria(const Record& record) {
   const Case& first = record.cases.front();
   const Trial before = JudgeReader(record, first, "reopen");
   const Trial after = JudgeReader(record, first, "persistent");
@@ -87,16 +88,16 @@ std::vector<Check> HandleFixCriteria(const Record& record) {
       return Cat(FormatFigure(trial.top_rate->mean), " samples/s for ",
                  FormatFigure(trial.cpu_s_per_gb()->mean), " CPU-seconds per GB");
     };
-    // Every repeat must be better than every repeat before the fix.
+    // Every repeat must be better than every repeat of `reopen`.
     throughput.met = after.top_rate->min > before.top_rate->max ||
                      after.cpu_s_per_gb()->max < before.cpu_s_per_gb()->min;
-    throughput.evidence =
-        Cat("It delivers ", figures(after), " with the fix, and ", figures(before), " without it.");
+    throughput.evidence = Cat("It delivers ", figures(after), " with files kept open, and ",
+                              figures(before), " without.");
   } else if (before.rate_bound > 0 && after.top_rate && after.top_rate->min > before.rate_bound) {
     throughput.met = true;
-    throughput.evidence =
-        Cat("It delivers ", FormatFigure(after.top_rate->mean),
-            " samples/s with the fix, and under ", FormatFigure(before.rate_bound), " without it.");
+    throughput.evidence = Cat("It delivers ", FormatFigure(after.top_rate->mean),
+                              " samples/s with files kept open, and under ",
+                              FormatFigure(before.rate_bound), " without.");
   }
   if (first.samples_differ()) {
     regression = {regression.name, false,
@@ -106,8 +107,9 @@ std::vector<Check> HandleFixCriteria(const Record& record) {
     const double before_bytes = before.last_run()->Number("/peak_rss_bytes");
     const double after_bytes = after.last_run()->Number("/peak_rss_bytes");
     regression.met = after_bytes <= kMemoryAllowance * before_bytes;
-    regression.evidence = Cat("The samples are the same. Peak memory is ", FormatBytes(after_bytes),
-                              " with the fix, and ", FormatBytes(before_bytes), " without it.");
+    regression.evidence =
+        Cat("The samples are the same. Peak memory is ", FormatBytes(after_bytes),
+            " with files kept open, and ", FormatBytes(before_bytes), " without.");
   }
   return {LessOverhead(first), throughput, regression};
 }

@@ -16,8 +16,8 @@ struct Check {
   std::string evidence;
 };
 
-/// The handle fix's three success criteria: `persistent` against `reopen` on the first case.
-std::vector<Check> HandleFixCriteria(const Record& record);
+/// What keeping files open must gain: `persistent` against `reopen` on the first case.
+std::vector<Check> PersistentReaderCriteria(const Record& record);
 
 /// One reader's entry in the case's microbenchmark; null unless that finished.
 Json MicrobenchOf(const Case& measured, const std::string& reader);

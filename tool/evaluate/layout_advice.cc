@@ -45,11 +45,11 @@ bool Faster(const Answer& a, const Answer& b, double margins = 1) {
   return a.was_run && b.was_run && Faster(*a.who, *b.who, margins);
 }
 
-/// The handle fix decides only where the best readers are well within the noise. Otherwise a
+/// `persistent` decides only where the best readers are well within the noise. Otherwise a
 /// difference near the margin would favour one layout today and the other tomorrow.
 bool Beats(const Group& a, const Group& b) {
   return Faster(a.format, b.format) ||
-         (!Faster(b.format, a.format, 0.5) && Faster(a.handle_fix, b.handle_fix));
+         (!Faster(b.format, a.format, 0.5) && Faster(a.persistent, b.persistent));
 }
 
 std::string StorageOf(const Outcome& outcome) {

@@ -72,7 +72,7 @@ void PrepareProbe(Job& job, const Task& task, const ReadyCase& ready, uint64_t a
   workload.epochs = 1;
   const uint64_t rows =
       WholeLoads(steps * workload.batch_size, ParseReaderKind(task.reader), workload.shuffle(),
-                 dataset.group_rows, workload.shuffle_window / (1 + dataset.sample_bytes));
+                 dataset.group_rows, workload.shuffle_buffer_bytes / (1 + dataset.sample_bytes));
   workload.total_training_steps = job.reread ? rows / workload.batch_size : 0;
   job.read.cache_bytes = 0;
   if (KeepsPageCache(job.read.PageCacheFor(workload))) {

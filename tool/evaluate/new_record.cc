@@ -74,7 +74,7 @@ Record NewRecord(const EvaluationSettings& settings, const std::vector<CasePlan>
                 .repeats = settings.repeats,
                 .no_warm_up = settings.skip_warm_up};
   for (const CasePlan& plan : plans) {
-    if (record.machine.hosts > 1 && (plan.place == Place::kTmpfs || plan.place == Place::kS3)) {
+    if (record.machine.hosts > 1 && (plan.place == Place::kTmpfs || IsS3(plan.place))) {
       Fail(ErrorKind::kUsage, "the ", plan.blank.backend, " backend exists on one host only; on ",
            "several, give DATA or a --data-dir that all of them reach");
     }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "evaluate/cases.h"
 #include "evaluate/demand.h"
 
 namespace pqfeed {
@@ -107,14 +108,15 @@ Target TargetOf(const Workload& workload) {
                                                         {Shuffle::kFiles, "files shuffled"},
                                                         {Shuffle::kSamples, "samples shuffled"},
                                                         {Shuffle::kBlocks, "blocks shuffled"}};
-  return {.batch_size = workload.batch_size,
-          .computation_time_s = workload.computation_time,
-          .au_percent = std::round(workload.au * 1e8) / 1e6,
-          .workers = workload.read_threads,
-          .prefetch = workload.prefetch_size,
-          .epochs = workload.epochs,
-          .order = orders.at(workload.shuffle()),
-          .window_bytes = workload.shuffle() == Shuffle::kBlocks ? workload.shuffle_window : 0};
+  return {
+      .batch_size = workload.batch_size,
+      .computation_time_s = workload.computation_time,
+      .au_percent = std::round(workload.au * 1e8) / 1e6,
+      .workers = workload.read_threads,
+      .prefetch = workload.prefetch_size,
+      .epochs = workload.epochs,
+      .order = orders.at(workload.shuffle()),
+      .window_bytes = workload.shuffle() == Shuffle::kBlocks ? workload.shuffle_buffer_bytes : 0};
 }
 
 const Measurement* Case::Find(const Task& task) const {
@@ -138,7 +140,12 @@ Json RecordJson(const Record& record) { return record; }
 Record ParseRecord(const Json& json) {
   auto record = json.get<Record>();
   CheckRecord(record);
-  std::ranges::for_each(record.cases, DropFalseName);  // format version 1 called any data FLUX
+  for (Case& measured : record.cases) {
+    DropFalseName(measured);         // format version 1 called any data FLUX
+    if (measured.storage.distant) {  // earlier results have another name for it
+      measured.backend = Name(Place::kS3WithLatency);
+    }
+  }
   return record;
 }
 

@@ -114,7 +114,7 @@ struct StorageFacts {
   bool in_memory = false;
   /// An S3 server that the evaluation started on this host.
   bool own_server = false;
-  /// That server is read through a DistantRelay.
+  /// That server is read through a LatencyRelay.
   bool distant = false;
 
   bool keeps_page_cache() const { return page_cache == "keep" || page_cache == "map"; }

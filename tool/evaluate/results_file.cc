@@ -74,7 +74,7 @@ Json EvaluationJson(const Assessment& assessment) {
   }
   for (const Group& group : assessment.groups()) {
     json["layouts"].push_back({{"layout", group.first().layout},
-                               {"handle_fix", group.handle_fix},
+                               {"handle_fix", group.persistent},
                                {"format", group.format}});
   }
   json["layout_advice"] = json["recommendation"] = json["harness"] = nullptr;
@@ -94,7 +94,7 @@ Json EvaluationJson(const Assessment& assessment) {
   }
   json.update({{"kind", "evaluation"},
                {"warnings", WarningsOf(record)},
-               {"handle_fix_criteria", HandleFixCriteria(record)},
+               {"handle_fix_criteria", PersistentReaderCriteria(record)},
                {"mlperf_rules", MlperfRules(record)},
                {"indicative", Indicative(record)}});
   return json;
@@ -110,7 +110,7 @@ Json PlanJson(const Assessment& assessment) {
   }
   for (const Group& group : assessment.groups()) {
     json["answers"].push_back({{"workload", group.first().target.workload},
-                               {"handle_fix", group.handle_fix},
+                               {"handle_fix", group.persistent},
                                {"format", group.format}});
   }
   return json;

@@ -147,8 +147,8 @@ S3Server::~S3Server() { Stop(); }
 
 void S3Server::RequireProgram() { FindWeed(); }
 
-void S3Server::MoveAway() {
-  relay_.emplace(DistantRelay::Options{.upstream_port = port_});
+void S3Server::AddLatency() {
+  relay_.emplace(port_);
   options_.endpoint_url = Cat("http://127.0.0.1:", relay_->port());
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "evaluate/distant_relay.h"
+#include "evaluate/latency_relay.h"
 #include "io/local/posix.h"
 #include "pqfeed/storage_options.h"
 
@@ -27,8 +27,8 @@ class S3Server {
 
   /// Throws what the constructor would if `weed` is missing.
   static void RequireProgram();
-  /// From now on `options` lead through a DistantRelay, which serves only reads.
-  void MoveAway();
+  /// From now on `options` lead through a LatencyRelay, which serves only reads.
+  void AddLatency();
 
   /// "s3://" and the bucket, without a slash at the end.
   const std::string& address() const { return address_; }
@@ -51,7 +51,7 @@ class S3Server {
   std::string data_folder_;
   std::vector<std::string> leftovers_;
   uint16_t port_ = 0;
-  std::optional<DistantRelay> relay_;
+  std::optional<LatencyRelay> relay_;
   pid_t server_ = -1;
   /// The process that ends the server and removes its files when `lifeline_` closes.
   pid_t watchdog_ = -1;

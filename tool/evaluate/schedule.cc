@@ -105,7 +105,7 @@ std::optional<Task> NextProbe(const Record& record, const Case& measured,
 double SecondsToMake(const CasePlan& plan) {
   return plan.place == Place::kGiven ? 0
                                      : plan.blank.dataset.stored_bytes / kWrittenBytesPerSecond +
-                                           (plan.place == Place::kS3 ? kServerStartSeconds : 0);
+                                           (IsS3(plan.place) ? kServerStartSeconds : 0);
 }
 
 double SecondsFrom(size_t first, std::set<std::string> made, const EvaluationSettings& settings,

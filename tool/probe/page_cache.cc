@@ -13,15 +13,15 @@
 namespace pqfeed {
 namespace {
 
-constexpr uint64_t kWindow = 256 * kMiB;
+constexpr uint64_t kMappedBytes = 256 * kMiB;
 
 std::optional<uint64_t> ResidentBytes(int fd, uint64_t size) {
   if (!ShowsResidence(fd, size)) {
     return std::nullopt;
   }
   uint64_t total = 0;
-  for (uint64_t offset = 0; offset < size; offset += kWindow) {
-    const uint64_t part = std::min(kWindow, size - offset);
+  for (uint64_t offset = 0; offset < size; offset += kMappedBytes) {
+    const uint64_t part = std::min(kMappedBytes, size - offset);
     const auto resident = Mapping(fd, offset, part).ResidentBytes(offset, part);
     if (!resident) {
       return std::nullopt;

@@ -92,8 +92,8 @@ Document::Blocks Opening(const Assessment& assessment) {
     return std::ranges::count(own.outcomes, &best) > 0;
   });
   Document::Cards cards;
-  if (group.handle_fix.was_run && !best.record->single_run) {
-    cards.cards.push_back(CardOf("With the handle fix", group.handle_fix));
+  if (group.persistent.was_run && !best.record->single_run) {
+    cards.cards.push_back(CardOf("With the persistent reader", group.persistent));
   }
   cards.cards.push_back(
       CardOf(best.record->single_run ? "This run" : "Parquet as a format", overall));

@@ -100,7 +100,7 @@ Json Steps(const AcceleratorEpoch& epoch) {
   return {{"load", {{"block1", load}}},
           {"compute", {{"block1", compute}}},
           {"proc", {{"block1", both}}},
-          {"throughput", {{"block1", epoch.PerWindowSecond(epoch.window_samples)}}},
+          {"throughput", {{"block1", epoch.PerMeasuredSecond(epoch.measured_samples)}}},
           {"au", {{"block1", epoch.AuPercent()}}}};
 }
 

@@ -85,9 +85,8 @@ std::string Naming(const DatasetLayout& layout, Test test,
   return Join(names, ", ");
 }
 
-double ShareOfRows(const ColumnLayout& column, const std::string& route,
-                   const std::string& reason) {
-  const auto reasons = column.routes.find(route);
+double ShareOfRows(const ColumnLayout& column, const std::string& way, const std::string& reason) {
+  const auto reasons = column.routes.find(way);
   if (reasons == column.routes.end() || !reasons->second.contains(reason)) {
     return 0;
   }
@@ -240,15 +239,15 @@ std::string PagesText(const ColumnLayout& layout) {
   return Join(facts, ", ");
 }
 
-std::string RoutesText(const ColumnLayout& layout) {
-  std::vector<std::string> routes;
-  for (const auto& [route, reasons] : layout.routes | std::views::reverse) {
+std::string DecodingText(const ColumnLayout& layout) {
+  std::vector<std::string> shares;
+  for (const auto& [way, reasons] : layout.routes | std::views::reverse) {
     for (const auto& [reason, rows] : reasons) {
-      routes.push_back(fmt::format("{:.3g}% {} ({})", 100 * Ratio(rows, layout.rows),
-                                   route == "in_place" ? "in place" : route, reason));
+      shares.push_back(fmt::format("{:.3g}% {} ({})", 100 * Ratio(rows, layout.rows),
+                                   way == "in_place" ? "in place" : way, reason));
     }
   }
-  return Join(routes, ", ");
+  return Join(shares, ", ");
 }
 
 std::string AmplificationText(std::span<const ColumnLayout> columns) {
@@ -269,8 +268,8 @@ std::string ColumnText(const ColumnLayout& layout) {
   if (ShareOfRows(layout, "decoded", "partition") > 0) {
     text += "  from the names of the folders\n";
   } else if (layout.rows > 0) {
-    text += fmt::format("  pages    {}\n  route    {}\n  reads    {}\n", PagesText(layout),
-                        RoutesText(layout), AmplificationText({&layout, 1}));
+    text += fmt::format("  pages    {}\n  values   {}\n  reads    {}\n", PagesText(layout),
+                        DecodingText(layout), AmplificationText({&layout, 1}));
   }
   return text;
 }
@@ -320,7 +319,7 @@ Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t
   return found;
 }
 
-Json InspectionJson(const Inspection& inspection) {
+Json InspectionJson(const Inspection& inspection, const std::vector<std::string>& warnings) {
   const auto& [data, layout, rewrite, copy, refusal] = inspection;
   Json columns = Json::array();
   for (const ColumnLayout& column : layout.columns) {
@@ -341,7 +340,7 @@ Json InspectionJson(const Inspection& inspection) {
           {"columns", columns},
           {"read_amplification", AmplificationJson(layout.columns)},
           {"shuffle", {{"name", shuffle.name}, {"reason", shuffle.reason}}},
-          {"warnings", Json::array()},
+          {"warnings", warnings},
           {"rewrite", rewrite.empty() ? Json()
                                       : Json{{"command", rewrite},
                                              {"source_bytes", copy.source_bytes},

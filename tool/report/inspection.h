@@ -21,7 +21,7 @@ struct Inspection {
 Inspection Inspect(const std::string& data, const ReaderOptions& options, size_t groups);
 
 /// The result of `inspect`: the layout, the read amplification to expect, and advice.
-Json InspectionJson(const Inspection& inspection);
+Json InspectionJson(const Inspection& inspection, const std::vector<std::string>& warnings);
 /// The same for a terminal.
 std::string InspectionText(const Inspection& inspection);
 

@@ -7,8 +7,8 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "common/text.h"
-#include "evaluate/distant_relay.h"
 #include "evaluate/findings.h"
+#include "evaluate/latency_relay.h"
 #include "evaluate/wording.h"
 #include "report/labels.h"
 
@@ -34,8 +34,8 @@ std::string DescribeStorage(const Case& measured) {
             ? fmt::format(
                   ", behind a relay that delays each answer by {:g} ms, limits a connection to {} "
                   "MiB/s and makes one request in {} slower by a factor of {:g}",
-                  DistantRelay::kFirstByteSeconds * 1e3, DistantRelay::kBytesPerSecond / kMiB,
-                  DistantRelay::kSlowOneIn, DistantRelay::kSlowFactor)
+                  LatencyRelay::kFirstByteSeconds * 1e3, LatencyRelay::kBytesPerSecond / kMiB,
+                  LatencyRelay::kSlowOneIn, LatencyRelay::kSlowFactor)
             : "");
   }
   if (storage.file_system.empty() || storage.io_mode == storage.file_system) {

@@ -84,7 +84,7 @@ Blocks Compose(const Assessment& assessment) {
       "file each time, handle keeps it open, and persistent also keeps what it decoded. The "
       "overhead is opening the file, parsing its footer, setting up the decoder and closing.",
       MicrobenchTable(assessment));
-  section("The handle fix's criteria",
+  section("What keeping files open gains",
           "These compare persistent with reopen, on the first backend.", CriteriaTable(assessment));
   if (assessment.plan()) {
     section("Projection, not measured", ProjectionNote(assessment), NeedsTable(assessment));

@@ -168,8 +168,8 @@ Document::Table VerdictTable(const Assessment& assessment) {
            {"demand", DemandName(first)},
            {"layout", assessment.plan() ? Cat("row_group_size=", first.dataset.group_rows)
                                         : LayoutName(first)},
-           {"with the handle fix", verdict(group.handle_fix)},
-           {"its worst case", where(group.handle_fix)},
+           {"with the persistent reader", verdict(group.persistent)},
+           {"its worst case", where(group.persistent)},
            {"Parquet as a format", verdict(group.format)},
            {"the best reader's worst case", where(group.format)}});
     }
@@ -322,10 +322,10 @@ Document::Table CriteriaTable(const Assessment& assessment) {
   Rows rows;
   for (const Record& record : assessment.records()) {
     const std::vector<std::string>& readers = record.cases.front().readers;
-    for (const Check& check : HandleFixCriteria(record)) {
+    for (const Check& check : PersistentReaderCriteria(record)) {
       if (check.met && std::ranges::count(readers, "persistent") > 0) {
         rows.push_back({{"evaluation", record.name},
-                        {"the fix must give", check.name},
+                        {"criterion", check.name},
                         {"result", *check.met ? "met" : "not met"},
                         {"evidence", check.evidence}});
       }

@@ -26,10 +26,10 @@ void Count(const Step& step, AcceleratorEpoch& epoch) {
   if (epoch.steps++ == 0) {
     epoch.first_batch_s = step.batch_wait_s;
   } else {
-    epoch.window_samples += step.samples;
-    epoch.window_payload_bytes += step.payload_bytes;
-    epoch.window_compute_s += step.compute_s;
-    epoch.window_s += step.wall_s;
+    epoch.measured_samples += step.samples;
+    epoch.measured_payload_bytes += step.payload_bytes;
+    epoch.measured_compute_s += step.compute_s;
+    epoch.measured_s += step.wall_s;
   }
   epoch.samples += step.samples;
   epoch.payload_bytes += step.payload_bytes;

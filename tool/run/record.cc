@@ -14,8 +14,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReaderStats, io, footer_parses, cache_hits, c
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerStats, samples, cpu_ns, busy_ns, storage_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AcceleratorEpoch, steps, samples, payload_bytes, first_batch_s,
                                    batch_wait_s, compute_s, barrier_wait_s, digest_cpu_s, late_s,
-                                   core_wait_s, window_samples, window_payload_bytes,
-                                   window_compute_s, window_s)
+                                   core_wait_s, measured_samples, measured_payload_bytes,
+                                   measured_compute_s, measured_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, wall_s, cpu_s, opens, reads, bytes, rows, stored_bytes,
                                    kernel_bytes, device_reads, device_bytes, device_wait_s,
                                    memory_wait_s, core_wait_s, unclaimed_s, busiest_thread_s)

@@ -30,18 +30,18 @@ struct AcceleratorEpoch {
   /// The part of `batch_wait_s` in which the batch was ready, and the thread not yet awake.
   double late_s = 0;
   double core_wait_s = 0;
-  /// DLIO's window: every step but the first.
-  uint64_t window_samples = 0;
-  uint64_t window_payload_bytes = 0;
-  double window_compute_s = 0;
-  double window_s = 0;
+  /// DLIO's measured interval: every step but the first.
+  uint64_t measured_samples = 0;
+  uint64_t measured_payload_bytes = 0;
+  double measured_compute_s = 0;
+  double measured_s = 0;
   /// Only if asked for, and not sent to other ranks.
   std::vector<StepTimes> step_times;
 
-  /// Both are 0 without a window.
-  double AuPercent() const { return window_s > 0 ? 100 * window_compute_s / window_s : 0; }
-  double PerWindowSecond(uint64_t amount) const {
-    return window_s > 0 ? static_cast<double>(amount) / window_s : 0;
+  /// Both are 0 without a second step.
+  double AuPercent() const { return measured_s > 0 ? 100 * measured_compute_s / measured_s : 0; }
+  double PerMeasuredSecond(uint64_t amount) const {
+    return measured_s > 0 ? static_cast<double>(amount) / measured_s : 0;
   }
 };
 

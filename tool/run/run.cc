@@ -288,8 +288,8 @@ class Training {
         Cat(reader_->dataset().rows, " rows in ", reader_->dataset().files.size(), " files, ",
             plan_.accelerators, " accelerators, ", workload.epochs, " epochs of ", steps_.size(),
             " steps of ", workload.batch_size, ", order ", static_cast<int>(workload.shuffle()),
-            " with seed ", workload.seed, " and window ", workload.shuffle_window,
-            plan_.digests.empty() ? "" : ", digests"));
+            " with seed ", workload.seed, " and a shuffle buffer of ",
+            workload.shuffle_buffer_bytes, plan_.digests.empty() ? "" : ", digests"));
     if (views[ranks_.rank()] != views.front()) {
       Corrupt("this rank has ", views[ranks_.rank()], ", but rank 0 has ", views.front());
     }

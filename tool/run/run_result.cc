@@ -70,7 +70,7 @@ class Summary {
          {"end", FormatLocalTime(UnixSeconds())},
          {"steps", all_.steps},
          {"steps_needed", steps_needed},
-         // Each epoch starts its window with a full prefetch queue, so more epochs are no cure.
+         // Each epoch's measured interval starts with a full prefetch queue, so more are no cure.
          {"too_short", all_.longest_epoch_steps < steps_needed},
          {"samples", all_.samples},
          {"payload_bytes", all_.payload_bytes},
@@ -161,9 +161,9 @@ class Summary {
   }
 
   void AddRates() {
-    const double window_s = all_.samples_per_s.empty() ? 0 : 1;
+    const double measured_s = all_.samples_per_s.empty() ? 0 : 1;
     result_["rates"] = {
-        {"window", Rate(Mean(all_.samples_per_s), Mean(all_.bytes_per_s), window_s)},
+        {"window", Rate(Mean(all_.samples_per_s), Mean(all_.bytes_per_s), measured_s)},
         {"sustained", Rate(all_.samples, all_.payload_bytes, all_.usage.wall_s - all_.open_s)},
         {"whole_run", Rate(all_.samples, all_.payload_bytes, all_.usage.wall_s)}};
     result_["timeline"] = Json::array();

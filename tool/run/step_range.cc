@@ -14,21 +14,21 @@ uint64_t GroupStart(const DatasetInfo& dataset, uint64_t row) {
 }
 
 uint64_t WholeLoads(uint64_t rows, ReaderKind reader, Shuffle shuffle, uint64_t group_rows,
-                    uint64_t window_rows) {
+                    uint64_t buffer_rows) {
   // The other readers fetch pages, which end with their row group too.
   const bool by_group =
       shuffle != Shuffle::kSamples && (reader == ReaderKind::kPersistent || group_rows <= rows);
   return RoundUp(rows,
                  std::max<uint64_t>(
-                     1, shuffle == Shuffle::kBlocks ? window_rows : (by_group ? group_rows : 1)));
+                     1, shuffle == Shuffle::kBlocks ? buffer_rows : (by_group ? group_rows : 1)));
 }
 
 StepRange ChooseSteps(ReaderKind reader, const Workload& workload, const DatasetInfo& dataset,
-                      uint64_t window_rows, uint64_t epoch_steps, uint64_t steps, uint64_t random) {
+                      uint64_t buffer_rows, uint64_t epoch_steps, uint64_t steps, uint64_t random) {
   const uint64_t batch = workload.batch_size;
   uint64_t rows = std::min(steps, epoch_steps) * batch;
   if (workload.computation_time == 0) {
-    rows = WholeLoads(rows, reader, workload.shuffle(), dataset.max_group_rows, window_rows);
+    rows = WholeLoads(rows, reader, workload.shuffle(), dataset.max_group_rows, buffer_rows);
   }
   if (rows >= epoch_steps * batch) {
     return {0, epoch_steps};

@@ -31,8 +31,8 @@ void AddAccelerators(const std::vector<const AcceleratorEpoch*>& accelerators, T
     Add<double>(own->core_wait_s, sum.usage.core_wait_s);
     sum.usage.cpu_s -= own->digest_cpu_s;
     au_percent.push_back(own->AuPercent());
-    samples_per_s += own->PerWindowSecond(own->window_samples);
-    bytes_per_s += own->PerWindowSecond(own->window_payload_bytes);
+    samples_per_s += own->PerMeasuredSecond(own->measured_samples);
+    bytes_per_s += own->PerMeasuredSecond(own->measured_payload_bytes);
   }
   const uint64_t steps = accelerators.front()->steps;
   sum.steps += steps;
@@ -128,9 +128,9 @@ void AddReaderStats(const ReaderStats& own, ReaderStats& sum) {
   for (const auto& [kind, count] : own.io.requests) {
     sum.io.requests[kind] += count;
   }
-  for (const auto& [route, reasons] : own.routes) {
+  for (const auto& [way, reasons] : own.routes) {
     for (const auto& [reason, bytes] : reasons) {
-      sum.routes[route][reason] += bytes;
+      sum.routes[way][reason] += bytes;
     }
   }
 }

@@ -37,7 +37,7 @@ struct Totals {
   Usage usage = kNoUsage;
   std::optional<uint64_t> supplied_bytes = 0;
   std::optional<uint64_t> resident_bytes = 0;
-  /// By DLIO's window, for each epoch that has one: AU is the accelerators' mean, a rate their sum.
+  /// For each epoch with a measured interval: AU is the accelerators' mean, a rate their sum.
   std::vector<double> au_percent;
   std::vector<double> samples_per_s;
   std::vector<double> bytes_per_s;

@@ -65,7 +65,7 @@ LoaderOptions Sampling(const VerifyPlan& plan, ReaderKind kind, const DatasetInf
   const bool slow = kind != ReaderKind::kPersistent;
   if (slow && options.shuffle == Shuffle::kBlocks) {
     options.shuffle =
-        Shuffle::kSamples;  // one window would be far more samples than they can afford
+        Shuffle::kSamples;  // a shuffle buffer holds far more samples than they can afford
   }
   if (slow) {
     const uint64_t group_bytes = dataset.sample_bytes * dataset.max_group_rows + 1;

@@ -103,7 +103,7 @@ LoaderOptions MakeLoaderOptions(const Workload& workload) {
   LoaderOptions options;
   options.batch_size = workload.batch_size;
   options.shuffle = workload.shuffle();
-  options.window_bytes = workload.shuffle_window;
+  options.window_bytes = workload.shuffle_buffer_bytes;
   options.seed = workload.seed;
   options.seed_change_epoch = workload.seed_change_epoch;
   options.drop_last = true;

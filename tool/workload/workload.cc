@@ -144,7 +144,7 @@ bool IsWorkloadKey(const std::string& key) {
   return FindWorkloadKey(key) != nullptr || key == kColumnsKey || key == kStorageColumnsKey;
 }
 
-bool KeyShapesData(const std::string& key) {
+bool KeyChangesData(const std::string& key) {
   return IsWorkloadKey(key) && key.starts_with("dataset.") && key != "dataset.data_folder";
 }
 

@@ -58,7 +58,7 @@ struct Workload {
   /// Shuffle::kNone, kSamples or kBlocks.
   Shuffle sample_shuffle = Shuffle::kNone;
   /// Bytes, for the block shuffle. DLIO has neither.
-  uint64_t shuffle_window = LoaderOptions().window_bytes;
+  uint64_t shuffle_buffer_bytes = LoaderOptions().window_bytes;
   bool odirect = false;
 
   uint64_t epochs = 1;
@@ -116,7 +116,7 @@ std::string OverrideKey(std::string_view word);
 /// Whether the key is one that pqfeed acts on.
 bool IsWorkloadKey(const std::string& key);
 /// Whether the key changes the files that `generate` writes.
-bool KeyShapesData(const std::string& key);
+bool KeyChangesData(const std::string& key);
 /// The words of a command, fit to be shown or saved: those that hold secrets are left out.
 std::vector<std::string> WithoutSecrets(const std::vector<std::string>& words);
 

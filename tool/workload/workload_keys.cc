@@ -150,11 +150,11 @@ WorkloadKey SampleShuffleKey() {
           [](const Workload& from) { return Value(words.at(from.sample_shuffle)); }};
 }
 
-WorkloadKey ShuffleWindowKey() {
-  WorkloadKey key = Count("reader.shuffle_window", &Workload::shuffle_window, 1, kMostRows);
+WorkloadKey ShuffleBufferKey() {
+  WorkloadKey key = Count("reader.shuffle_window", &Workload::shuffle_buffer_bytes, 1, kMostRows);
   key.set = [](Workload& to, const std::string& text) {
-    to.shuffle_window = ParseBytes(Trim(text));
-    if (to.shuffle_window == 0 || to.shuffle_window > kMostRows) {
+    to.shuffle_buffer_bytes = ParseBytes(Trim(text));
+    if (to.shuffle_buffer_bytes == 0 || to.shuffle_buffer_bytes > kMostRows) {
       Fail(ErrorKind::kUsage, "expected a size from 1 to 1024GiB, not '", text, "'");
     }
   };
@@ -231,7 +231,7 @@ const std::vector<WorkloadKey>& WorkloadKeys() {
       Count("reader.prefetch_size", &Workload::prefetch_size, 0, 1024),
       FileShuffleKey(),
       SampleShuffleKey(),
-      ShuffleWindowKey(),
+      ShuffleBufferKey(),
       Flag("reader.odirect", &Workload::odirect),
       Count("train.epochs", &Workload::epochs, 1, 1'000'000),
       Number("train.computation_time", &Workload::computation_time, kMostSeconds),

@@ -37,7 +37,7 @@ evaluations:
   - name: s3
     description: Short runs from distant S3, and its capacity.
     arguments: >-
-      -w flux_b200 --backends s3 --distant-s3 --readers persistent,paged,raw --capacity
+      -w flux_b200 --backends s3-30ms --readers persistent,paged,raw --capacity
       --top-rate-repeat 3 --no-microbench
 
   - name: direct
@@ -49,5 +49,5 @@ evaluations:
   - name: dlrm
     description: MLPerf Storage's other Parquet workload, on each backend.
     arguments: >-
-      -w dlrm_b200 --backends disk,direct,s3 --distant-s3 --readers persistent,paged,raw
+      -w dlrm_b200 --backends disk,direct,s3-30ms --readers persistent,paged,raw
       --no-microbench --min-time 2 dataset.num_files_train=1
