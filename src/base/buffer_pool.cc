@@ -32,6 +32,11 @@ size_t CapacityFor(size_t size) {
   return size < kSmallestPooled ? size : RoundUp(size, std::bit_floor(size) / 8);
 }
 
+/// Whole huge pages, of which little is left over.
+size_t HugeSlabFor(size_t capacity) {
+  return RoundUp(capacity * std::clamp<size_t>(16 * kMiB / capacity, 1, 8), kHugePage);
+}
+
 }  // namespace
 
 struct BufferPool::Slab {
@@ -147,19 +152,27 @@ SharedMemory BufferPool::Take(size_t size, bool huge) {
   if (ReuseRecent(kind, *lease)) {
     return leased();
   }
-  if (const std::lock_guard lock(mutex_); Reuse(kind, *lease)) {
+  std::unique_lock lock(mutex_);
+  if (Reuse(kind, *lease)) {
     return leased();
   }
-  const size_t slab_bytes = RoundUp(huge ? kHugePage : kSlabBytes, capacity);
+  // Small pages cost several times as much to fault in, which shows once many buffers are held.
+  const bool is_plentiful = held_[kind] >= 2 * HugeSlabFor(capacity) &&
+                            budget_->limit() >= kAmpleBudget &&
+                            budget_->used() < budget_->limit() / 2;
+  lock.unlock();
+  const size_t slab_bytes =
+      is_plentiful ? HugeSlabFor(capacity) : RoundUp(huge ? kHugePage : kSlabBytes, capacity);
   auto slab = std::make_unique<Slab>(Reservation(budget_, slab_bytes), Buffer(slab_bytes), kind);
-  for (size_t offset = slab_bytes - capacity; offset > 0; offset -= capacity) {
+  for (size_t offset = RoundDown(slab_bytes, capacity) - capacity; offset > 0; offset -= capacity) {
     slab->free.push_back(slab->buffer.data() + offset);
   }
   slab->in_use = 1;
   Slab& made = *slab.release();
   lease->block = {&made, made.buffer.data()};
+  lock.lock();
+  held_[kind] += slab_bytes;
   if (!made.free.empty()) {
-    const std::lock_guard lock(mutex_);
     made.open_at = open_[kind].insert(open_[kind].begin(), &made);
   }
   return leased();
@@ -174,6 +187,7 @@ std::unique_ptr<BufferPool::Slab> BufferPool::RemoveOldest() {
   std::unique_ptr<Slab> slab(idle_.front());
   idle_.pop_front();
   idle_bytes_ -= slab->buffer.size();
+  held_[slab->kind] -= slab->buffer.size();
   open_[slab->kind].erase(slab->open_at);
   return slab;
 }

@@ -17,7 +17,7 @@ namespace pqfeed {
 /// filling it does. Thread-safe. It outlives its buffers, and idle ones stay charged to the budget.
 ///
 /// Small buffers are cut from slabs that hold one size each. On the heap they would leave holes,
-/// which no budget sees.
+/// which no budget sees. So are larger ones of which many are held, to have them in huge pages.
 class BufferPool {
  public:
   explicit BufferPool(std::shared_ptr<MemoryBudget> budget);
@@ -65,6 +65,8 @@ class BufferPool {
   std::mutex mutex_;
   /// By the size of their blocks, those with a free one. The latest to get one comes first.
   std::map<uint64_t, Slabs> open_;
+  /// By the size of their blocks, the bytes of all slabs.
+  std::map<uint64_t, uint64_t> held_;
   /// Those with no block in use, oldest first.
   Slabs idle_;
   uint64_t idle_bytes_ = 0;

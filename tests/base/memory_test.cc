@@ -102,17 +102,35 @@ TEST(Pool, ReusesBuffersAndKeepsThemCharged) {
 TEST(Pool, CutsSmallBuffersFromSlabsThatGoBackWhole) {
   const auto budget = std::make_shared<MemoryBudget>(kGiB);
   BufferPool pool(budget);
-  std::vector<SharedMemory> buffers(1000);
+  std::vector<SharedMemory> buffers(400);
   std::ranges::generate(buffers, [&] { return pool.Take(8192); });
   for (const SharedMemory& buffer : buffers) {
     EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.bytes.data()) % 4096, 0U);
   }
-  EXPECT_GE(budget->used(), 1000U * 8192);
-  EXPECT_LE(budget->used(), 1200U * 8192);
+  EXPECT_GE(budget->used(), 400U * 8192);
+  EXPECT_LE(budget->used(), 480U * 8192);
   buffers.clear();
   EXPECT_LE(budget->used(), 128 * kKiB);  // the slabs of the last few, which this thread keeps
   pool.FreeOne();
   EXPECT_EQ(budget->used(), 0U);
+}
+
+TEST(Pool, CutsPlentifulBuffersFromHugePagesWhileTheBudgetHasRoom) {
+  constexpr size_t kSize = kMiB + kMiB / 8;
+  for (const uint64_t limit : {256 * kMiB, kGiB}) {
+    const auto budget = std::make_shared<MemoryBudget>(limit);
+    BufferPool pool(budget);
+    std::vector<SharedMemory> buffers(100);
+    std::ranges::generate(buffers, [&] { return pool.Take(kSize); });
+    std::ranges::sort(buffers, {}, [](const SharedMemory& one) { return one.bytes.data(); });
+    for (size_t index = 1; index < buffers.size(); ++index) {
+      EXPECT_GE(buffers[index].bytes.data(), buffers[index - 1].bytes.data() + kSize);
+    }
+    // 18 on their own, and then eight in every 10 MiB.
+    EXPECT_EQ(budget->used(), limit == kGiB ? 18 * kSize + 110 * kMiB : 100 * kSize);
+    buffers.clear();
+    EXPECT_EQ(budget->used(), 0U);
+  }
 }
 
 TEST(Pool, ThreadsShareItWithACacheInsideABudget) {
