@@ -1,25 +1,53 @@
 #include "batch/rearrange.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
+#include "batch/transpose.h"
 #include "batch/with_width.h"
 
 namespace pqfeed {
 
+namespace {
+
+/// Returns how many rows it has done, which leaves those that make no whole square.
+template <size_t kWidth>
+size_t StackSquares(std::span<const std::byte* const> columns, size_t all_rows, std::byte* out) {
+  constexpr size_t kRowsInCache = 128;
+  constexpr size_t kLanes = kSquareBytes / kWidth;
+  const size_t pitch = columns.size() * kWidth;
+  const size_t rows = columns.size() < kLanes ? 0 : all_rows / kLanes * kLanes;
+  for (size_t first = 0; first < rows; first += kRowsInCache) {
+    for (size_t next = 0; next < columns.size(); next += kLanes) {
+      // The last square overlaps the one before.
+      const size_t column = std::min(next, columns.size() - kLanes);
+      std::array<const std::byte*, kLanes> from{};
+      std::copy_n(&columns[column], kLanes, from.begin());
+      for (size_t row = first; row < std::min(rows, first + kRowsInCache); row += kLanes) {
+        TransposeSquare<kWidth>([&](size_t i) { return from[i] + row * kWidth; },
+                                [&](size_t i) { return out + (row + i) * pitch + column * kWidth; },
+                                kLanes);
+      }
+    }
+  }
+  return rows;
+}
+
+}  // namespace
+
 void StackColumns(std::span<const std::byte* const> columns, size_t rows, size_t width,
                   std::byte* out) {
-  constexpr size_t kRowsInCache = 128;
-  WithWidth(width, [&](auto size) {
-    const size_t pitch = columns.size() * size;
-    for (size_t first = 0; first < rows; first += kRowsInCache) {
-      const size_t end = std::min(rows, first + kRowsInCache);
+  WithWidth(width, [&]<typename Size>(Size size) {
+    size_t row = 0;
+    if constexpr (!std::is_integral_v<Size>) {
+      row = StackSquares<Size::value>(columns, rows, out);
+    }
+    for (; row < rows; ++row) {
       for (size_t column = 0; column < columns.size(); ++column) {
-        const std::byte* source = columns[column];
-        for (size_t row = first; row < end; ++row) {
-          std::memcpy(out + row * pitch + column * size, source + row * size, size);
-        }
+        std::memcpy(out + (row * columns.size() + column) * size, columns[column] + row * size,
+                    size);
       }
     }
   });

@@ -11,17 +11,14 @@
 #include "base/checked.h"
 #include "base/streaming_copy.h"
 #include "base/units.h"
-
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
+#include "batch/transpose.h"
 
 namespace pqfeed {
 namespace {
 
 constexpr size_t kTileRows = 64;
 constexpr size_t kCacheLineBytes = 64;
-constexpr size_t kVector = RowLayout::kVectorBytes;
+static_assert(RowLayout::kVectorBytes == kSquareBytes);
 
 /// Calls `action` with the width as a constant, or with 0 where it has no code of its own.
 template <typename Action>
@@ -40,53 +37,18 @@ void WithFieldWidth(size_t bytes, const Action& action) {
   }
 }
 
-#if defined(__SSE2__)
-
-/// Transposes a square of values: vector i is loaded from `from(i)`, and the first `stores` vectors
-/// of the result go to `to(i)`.
-template <size_t kWidth, typename From, typename To>
-[[gnu::always_inline]] inline void TransposeSquare(const From& from, const To& to, size_t stores) {
-  constexpr size_t kLanes = kVector / kWidth;
-  __m128i now[kLanes];
-#pragma GCC unroll 16
-  for (size_t i = 0; i < kLanes; ++i) {
-    now[i] = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from(i)));
+/// For a width that is known only at run time, where a call costs more than the copy.
+template <size_t kWidth>
+[[gnu::always_inline]] inline void CopyField(std::byte* to, const std::byte* from, size_t width) {
+  if (kWidth > 0 || width < kSquareBytes) {
+    std::memcpy(to, from, width);
+    return;
   }
-#pragma GCC unroll 4
-  for (size_t round = 1; round < kLanes; round *= 2) {
-    __m128i next[kLanes];
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kLanes / 2; ++i) {
-      const __m128i a = now[i];
-      const __m128i b = now[i + kLanes / 2];
-      if constexpr (kWidth == 1) {
-        next[2 * i] = _mm_unpacklo_epi8(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi8(a, b);
-      } else if constexpr (kWidth == 2) {
-        next[2 * i] = _mm_unpacklo_epi16(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi16(a, b);
-      } else if constexpr (kWidth == 4) {
-        next[2 * i] = _mm_unpacklo_epi32(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi32(a, b);
-      } else {
-        next[2 * i] = _mm_unpacklo_epi64(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi64(a, b);
-      }
-    }
-#pragma GCC unroll 16
-    for (size_t i = 0; i < kLanes; ++i) {
-      now[i] = next[i];
-    }
+  for (size_t done = 0; done + kSquareBytes < width; done += kSquareBytes) {
+    std::memcpy(to + done, from + done, kSquareBytes);
   }
-#pragma GCC unroll 16
-  for (size_t i = 0; i < kLanes; ++i) {
-    if (i < stores) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to(i)), now[i]);
-    }
-  }
+  std::memcpy(to + width - kSquareBytes, from + width - kSquareBytes, kSquareBytes);
 }
-
-#endif
 
 /// `out` is the group's place in the tile's first record. A vector that the group does not fill
 /// overwrites the fields after it, which are packed later.
@@ -95,9 +57,8 @@ void PackGroup(std::span<const std::byte* const> columns, size_t bytes, size_t f
                size_t rows, std::byte* out, size_t record_bytes) {
   const size_t width = kWidth > 0 ? kWidth : bytes;
   size_t done = 0;
-#if defined(__SSE2__)
   if constexpr (kWidth > 0) {
-    constexpr size_t kLanes = kVector / kWidth;
+    constexpr size_t kLanes = kSquareBytes / kWidth;
     if (columns.size() > 1) {
       std::array<const std::byte*, kLanes> from{};
       for (size_t i = 0; i < kLanes; ++i) {
@@ -109,10 +70,9 @@ void PackGroup(std::span<const std::byte* const> columns, size_t bytes, size_t f
       }
     }
   }
-#endif
   for (const std::byte* column : columns) {
     for (size_t row = done; row < rows; ++row) {
-      std::memcpy(out + row * record_bytes, column + (first_row + row) * width, width);
+      CopyField<kWidth>(out + row * record_bytes, column + (first_row + row) * width, width);
     }
     out += width;
   }
@@ -123,9 +83,8 @@ void UnpackGroup(std::span<const std::byte* const> records, size_t offset, size_
                  std::span<std::byte* const> columns, size_t first_row) {
   const size_t width = kWidth > 0 ? kWidth : bytes;
   size_t done = 0;
-#if defined(__SSE2__)
   if constexpr (kWidth > 0) {
-    constexpr size_t kLanes = kVector / kWidth;
+    constexpr size_t kLanes = kSquareBytes / kWidth;
     if (columns.size() > 1) {
       std::array<std::byte*, kLanes> to{};
       for (size_t i = 0; i < kLanes; ++i) {
@@ -138,10 +97,9 @@ void UnpackGroup(std::span<const std::byte* const> records, size_t offset, size_
       }
     }
   }
-#endif
   for (std::byte* column : columns) {
     for (size_t row = done; row < records.size(); ++row) {
-      std::memcpy(column + (first_row + row) * width, records[row] + offset, width);
+      CopyField<kWidth>(column + (first_row + row) * width, records[row] + offset, width);
     }
     offset += width;
   }

@@ -162,3 +162,16 @@ def test_a_kept_column_keeps_no_other(script, tmp_path):
         print(resident() - before)
     """
     assert int(script(code, tmp_path)) * resource.getpagesize() < 100 * 2**20
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64"])
+def test_stacks_of_every_width(dtype, tmp_path):
+    values = np.random.default_rng(0).integers(100, size=(301, 35)).astype(dtype)
+    names = [f"c{index}" for index in range(35)]
+    pq.write_table(pa.table(dict(zip(names, values.T, strict=True))), tmp_path / "a.parquet")
+    for count in (1, 2, 3, 4, 7, 8, 13, 16, 17, 35):
+        stack = {"all": pqfeed.Stack(names[:count], dtype)}
+        dataset = pqfeed.Dataset(tmp_path / "a.parquet", [], stack=stack)
+        assert np.array_equal(dataset[:]["all"], values[:, :count])
+        [mixed] = pqfeed.Loader(dataset, 301, shuffle="blocks")
+        assert sorted(mixed["all"].tolist()) == sorted(values[:, :count].tolist())
