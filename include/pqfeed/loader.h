@@ -36,6 +36,9 @@ struct MixSource {
   /// As in LoaderOptions.
   std::shared_ptr<const std::vector<uint64_t>> subset;
   std::shared_ptr<const RowSelection> selection;
+  /// Mixture::by sets it: the standard deviation of the mean length between parts of the source, as
+  /// a share of that mean.
+  double unevenness = 0;
 };
 
 /// Sources whose rows alternate by a fixed schedule. Each is shuffled on its own, and they share
@@ -43,7 +46,8 @@ struct MixSource {
 struct Mixture {
   std::vector<MixSource> sources;
   Stop stop = Stop::kFirstExhausted;
-  /// The shares are of this column's values, going by each source's mean length; else of rows.
+  /// The shares are of this column's values, going by each source's mean length; else of rows. A
+  /// source whose lengths differ from part to part is refused unless its rows are shuffled.
   std::string by;
   /// Adds a last column of this name, with the index of each row's source as int32.
   std::string source_column;

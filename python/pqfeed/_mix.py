@@ -36,6 +36,7 @@ def mix(
             "all_exhausted" once all have come whole, while the others go round again; and with
             "all_exhausted_without_replacement" once every row has come once.
         by: A column of lists or strings. The shares are then of its values, and not of rows.
+            A source that is sorted by length then needs the shuffle "blocks" or True.
         source_column: Adds a column of this name, with the index of each row's source.
         memory: The budget of all sources together; by default the least that one of them has.
     """
@@ -73,7 +74,8 @@ class Mix:
         self.stop, self.by, self.source_column = stop, by, source_column
         self._sources = _sharing_a_budget(datasets, weights, memory)
         self._read = [one for one, weight in zip(self._sources, weights, strict=True) if weight]
-        self._row_weights = list(weights)
+        # With each source's unevenness.
+        self._row_weights = [(weight, 0.0) for weight in weights]
         if by is not None:
             self._row_weights = self._native(self._readers()).weights_of_rows(by)
 
@@ -96,7 +98,7 @@ class Mix:
 
     def _native(self, readers: Sequence[core.Reader]) -> core.Mix:
         sources = [
-            core.MixSource(reader, weight, **source._view.loader_options())
+            core.MixSource(reader, *weight, **source._view.loader_options())
             for reader, weight, source in zip(
                 readers, self._row_weights, self._sources, strict=True
             )

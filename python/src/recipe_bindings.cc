@@ -32,10 +32,12 @@ std::shared_ptr<const RowSelection> OutlastingPython(const std::shared_ptr<RowSe
           }};
 }
 
-void MakeSource(MixSource* self, const ReaderHandle& reader, double weight,
+void MakeSource(MixSource* self, const ReaderHandle& reader, double weight, double unevenness,
                 const std::optional<Ids>& subset, const std::shared_ptr<RowSelection>& selection) {
-  new (self) MixSource{
-      .reader = reader.reader(), .weight = weight, .selection = OutlastingPython(selection)};
+  new (self) MixSource{.reader = reader.reader(),
+                       .weight = weight,
+                       .selection = OutlastingPython(selection),
+                       .unevenness = unevenness};
   if (subset) {
     self->subset =
         std::make_shared<std::vector<uint64_t>>(subset->data(), subset->data() + subset->size());
@@ -72,13 +74,13 @@ void MakePack(PackOptions* self,
   }
 }
 
-std::vector<double> WeightsOfRows(Mixture mix, const std::string& by) {
+std::vector<std::tuple<double, double>> WeightsOfRows(Mixture mix, const std::string& by) {
   mix.by = by;
   Interruptibly([&] { mix = WeighedByRows(mix); });
-  std::vector<double> weights;
+  std::vector<std::tuple<double, double>> weights;
   weights.reserve(mix.sources.size());
   for (const MixSource& source : mix.sources) {
-    weights.push_back(source.weight);
+    weights.emplace_back(source.weight, source.unevenness);
   }
   return weights;
 }
@@ -121,8 +123,8 @@ void BindRecipes(nb::module_& module) {
       .value("all_exhausted", Stop::kAllExhausted)
       .value("all_exhausted_without_replacement", Stop::kAllExhaustedWithoutReplacement);
   nb::class_<MixSource>(module, "MixSource")
-      .def("__init__", &MakeSource, nb::arg("reader"), nb::arg("weight"), nb::arg("subset").none(),
-           nb::arg("selection").none());
+      .def("__init__", &MakeSource, nb::arg("reader"), nb::arg("weight"), nb::arg("unevenness"),
+           nb::arg("subset").none(), nb::arg("selection").none());
   // It holds readers, which a forked child must not destroy, so Python keeps none beyond a call.
   nb::class_<Mixture>(module, "Mix")
       .def("__init__",

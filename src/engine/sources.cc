@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/checked.h"
 #include "batch/composition.h"
+#include "engine/length_sample.h"
 #include "engine/recipe_producer.h"
 #include "engine/row_source.h"
 #include "plan/state.h"
@@ -15,42 +15,22 @@ namespace {
 constexpr size_t kMostWorkers = 1024;
 constexpr size_t kMostPrefetch = 65536;
 
-double MeanLength(const MixSource& source, size_t column) {
-  constexpr uint64_t kRuns = 64;
-  const DatasetInfo& dataset = source.reader->dataset();
-  const Samples samples(dataset, source.subset, false, source.selection);
-  const uint64_t run_rows = std::clamp<uint64_t>(kMiB / (dataset.sample_bytes + 1), 1, 256);
-  const std::unique_ptr<Batch> batch = source.reader->NewBatch(run_rows);
-  uint64_t rows = 0;
-  uint64_t values = 0;
-  for (uint64_t run = 0; run < kRuns; ++run) {
-    const uint64_t first = Share(samples.size(), run, kRuns);
-    std::vector<uint64_t> ids(std::min(run_rows, Share(samples.size(), run + 1, kRuns) - first));
-    for (size_t row = 0; row < ids.size(); ++row) {
-      ids[row] = samples[first + row];
-    }
-    source.reader->Read(ids, *batch);
-    const ColumnRows lists(*batch, column);
-    for (size_t row = 0; row < ids.size(); ++row) {
-      values += lists.LengthOf(row);
-    }
-    rows += ids.size();
-  }
-  return rows == 0 ? 1 : static_cast<double>(values) / static_cast<double>(rows);
-}
-
 }  // namespace
 
 Mixture WeighedByRows(Mixture mix) {
   for (size_t index = 0; index < mix.sources.size() && !mix.by.empty(); ++index) {
-    if (MixSource& source = mix.sources[index]; source.weight > 0) {
-      const double length = MeanLength(source, ListColumnOfSource(mix, index, mix.by));
-      if (length == 0) {
-        Fail(ErrorKind::kUsage, "source ", index, " has no values in column '", mix.by,
-             "'; leave it out, or give it the weight 0");
-      }
-      source.weight /= length;
+    MixSource& source = mix.sources[index];
+    if (!(source.weight > 0) ||
+        Samples(source.reader->dataset(), source.subset, false, source.selection).size() == 0) {
+      continue;
     }
+    const Lengths lengths = SampleLengths(source, ListColumnOfSource(mix, index, mix.by));
+    if (lengths.mean == 0) {
+      Fail(ErrorKind::kUsage, "source ", index, " has no values in column '", mix.by,
+           "'; leave it out, or give it the weight 0");
+    }
+    source.weight /= lengths.mean;
+    source.unevenness = lengths.unevenness;
   }
   mix.by.clear();
   return mix;

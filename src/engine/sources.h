@@ -6,8 +6,7 @@
 
 namespace pqfeed {
 
-/// The same mix with weights that are of rows. For Mixture::by it reads a sample of each source: 64
-/// evenly spread runs, of 64 MiB and 16,384 rows at most.
+/// The same mix with weights that are of rows. For Mixture::by it reads a sample of each source.
 Mixture WeighedByRows(Mixture mix);
 
 /// With the number of workers chosen. Throws kUsage.

@@ -9,8 +9,6 @@ namespace pqfeed {
 namespace {
 
 constexpr uint64_t kMostWindowRows = uint64_t{1} << 31;
-/// Beside a block for each row group. It bounds the memory of the order.
-constexpr uint64_t kMostBlocks = uint64_t{1} << 20;
 constexpr uint64_t kMostParts = 1024;
 /// More would not mix noticeably better, and would make the reads smaller.
 constexpr uint64_t kWantedBlocksPerWindow = 256;

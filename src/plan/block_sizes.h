@@ -9,6 +9,9 @@
 
 namespace pqfeed {
 
+/// Beside a block for each row group. It bounds the memory of the order.
+constexpr uint64_t kMostBlocks = uint64_t{1} << 20;
+
 /// The block shuffle's sizes. They depend on nothing that differs between ranks or machines.
 struct BlockSizes {
   /// A whole number of batches.

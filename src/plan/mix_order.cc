@@ -73,6 +73,34 @@ std::vector<size_t> SourcesToRead(const Mixture& mix, std::vector<double>& weigh
   return sources;
 }
 
+/// Shares of values go by a source's mean length, so the rows that a rank mixes at a time must have
+/// that mean. Makes the blocks small enough for it, or throws kUsage.
+void EvenOutLengths(const MixSource& from, size_t source, uint64_t rows,
+                    const LoaderOptions& options, Order::Kept& kept) {
+  constexpr double kWantedUnevenness = 0.05;
+  constexpr double kMostUnevenness = 0.2;
+  if (options.shuffle == Shuffle::kSamples || from.unevenness <= kWantedUnevenness) {
+    return;
+  }
+  double blocks = 1;
+  if (auto& sizes = kept.block_sizes) {
+    const auto mixed = static_cast<double>(
+        std::min(sizes->window_rows, CeilDiv(kept.quota.value_or(rows), options.world_size)));
+    const auto wanted =
+        static_cast<uint64_t>(mixed * std::pow(kWantedUnevenness / from.unevenness, 2));
+    sizes->block_rows = std::clamp(wanted, CeilDiv(rows, kMostBlocks), sizes->block_rows);
+    const uint64_t block_rows = std::min(sizes->block_rows, from.reader->dataset().max_group_rows);
+    blocks = block_rows == 1 ? HUGE_VAL : mixed / static_cast<double>(block_rows);
+  }
+  if (from.unevenness / std::sqrt(std::max(blocks, 1.0)) > kMostUnevenness) {
+    Fail(ErrorKind::kUsage, "the shares by a column's values cannot be kept: the mean length in ",
+         "source ", source, " differs by ", std::lround(100 * from.unevenness),
+         "% from part to part, as if it were sorted by length; use ",
+         kept.block_sizes ? "a larger window" : "the \"blocks\" shuffle",
+         " or the exact shuffle, or mix by rows");
+  }
+}
+
 class RunningHash {
  public:
   void Add(uint64_t value) { hash_ = MixBits(hash_ ^ value); }
@@ -139,6 +167,9 @@ MixOrder::MixOrder(const Mixture& mix, const LoaderOptions& wanted, uint64_t epo
         .selection = from.selection};
     Order::Kept kept = KeptOf(dataset, sizes[lane], own);
     kept.quota = quotas[lane];
+    if (sources.size() > 1) {
+      EvenOutLengths(from, sources[lane], sizes[lane], own, kept);
+    }
     lanes_.push_back({sources[lane], Order(dataset, own, kept), {}});
     lanes_.back().order.SetEpoch(epoch);
     rows_ += quotas[lane];

@@ -93,6 +93,43 @@ def test_shares_of_tokens(sources):
     assert np.mean(tokens < 10_000_000) == pytest.approx(0.25, abs=0.02)
 
 
+def write_lengths(path, value, lengths):
+    offsets = np.r_[0, np.cumsum(lengths)].astype(np.int32)
+    tokens = pa.ListArray.from_arrays(offsets, np.full(offsets[-1], value, np.int8))
+    pq.write_table(pa.table({"tokens": tokens}), path, row_group_size=10_000)
+    return pqfeed.Dataset(path)
+
+
+@pytest.mark.parametrize("runs", [1, 64])
+def test_shares_of_tokens_from_a_source_that_is_sorted_by_length(tmp_path, runs):
+    lengths = np.tile(np.linspace(1, 100, 65_536 // runs).astype(int), runs)
+    parts = [
+        write_lengths(tmp_path / "sorted.parquet", 1, lengths),
+        write_lengths(tmp_path / "even.parquet", 0, np.full(60_000, 50)),
+    ]
+    mixed = pqfeed.mix(parts, [1, 3], by="tokens")
+    for shuffle in ("blocks", True):
+        for loader in on_ranks(mixed, 4, 2000, shuffle=shuffle):
+            shares = [np.mean(batch["tokens"].values) for batch in loader]
+            assert shares == pytest.approx([0.25] * len(loader), abs=0.03)
+    for shuffle in (False, "files"):
+        with pytest.raises(pqfeed.UsageError, match=r"source 0 differs by 5\d%.*blocks"):
+            pqfeed.Loader(mixed, 8, shuffle=shuffle)
+    assert len(pqfeed.Loader(pqfeed.mix(parts, [1, 3]), 1000)) == 80
+
+
+@pytest.mark.parametrize("rows", [300, 600, 2000, 100_000])
+def test_lengths_with_a_long_tail_need_no_shuffle(tmp_path, rows):
+    for seed in range(5):
+        lengths = np.random.default_rng(seed).lognormal(2, 1.5, rows).astype(int)
+        parts = [
+            write_lengths(tmp_path / f"tail-{seed}.parquet", 1, lengths),
+            write_lengths(tmp_path / f"even-{seed}.parquet", 0, np.full(rows, 30)),
+        ]
+        tokens = joined_values(pqfeed.Loader(pqfeed.mix(parts, [1, 1], by="tokens"), 1000))
+        assert np.mean(tokens) == pytest.approx(0.5, abs=0.02)
+
+
 def joined_values(loader):
     return np.concatenate([batch["tokens"].values for batch in loader])
 
