@@ -38,7 +38,7 @@ struct ReaderStats {
   /// loads (`reopen`, `handle`, `persistent`), and the number of those loads.
   uint64_t group_overhead_ns = 0;
   uint64_t group_loads = 0;
-  /// Payload bytes by route ("in_place", "decoded", "arrow"), then by the reason for that route.
+  /// Payload bytes by how they were decoded ("in_place", "decoded", "arrow"), then by the reason.
   std::map<std::string, std::map<std::string, uint64_t>> routes;
   uint64_t memory_limit_bytes = 0;
   /// The most that was charged to the budget at once.

@@ -152,8 +152,8 @@ nb::dict DescribeStats(const ReaderStats& stats) {
   }
   io["requests"] = stats.io.requests.empty() ? nb::none() : nb::object(ToDict(stats.io.requests));
   nb::dict routes;
-  for (const auto& [route, reasons] : stats.routes) {
-    routes[route.c_str()] = ToDict(reasons);
+  for (const auto& [decoding, reasons] : stats.routes) {
+    routes[decoding.c_str()] = ToDict(reasons);
   }
   nb::dict time;
   time["storage_wait_s"] = static_cast<double>(stats.io.wait_ns) / 1e9;

@@ -112,7 +112,7 @@ class GroupReader final : public DatasetReader {
         if (const auto own = PassOf(field, pass); own && (held.rows[field] || leaf.is_constant())) {
           ColumnWriter out(*request_.batch, field, *own, CursorsOf(field), tasks_[task].log);
           out.SetRun(task);
-          leaf.is_constant() ? WriteConstants(leaf, {&run, 1}, {&out, &tasks_[task].routes})
+          leaf.is_constant() ? WriteConstants(leaf, {&run, 1}, {&out, &tasks_[task].decodings})
                              : CopyItems(*held.rows[field], 0, run.rows, run.batch_row, out);
         }
       }
@@ -147,12 +147,12 @@ class GroupReader final : public DatasetReader {
       held_[task].rows.clear();
       held_[task].rows.resize(catalog_.fields().size());
       held_[task].charge = Reservation(reader_.budget_);
-      tasks_[task].routes = {};
+      tasks_[task].decodings = {};
       for (size_t field = 0; field < catalog_.fields().size(); ++field) {
         if (const Leaf& leaf = catalog_.leaf(place.file, field); !leaf.is_constant()) {
           try {
-            tasks_[task].routes.Add(Route::kGroupReader,
-                                    Copy(task, field, leaf, group->PathOf(leaf)));
+            tasks_[task].decodings.Add(Decoding::kGroupReader,
+                                       Copy(task, field, leaf, group->PathOf(leaf)));
           } catch (...) {
             catalog_.Rethrow(nullptr, run.group, field);
           }

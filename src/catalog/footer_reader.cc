@@ -134,7 +134,7 @@ FooterReader::FooterReader(HandlePool& handles, size_t begin, size_t end, const 
       first_read_(costs.cached ? kFirstRead
                                : std::clamp(costs.gap_bytes, kFirstRead, kLargestFirstGuess)) {}
 
-uint64_t FooterReader::Window() const {
+uint64_t FooterReader::MostBytesAhead() const {
   return std::min(256 * kMiB, (budget_->limit() - budget_->used()) / 6);
 }
 
@@ -147,8 +147,9 @@ void FooterReader::Allocate(FooterBytes& footer, uint64_t bytes) {
 void FooterReader::StartMore() {
   for (; next_ < end_ && queue_.size() < std::max<size_t>(costs_.depth, 1); ++next_) {
     const uint64_t size = handles_.files()[next_].size;
-    const uint64_t bytes = std::min({size, first_read_, std::max(kFirstRead, Window())});
-    if (!queue_.empty() && queued_bytes_ + queue_.size() * costs_.bounce_bytes + bytes > Window()) {
+    const uint64_t bytes = std::min({size, first_read_, std::max(kFirstRead, MostBytesAhead())});
+    if (!queue_.empty() &&
+        queued_bytes_ + queue_.size() * costs_.bounce_bytes + bytes > MostBytesAhead()) {
       return;
     }
     std::shared_ptr<File> file = queue_.empty() ? handles_.Get(next_) : handles_.TryGet(next_);
@@ -204,7 +205,7 @@ FooterBytes FooterReader::Next() {
   for (; started_ < queue_.size() && (started_ == 0 || queue_.front().read); ++started_) {
     Fetch& fetch = queue_[started_];
     Measure(fetch);
-    if (started_ > 0 && queued_bytes_ + fetch.length > Window()) {
+    if (started_ > 0 && queued_bytes_ + fetch.length > MostBytesAhead()) {
       break;
     }
     StartRest(fetch);

@@ -46,7 +46,7 @@ class FooterReader {
   bool done() const { return next_ == end_ && queue_.empty(); }
   FooterBytes Next();
   /// What footers in flight, or those that the caller holds, may take together.
-  uint64_t Window() const;
+  uint64_t MostBytesAhead() const;
 
  private:
   struct Fetch {

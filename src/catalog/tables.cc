@@ -39,7 +39,7 @@ void ParseFooters(HandlePool& handles, const StorageCosts& costs, const DatasetO
       do {
         bytes += batch.emplace_back(reader.Next()).buffer.size();
       } while (!reader.done() && batch.size() < kFootersAtOnce &&
-               bytes + batch.back().buffer.size() <= reader.Window());
+               bytes + batch.back().buffer.size() <= reader.MostBytesAhead());
       const size_t threads = std::min<size_t>(UsableCores(), bytes / kFooterBytesPerThread);
       ParallelFor(batch.size(), threads, [&](size_t i) {
         const size_t file = batch[i].file;

@@ -316,7 +316,7 @@ bool ChunkDecoder::Write(const PagePlace& place, const LoadedPage& page,
     }
   }
   const uint64_t bytes = CopyRuns(from, runs, out);
-  output_.routes->Add(page.route, out.pass() == Pass::kSizes ? 0 : bytes);
+  output_.decodings->Add(page.decoding, out.pass() == Pass::kSizes ? 0 : bytes);
   return true;
 }
 
@@ -436,7 +436,7 @@ void WriteConstants(const Leaf& leaf, std::span<const RowRun> runs,
     output.writer->SetRun(run.number);
     output.writer->PutConstant(run.batch_row, run.rows, leaf.constant);
     if (leaf.constant && output.writer->pass() != Pass::kSizes) {
-      output.routes->Add(Route::kPartition, run.rows * leaf.constant->size());
+      output.decodings->Add(Decoding::kPartition, run.rows * leaf.constant->size());
     }
   }
 }

@@ -30,7 +30,7 @@ class ChunkDecoder {
   struct Output {
     /// Null if the pages are only to be loaded.
     ColumnWriter* writer = nullptr;
-    RouteTally* routes = nullptr;
+    DecodingTally* decodings = nullptr;
     /// If set, it is shown each page, and no dictionary is loaded.
     const Visit* visit = nullptr;
   };

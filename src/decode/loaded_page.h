@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/shared_bytes.h"
-#include "batch/routes.h"
+#include "batch/decodings.h"
 #include "format/page.h"
 
 namespace pqfeed {
@@ -22,7 +22,7 @@ struct LoadedPage {
   DataPage data;
   /// Both names for dictionary indices stand here as kRleDictionary.
   Encoding encoding = Encoding::kPlain;
-  Route route = Route::kInPlace;
+  Decoding decoding = Decoding::kInPlace;
   /// For the tables that were built from it.
   uint64_t table_bytes = 0;
 

@@ -152,34 +152,34 @@ std::shared_ptr<LoadedPage> PageDecoder::LoadBody(const PagePlace& place) {
   return page;
 }
 
-Route PageDecoder::RouteOf(const PageHeader& header, const LoadedPage& page) const {
+Decoding PageDecoder::DecodingOf(const PageHeader& header, const LoadedPage& page) const {
   if (rules_.IsCompressed(header)) {
-    return Route::kCompressed;
+    return Decoding::kCompressed;
   }
   if (header.uses_dictionary()) {
-    return Route::kDictionary;
+    return Decoding::kDictionary;
   }
   if (header.encoding == Encoding::kByteStreamSplit) {
-    return Route::kStreamSplit;
+    return Decoding::kStreamSplit;
   }
   if (header.encoding != Encoding::kPlain && header.encoding != Encoding::kRle) {
-    return Route::kDelta;
+    return Decoding::kDelta;
   }
   if (rules_.delivered == DType::kString || rules_.delivered == DType::kBinary) {
-    return Route::kByteArrays;
+    return Decoding::kByteArrays;
   }
   if (!IsStoredAsDelivered(rules_.type, rules_.delivered)) {
     const bool narrow =
         rules_.type.physical == PhysicalType::kInt32 && ByteWidth(rules_.delivered) < 4;
-    return narrow ? Route::kWidened : Route::kConverted;
+    return narrow ? Decoding::kWidened : Decoding::kConverted;
   }
   if (!page.data.rows.regular()) {
-    return Route::kIrregular;
+    return Decoding::kIrregular;
   }
   if (rules_.IsChecked(header)) {
-    return Route::kChecksum;
+    return Decoding::kChecksum;
   }
-  return KeepsForLong() && !ReadsAgain(header) ? Route::kShortRows : Route::kInPlace;
+  return KeepsForLong() && !ReadsAgain(header) ? Decoding::kShortRows : Decoding::kInPlace;
 }
 
 void PageDecoder::Open(const PagePlace& place, bool read_whole, LoadedPage& page) {
@@ -193,7 +193,7 @@ void PageDecoder::Open(const PagePlace& place, bool read_whole, LoadedPage& page
   page.encoding = rules_.nesting.outline     ? Encoding::kPlain
                   : header.uses_dictionary() ? Encoding::kRleDictionary
                                              : header.encoding;
-  page.route = RouteOf(header, page);
+  page.decoding = DecodingOf(header, page);
   const PageRows& rows = page.data.rows;
   if (rows.rows != place.end_row - place.first_row || (rows.continued > 0) != place.continues ||
       (place.unconfirmed && !of_.field.lengths.empty() && rows.carry != 0)) {

@@ -73,7 +73,7 @@ class PageDecoder {
   Charge ChargeTo(LoadedPage& page);
   std::shared_ptr<LoadedPage> LoadWhole(ByteRange range, const PageHeader& header, bool own);
   RowCount Count(const Nesting& nesting, const PageHeader& header, Bytes start);
-  Route RouteOf(const PageHeader& header, const LoadedPage& page) const;
+  Decoding DecodingOf(const PageHeader& header, const LoadedPage& page) const;
 
   const ChunkOfGroup& of_;
   const Reading& reading_;

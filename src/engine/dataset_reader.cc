@@ -36,7 +36,7 @@ DatasetReader::DatasetReader(std::shared_ptr<Catalog> catalog, const ReaderOptio
 ReaderStats DatasetReader::stats() const {
   std::unique_lock lock(mutex_);
   ReaderStats stats = totals_;
-  stats.routes = routes_.ByName();
+  stats.routes = decodings_.ByName();
   lock.unlock();
   stats.samples = samples_;
   stats.payload_bytes = payload_bytes_;
@@ -202,14 +202,14 @@ void DatasetFill::Check() {
   for (const RowRun& run : plan_.runs) {
     stored_bytes += StoredBytes(catalog_, run);
   }
-  RouteTally routes;
+  DecodingTally decodings;
   for (size_t task = 0; task < plan_.tasks.size(); ++task) {
-    routes.Add(tasks_[task].routes);
+    decodings.Add(tasks_[task].decodings);
   }
   reader_.storage_failed_ = false;
   const std::lock_guard lock(reader_.mutex_);
   reader_.totals_.stored_bytes += stored_bytes;
-  reader_.routes_.Add(routes);
+  reader_.decodings_.Add(decodings);
 }
 
 bool DatasetFill::RunWithGrant(size_t task, Grants::Grant& grant, Grants::Amount wanted,

@@ -112,7 +112,7 @@ class DatasetReader : public RowSource, public std::enable_shared_from_this<Data
   Admitted admitted_;
   Reservation standing_;
   ReaderStats totals_;
-  RouteTally routes_;
+  DecodingTally decodings_;
 };
 
 /// A fill from a DatasetReader's files.

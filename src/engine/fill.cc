@@ -46,7 +46,7 @@ void Fill::Begin() {
     tasks_.resize(std::max(tasks_.size(), plan_.tasks.size()));
     for (TaskState& task : tasks_) {
       task.log.Clear();
-      task.routes = {};
+      task.decodings = {};
       task.began_ns = task.spent_ns = 0;
       task.done = false;
     }

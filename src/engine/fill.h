@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "batch/column_writer.h"
-#include "batch/routes.h"
+#include "batch/decodings.h"
 #include "engine/grants.h"
 #include "plan/tasks.h"
 
@@ -70,7 +70,7 @@ class Fill {
  protected:
   struct TaskState {
     TaskLog log;
-    RouteTally routes;
+    DecodingTally decodings;
     uint64_t began_ns = 0;
     uint64_t spent_ns = 0;
     bool done = false;

@@ -27,7 +27,7 @@ class ColumnSurvey {
     layout_.stored_bytes += chunk.bytes;
     layout_.page_index = layout_.page_index || chunk.index_bytes > 0;
     if (state_.catalog.leaf(state_.catalog.groups()[group].file, field_).is_constant()) {
-      routes_.Add(Route::kPartition, all.rows);
+      decodings_.Add(Decoding::kPartition, all.rows);
       return;
     }
     const std::shared_ptr<GroupPages> pages = state_.pages.Group(group);
@@ -41,7 +41,7 @@ class ColumnSurvey {
       AddPage(place, page, dictionary_bytes());
     })) {
       layout_ = before.layout_;
-      routes_ = before.routes_;
+      decodings_ = before.decodings_;
       shuffled_bytes_ = before.shuffled_bytes_;
     }
     layout_.dictionary_bytes += dictionary_bytes();
@@ -49,7 +49,7 @@ class ColumnSurvey {
   }
 
   ColumnLayout Finish() {
-    layout_.routes = routes_.ByName();
+    layout_.routes = decodings_.ByName();
     layout_.shuffled_bytes_per_row =
         shuffled_bytes_ / static_cast<double>(std::max<uint64_t>(layout_.rows, 1));
     return layout_;
@@ -89,7 +89,7 @@ class ColumnSurvey {
     layout_.largest_page_bytes = std::max(layout_.largest_page_bytes, header.total_bytes());
     layout_.rows_span_pages = layout_.rows_span_pages || place.continues;
     const uint64_t rows = place.end_row - place.first_row;
-    routes_.Add(page.route, rows - (place.continues ? 1 : 0));
+    decodings_.Add(page.decoding, rows - (place.continues ? 1 : 0));
     // What reading each of the page's rows on its own would read in all.
     const uint64_t for_each_row =
         (page.body ? place.range.size() : 0) + (header.uses_dictionary() ? dictionary_bytes : 0);
@@ -100,7 +100,7 @@ class ColumnSurvey {
   PagedState& state_;
   const size_t field_;
   ColumnLayout layout_;
-  RouteTally routes_;
+  DecodingTally decodings_;
   double shuffled_bytes_ = 0;
 };
 

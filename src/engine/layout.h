@@ -26,7 +26,7 @@ struct ColumnLayout {
   bool page_index = false;
   bool checksums = false;
   bool rows_span_pages = false;
-  /// Rows by route, then by reason, named as in ReaderStats::routes.
+  /// Rows by decoding, then by reason, named as in ReaderStats::routes.
   std::map<std::string, std::map<std::string, uint64_t>> routes;
   /// Bytes read for one row at random when no cache helps, on average.
   double shuffled_bytes_per_row = 0;

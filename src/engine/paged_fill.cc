@@ -35,7 +35,7 @@ class PagedFill final : public DatasetFill {
       TaskState& own = fill_.tasks_[index_];
       ColumnWriter writer(*fill_.request_.batch, field, *fill_.PassOf(field, pass),
                           fill_.CursorsOf(field), own.log);
-      decode({&writer, &own.routes});
+      decode({&writer, &own.decodings});
     }
 
     void Distrusts(std::shared_ptr<GroupPages> group) override {

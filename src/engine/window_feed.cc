@@ -174,8 +174,8 @@ class WindowFeed final : public Feed {
       if (cause.kind() == ErrorKind::kMemory && is_part_of_order()) {
         return std::make_exception_ptr(
             Error(ErrorKind::kMemory,
-                  Cat(cause.what(), "; the batches include the shuffle window of ",
-                      FormatBytes(cut_.window_bytes), ", which can be made smaller")));
+                  Cat(cause.what(), "; the batches include the shuffle buffer of ",
+                      FormatBytes(cut_.window_bytes), ", which `window` can make smaller")));
       }
     } catch (...) {  // NOLINT(bugprone-empty-catch): returned as it is
     }

@@ -25,7 +25,7 @@ std::vector<std::string> AdviceOn(const Order& order, double amplification) {
   const uint64_t block_rows = std::min(sizes.block_rows, order.dataset().max_group_rows);
   if (sizes.window_rows < order.rows() / options.world_size &&
       sizes.window_rows < kFewBlocksPerWindow * block_rows) {
-    advice.push_back(Cat("a shuffle window of ", FormatBytes(options.window_bytes),
+    advice.push_back(Cat("a shuffle buffer of ", FormatBytes(options.window_bytes),
                          " mixes rows from only two or three places in this dataset, and may read "
                          "pages more than once; use a larger window, or rewrite the files with "
                          "smaller row groups"));

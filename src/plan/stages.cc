@@ -111,7 +111,8 @@ Order OrderAfter(const DatasetInfo& dataset, const LoaderOptions& options, const
     const BlockSizes sizes{stage.window_rows, stage.block_rows, {stage.stride, stage.turn_steps}};
     const uint64_t rows = Samples(dataset, options.subset, false, options.selection).size();
     if (options.shuffle == Shuffle::kBlocks && !ArePossible(sizes, rows, stage.batch_size)) {
-      Fail(ErrorKind::kUsage, "cannot resume: the state is damaged (its windows are impossible)");
+      Fail(ErrorKind::kUsage,
+           "cannot resume: the state is damaged (its shuffle buffers are impossible)");
     }
     return Order::Kept{.block_sizes = sizes};
   };

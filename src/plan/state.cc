@@ -166,7 +166,7 @@ void CheckSameSteps(const LoaderState& saved, const LoaderState& own) {
     RefuseState("was saved with the other value of dlio_order");
   }
   if (saved.window_rows != own.window_rows || saved.block_rows != own.block_rows) {
-    RefuseState("was saved with windows of ", saved.window_rows, " rows and blocks of ",
+    RefuseState("was saved with a shuffle buffer of ", saved.window_rows, " rows and blocks of ",
                 saved.block_rows, ", not ", own.window_rows, " and ", own.block_rows,
                 "; use the same window and the same columns");
   }

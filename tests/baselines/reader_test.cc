@@ -96,7 +96,7 @@ TEST(Persistent, KeepsSpentGroupsOnlyWithACache) {
   }
 }
 
-TEST(Paged, CountsEveryByteByRoute) {
+TEST(Paged, CountsEveryByteByDecoding) {
   const TensorFiles data;
   const auto reader = Open(data.Store(), {});
   ReadInOrder(*reader, 6);

@@ -91,14 +91,14 @@ class OneChunk {
     batch.Begin(rows);
     batch.BeginPart(rows);
     TaskLog log;
-    RouteTally routes;
+    DecodingTally decodings;
     ColumnWriter writer(batch, 0, Pass::kOnly, {}, log);
     const RowRun run{0, first, rows};
     const Reading reading{.costs = {.cached = false}};
     std::vector<Ranges> rounds;
     for (std::vector<RowsLeft> left{{{&run, 1}}}; true;) {
       for (const RowsLeft& part : std::exchange(left, {})) {
-        ChunkDecoder(of_, reading, false, input, {&writer, &routes}, part).Decode(left);
+        ChunkDecoder(of_, reading, false, input, {&writer, &decodings}, part).Decode(left);
       }
       if (const Ranges asked = input.Feed(); asked.empty()) {
         const auto* begin = reinterpret_cast<const int64_t*>(writer.Row(0));

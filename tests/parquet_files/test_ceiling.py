@@ -104,7 +104,7 @@ def test_a_window_that_cannot_fit_is_named(tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"x": np.arange(4_000_000)}), path)
     error = read_apart(path, 40, {"batch_size": 50, "shuffle": "blocks"})["error"]
-    assert re.search(r"needs \d+MiB.*the shuffle window of 64.0 MB", error)
+    assert re.search(r"needs \d+MiB.*the shuffle buffer of 64.0 MB", error)
 
 
 def test_the_global_shuffle_copes_with_rows_that_the_footers_understate(tmp_path):

@@ -174,7 +174,7 @@ def test_a_stateful_loaders_last_batch_resumes_with_the_next_epoch(torch, number
     assert [ids(resumed), ids(resumed)] == [[], epoch_of(numbered, 1)[:5]]
 
 
-@pytest.mark.filterwarnings("ignore:a shuffle window")
+@pytest.mark.filterwarnings("ignore:a shuffle buffer")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PQFEED_TEST_SEEDS", 8))))
 @pytest.mark.parametrize("workers", WORKERS)
 def test_any_mix_of_looks_breaks_and_restarts_is_exact(torch, numbered, workers, seed):

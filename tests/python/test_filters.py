@@ -270,7 +270,7 @@ def test_a_file_with_other_rows_behind_the_same_footer_and_time_is_scanned_again
     assert pqfeed.Dataset(path, filters=[("x", "=", 1)]).ids.tolist() == [1]
 
 
-@pytest.mark.filterwarnings("ignore:a shuffle window")
+@pytest.mark.filterwarnings("ignore:a shuffle buffer")
 @pytest.mark.parametrize("shuffle", [False, True, "files", "blocks"])
 def test_a_filtered_view_loads_and_resumes_as_the_list_of_its_rows_does(scored, make, shuffle):
     folder, score = scored

@@ -1,13 +1,13 @@
-#include "batch/routes.h"
+#include "batch/decodings.h"
 
 #include <utility>
 
 namespace pqfeed {
 namespace {
 
-/// In the order of Route.
-constexpr std::array<std::pair<const char*, const char*>, static_cast<size_t>(Route::kCount)>
-    kRouteNames = {{
+/// In the order of Decoding.
+constexpr std::array<std::pair<const char*, const char*>, static_cast<size_t>(Decoding::kCount)>
+    kDecodingNames = {{
         {"in_place", "uncompressed PLAIN"},
         {"decoded", "dictionary"},
         {"decoded", "compressed"},
@@ -25,17 +25,17 @@ constexpr std::array<std::pair<const char*, const char*>, static_cast<size_t>(Ro
 
 }  // namespace
 
-void RouteTally::Add(const RouteTally& other) {
-  for (size_t route = 0; route < amounts_.size(); ++route) {
-    amounts_[route] += other.amounts_[route];
+void DecodingTally::Add(const DecodingTally& other) {
+  for (size_t decoding = 0; decoding < amounts_.size(); ++decoding) {
+    amounts_[decoding] += other.amounts_[decoding];
   }
 }
 
-std::map<std::string, std::map<std::string, uint64_t>> RouteTally::ByName() const {
+std::map<std::string, std::map<std::string, uint64_t>> DecodingTally::ByName() const {
   std::map<std::string, std::map<std::string, uint64_t>> named;
-  for (size_t route = 0; route < amounts_.size(); ++route) {
-    if (amounts_[route] > 0) {
-      named[kRouteNames[route].first][kRouteNames[route].second] = amounts_[route];
+  for (size_t decoding = 0; decoding < amounts_.size(); ++decoding) {
+    if (amounts_[decoding] > 0) {
+      named[kDecodingNames[decoding].first][kDecodingNames[decoding].second] = amounts_[decoding];
     }
   }
   return named;

@@ -8,7 +8,7 @@
 namespace pqfeed {
 
 /// How values got into a batch, and why that way.
-enum class Route : uint8_t {
+enum class Decoding : uint8_t {
   kInPlace,
   // Decoded by us.
   kDictionary,
@@ -27,16 +27,18 @@ enum class Route : uint8_t {
   kCount,
 };
 
-/// Amounts by route.
-class RouteTally {
+/// Amounts by decoding.
+class DecodingTally {
  public:
-  void Add(Route route, uint64_t amount) { amounts_[static_cast<size_t>(route)] += amount; }
-  void Add(const RouteTally& other);
+  void Add(Decoding decoding, uint64_t amount) {
+    amounts_[static_cast<size_t>(decoding)] += amount;
+  }
+  void Add(const DecodingTally& other);
   /// As in ReaderStats::routes, without the zeros.
   std::map<std::string, std::map<std::string, uint64_t>> ByName() const;
 
  private:
-  std::array<uint64_t, static_cast<size_t>(Route::kCount)> amounts_{};
+  std::array<uint64_t, static_cast<size_t>(Decoding::kCount)> amounts_{};
 };
 
 }  // namespace pqfeed
