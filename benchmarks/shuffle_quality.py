@@ -83,7 +83,9 @@ def main() -> None:
     shuffles: dict[str, dict[str, Any]] = {"none": {}, '"files"': {"shuffle": "files"}}
     for groups in (4, 16, 64, 256):
         window = groups * arguments.group_rows * ROW_BYTES
-        name = f'"blocks", a window of {groups} row groups ({groups / GROUPS:.1%} of the data)'
+        name = (
+            f'"blocks", a shuffle buffer of {groups} row groups ({groups / GROUPS:.1%} of the data)'
+        )
         shuffles[name] = {"shuffle": "blocks", "window": window}
     shuffles["True"] = {"shuffle": True}
 

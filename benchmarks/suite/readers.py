@@ -47,7 +47,7 @@ READERS = {
     "pqfeed-blocks": Reader("with_pqfeed", ("blocks",), ("blocks",), ("blocks",)),
     "pyarrow": Reader(
         "with_pyarrow",
-        cache=("small", "batch", "group"),
+        cache=("small", "group"),
         disk=("small", "scanner", "ahead 4"),
         s3=("scanner", "ahead 32"),
     ),
@@ -57,12 +57,10 @@ READERS = {
         disk=("stream", "stream ahead", "files"),
         s3=("stream", "stream ahead", "memory ahead"),
     ),
-    "duckdb": Reader(
-        "with_duckdb", cache=("small", "batch", "group"), disk=("small", "small ahead", "group")
-    ),
+    "duckdb": Reader("with_duckdb", cache=("small", "group"), disk=("small ahead", "group ahead")),
     "arrow-rs": Reader(
         "arrow_rs",
-        cache=("mmap small 1", "mmap batch 1", "mmap group 1", "read small 1"),
+        cache=("mmap small 1", "mmap group 1", "read small 1"),
         disk=("mmap small 2", "mmap small 6", "read small 2", "read small 6"),
     ),
     "read-only": Reader(

@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from suite import epoch, page_cache, pages, s3
-from suite.cases import Case
+from suite.cases import PEERS, Case
 from suite.readers import READERS
 from suite.results import Entry, Figures
 from suite.store import Stored
 from suite.tools import ROOT, NoResultError, Tools, pinned
 
 SMALL_PIECE_BYTES = 2 << 20
+WORKING_BYTES = 1 << 30
 RETRIES = 3
 
 
@@ -28,6 +29,12 @@ def _touch_free_memory(size: int) -> None:
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+
+
+def _is_far_behind(name: str, entries: dict[str, Entry]) -> bool:
+    """Such peers would take most of the time, and decide nothing."""
+    best = {peer: max(entries[peer].values("gb_per_s") or [0]) for peer in PEERS if peer in entries}
+    return name in best and 2 * best[name] < max(best.values())
 
 
 class Bench(contextlib.ExitStack):
@@ -51,13 +58,7 @@ class Trial:
         self._stored = Stored(case.dataset, bench.work, bench.tools)
         self._address = ""
         fitting = SMALL_PIECE_BYTES * case.dataset.rows // self._stored.payload_bytes
-        self._small_rows = max(1, min(fitting, case.dataset.batch_rows))
-
-    def _variants(self, name: str) -> list[str]:
-        case = self._case
-        variants = getattr(READERS[name], "shuffled" if case.shuffled else case.storage)
-        batch_is_small = self._small_rows == case.dataset.batch_rows
-        return [each for each in variants if not (batch_is_small and "batch" in each)]
+        self._small_rows = max(1, fitting)
 
     @contextlib.contextmanager
     def _environment(self) -> Iterator[dict[str, str]]:
@@ -76,7 +77,8 @@ class Trial:
             if case.storage == "disk":
                 page_cache.evict(folder)
             if not report:
-                _touch_free_memory(2 * self._stored.payload_bytes + self._file_bytes(name))
+                arriving = 0 if case.storage == "cache" else self._file_bytes(name)
+                _touch_free_memory(min(WORKING_BYTES, 8 * self._stored.payload_bytes) + arriving)
 
         with tempfile.NamedTemporaryFile("w") as plan, self._environment() as environment:
             if reader.program == "read_only":
@@ -139,8 +141,8 @@ class Trial:
 
     def _first_round(self, name: str, entry: Entry) -> None:
         """Tries each variant, and checks the fastest."""
-        runs, errors = {}, []
-        for variant in self._variants(name):
+        case, runs, errors = self._case, {}, []
+        for variant in getattr(READERS[name], "shuffled" if case.shuffled else case.storage):
             try:
                 runs[variant] = self._measure(name, variant)
             except NoResultError as error:
@@ -189,10 +191,10 @@ class Trial:
         with self._recording_failure(*entries.values()), self._in_place():
             for name in names * rounds:
                 with self._recording_failure(entry := entries[name]):
-                    if entry.status == "ok" and entry.runs:
-                        entry.runs.append(self._measure(name, entry.variant))
-                    elif entry.status == "ok":
+                    if entry.status == "ok" and not entry.runs:
                         self._first_round(name, entry)
+                    elif entry.status == "ok" and not _is_far_behind(name, entries):
+                        entry.runs.append(self._measure(name, entry.variant))
         for name, entry in entries.items():
             rate = entry.median("gb_per_s")
             outcome = f"{rate:.3g} GB/s" if rate else f"{entry.status}: {entry.reason}"
