@@ -1,5 +1,7 @@
 """Lance on its own format, through the file reader, which skips the table layer."""
 
+import threading
+
 import pyarrow as pa
 from lance.file import LanceFileReader, LanceFileWriter
 
@@ -16,10 +18,14 @@ def write(table: pa.Table, path: str) -> None:
 
 def open_scan(job: Job) -> Scan:
     files = list(map(LanceFileReader, job.files()))
+    # A reader refuses two calls at once. The rows are read afterwards, side by side.
+    locks = [threading.Lock() for _ in files]
 
     def take(file: int, rows: list[int], targets: list[list[Rows]]) -> None:
         done = 0
-        for piece in files[file].take_rows(rows, batch_size=1).to_batches():
+        with locks[file]:
+            taken = files[file].take_rows(rows, batch_size=1)
+        for piece in taken.to_batches():
             for column, places in zip(piece.columns, targets, strict=True):
                 for index, row in enumerate(shuffled.rows_of(column), done):
                     places[index][:] = row

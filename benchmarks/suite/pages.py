@@ -12,7 +12,7 @@ _TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12
 _UNCOMPRESSED_SIZE_FIELD, _COMPRESSED_SIZE_FIELD = 2, 3
 _PART = 256 << 10
 # For each way to read, the most bytes in a request and in a gap that it spans.
-_REQUESTS = {"pread": (0, 0), "mmap": (0, 0), "direct": (2 << 20, 4096), "s3": (4 << 20, 256 << 10)}
+_REQUESTS = {"pread": (0, 0), "mmap": (0, 0), "direct": (2 << 20, 4096), "s3": (4 << 20, 96 << 10)}
 
 
 def _varint(file: BinaryIO) -> int:

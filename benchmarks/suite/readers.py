@@ -67,7 +67,7 @@ READERS = {
         "read_only",
         cache=("pread 1", "mmap 1"),
         disk=("pread 8", "direct 8", "direct 32"),
-        s3=("s3 32", "s3 96"),
+        s3=("s3 48", "s3 128"),
     ),
     "arrow-ipc": Reader(
         "with_ipc", shuffled=("pread 4 1", "pread 16 1", "mmap 4 1", "mmap 4 12"), form="ipc"

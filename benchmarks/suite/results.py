@@ -19,7 +19,7 @@ class Entry:
     status: str = "ok"
     reason: str = ""
     variant: str = ""
-    tried: dict[str, float | None] = field(default_factory=dict)
+    tried: dict[str, float] = field(default_factory=dict)
     file_bytes: int = 0
     runs: list[Figures] = field(default_factory=list)
 

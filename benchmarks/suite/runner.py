@@ -19,7 +19,6 @@ from suite.store import Stored
 from suite.tools import ROOT, NoResultError, Tools, pinned
 
 SMALL_PIECE_BYTES = 2 << 20
-WORKING_BYTES = 1 << 30
 RETRIES = 3
 
 
@@ -57,6 +56,7 @@ class Trial:
         self._bench, self._case = bench, case
         self._stored = Stored(case.dataset, bench.work, bench.tools)
         self._address = ""
+        self._peaks: dict[tuple[str, str], int] = {}
         fitting = SMALL_PIECE_BYTES * case.dataset.rows // self._stored.payload_bytes
         self._small_rows = max(1, fitting)
 
@@ -77,8 +77,7 @@ class Trial:
             if case.storage == "disk":
                 page_cache.evict(folder)
             if not report:
-                arriving = 0 if case.storage == "cache" else self._file_bytes(name)
-                _touch_free_memory(min(WORKING_BYTES, 8 * self._stored.payload_bytes) + arriving)
+                _touch_free_memory(self._memory_for(name, variant))
 
         with tempfile.NamedTemporaryFile("w") as plan, self._environment() as environment:
             if reader.program == "read_only":
@@ -102,7 +101,14 @@ class Trial:
             done = epoch.run(command, environment | variables, self._bench.timeout_s, prepare)
         if done.rows != dataset.rows:
             raise NoResultError("failed", f"it delivered {done.rows} rows of {dataset.rows}")
+        self._peaks.setdefault((name, variant), done.peak_rss_bytes)
         return done
+
+    def _memory_for(self, name: str, variant: str) -> int:
+        """What the reader took the first time, or a guess. Mapped files are in that figure too."""
+        guess = min(512 << 20, 8 * self._stored.payload_bytes)
+        peak = self._peaks.get((name, variant), guess)
+        return peak if self._case.storage == "s3" else min(peak, 2 * guess)
 
     def _file_bytes(self, name: str) -> int:
         files = page_cache.files_in(self._stored.folder(READERS[name].form))
@@ -140,16 +146,11 @@ class Trial:
             raise NoResultError("failed", "it delivered the samples in a wrong order")
 
     def _first_round(self, name: str, entry: Entry) -> None:
-        """Tries each variant, and checks the fastest."""
-        case, runs, errors = self._case, {}, []
-        for variant in getattr(READERS[name], "shuffled" if case.shuffled else case.storage):
-            try:
-                runs[variant] = self._measure(name, variant)
-            except NoResultError as error:
-                errors.append(error)
-            entry.tried[variant] = runs[variant]["gb_per_s"] if variant in runs else None
-        if not runs:
-            raise errors[0]
+        """Tries each variant, and checks the fastest. One that fails might have been the best."""
+        case = self._case
+        variants = getattr(READERS[name], "shuffled" if case.shuffled else case.storage)
+        runs = {variant: self._measure(name, variant) for variant in variants}
+        entry.tried = {variant: run["gb_per_s"] for variant, run in runs.items()}
         entry.variant = max(runs, key=lambda variant: runs[variant]["gb_per_s"])
         if READERS[name].program != "read_only":
             self._check(name, entry.variant)
@@ -168,6 +169,8 @@ class Trial:
                 page_cache.evict(folder)
                 with contextlib.suppress(NoResultError):
                     self._epoch("pqfeed", "in order")
+            if self._case.storage != "s3":
+                # Before a cold run too, so that the first eviction frees as much as the later ones.
                 page_cache.read_in(folder)
             yield
 
