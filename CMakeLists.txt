@@ -51,6 +51,8 @@ endif()
 
 if(PQFEED_WHEEL_TOOLS)
   add_subdirectory(packaging)
+elseif(SKBUILD)
+  include(cmake/PipInstall.cmake)
 else()
   include(cmake/Install.cmake)
 endif()

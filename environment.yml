@@ -1,4 +1,4 @@
-# What ./run installs to build and use pqfeed. Optional groups are in environment/.
+# What builds and runs pqfeed, for ./run and for pip. Optional groups are in environment/.
 name: pqfeed
 channels:
   - conda-forge

@@ -12,7 +12,7 @@ from wheel_tools import ARROW, PLATFORM, PREFIX, PYTHON, TOOLS, run
 def forget_build_paths(libraries: Path) -> None:
     """OpenSSL and libcurl would look for settings and certificates where they were installed.
 
-    Under pip that is a temporary folder, which anybody may make again once it is gone.
+    On another machine, anybody might make that folder.
     """
     path = bytes(TOOLS)
     for library in libraries.iterdir():

@@ -20,16 +20,11 @@ PLATFORM = f"manylinux_2_28_{platform.machine()}"
 OLDER_PYTHONS = ("3.10", "3.11")
 
 
-def conda_tool() -> str | None:
-    names = ("micromamba", "mamba", "conda", os.getenv("MAMBA_EXE"), os.getenv("CONDA_EXE"))
-    return next((path for name in names if name and (path := shutil.which(name))), None)
-
-
 def run(*words: str | Path, cwd: Path = ROOT) -> None:
     """Runs a program of the environment, apart from the caller's compilers and Python packages."""
     foreign = re.compile(
         r"PYTHON.*|CMAKE_.*|SKBUILD_.*|(C|CXX|CPP|LD)FLAGS|(C|C_INCLUDE_|CPLUS_INCLUDE_)PATH"
-        r"|(LD_)?LIBRARY_PATH|PIP_(CONSTRAINT|REQUIRE_.*|BUILD_TRACKER)|_PYPROJECT_HOOKS_.*"
+        r"|(LD_)?LIBRARY_PATH|PIP_(CONSTRAINT|REQUIRE_.*)"
     )
     variables = {name: text for name, text in os.environ.items() if not foreign.fullmatch(name)}
     variables.setdefault("CCACHE_DIR", str(ROOT / ".pqfeed" / "ccache"))
@@ -76,25 +71,13 @@ def _provide(folder: Path, specs: list[str], make: Callable[[Path, list[str]], N
 
 
 def _from_conda_forge(prefix: Path, specs: list[str]) -> None:
-    if tool := conda_tool():
-        words = [tool, "create", "--quiet", "--yes", "--prefix", str(prefix)]
-        words += ["--override-channels", "--channel", "conda-forge", *specs]
-        # pip's PYTHONPATH would hide conda's own modules from it.
-        variables = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
-        subprocess.run(words, env=variables, stdin=subprocess.DEVNULL, check=True)
-        return
-
-    import asyncio
-
-    import rattler
-
-    async def create() -> None:
-        host = rattler.VirtualPackage.detect()
-        wanted = [rattler.MatchSpec(spec, strict=False) for spec in specs]
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=host)
-        await rattler.install(records, prefix, show_progress=False)
-
-    asyncio.run(create())
+    names = ("micromamba", "mamba", "conda", os.getenv("MAMBA_EXE"), os.getenv("CONDA_EXE"))
+    tool = next((path for name in names if name and (path := shutil.which(name))), None)
+    if tool is None:
+        raise SystemExit("pqfeed: install micromamba, mamba or conda first")
+    words = [tool, "create", "--quiet", "--yes", "--prefix", str(prefix)]
+    words += ["--override-channels", "--channel", "conda-forge", *specs]
+    subprocess.run(words, stdin=subprocess.DEVNULL, check=True)
 
 
 def _make_environment(prefix: Path, specs: list[str]) -> None:

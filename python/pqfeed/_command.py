@@ -1,10 +1,12 @@
-"""The `pqfeed` on PATH after pip install. It gives way to the native program beside this file."""
+"""The `pqfeed` on PATH after pip install. It gives way to the native program."""
 
 import os
 import shutil
 import signal
 import sys
 from pathlib import Path
+
+from pqfeed import _core
 
 
 def _add_mpi_folder() -> None:
@@ -24,7 +26,8 @@ def main() -> None:
     # Python ignores these two, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = Path(__file__).with_name("pqfeed")
+    # In an editable install, this file is not beside the native ones.
+    program = Path(_core.__file__).with_name("pqfeed")
     try:
         os.execv(program, ["pqfeed", *sys.argv[1:]])
     except OSError as error:
