@@ -23,7 +23,7 @@ class OrderProducer final : public Producer {
                        : source.Admit(DemandOfSteps(order_))),
         queue_(order_.options().workers, /*reserves=*/true) {
     if (order_.options().shuffle == Shuffle::kBlocks) {
-      feed_ = NewWindowFeed(source, order_, queue_, BlockWindows(order_));
+      ChooseFeed();
     }
   }
   ~OrderProducer() override { queue_.Stop(); }
@@ -92,7 +92,11 @@ class OrderProducer final : public Producer {
   /// The way to read is chosen late, so that loaders that are made together share the memory.
   void ChooseFeed() {
     const std::lock_guard lock(feed_mutex_);
-    if (!feed_) {
+    if (!feed_ && order_.options().shuffle == Shuffle::kBlocks) {
+      has_optional_windows_ = room_divisor_ == 1;
+      feed_ = NewWindowFeed(source_, order_, queue_, BlockWindows(order_),
+                            /*may_hold_two=*/has_optional_windows_);
+    } else if (!feed_) {
       ScatteredPlan plan = PlanScattered();
       has_optional_windows_ = plan.windows != nullptr;
       feed_ = plan.windows ? NewWindowFeed(source_, order_, queue_, std::move(plan.windows))
@@ -101,7 +105,7 @@ class OrderProducer final : public Producer {
   }
 
   /// Footers can understate rows. Windows that the order does not need then give way to smaller
-  /// ones.
+  /// ones, and the block shuffle's two to one.
   bool WindowsOverflowed() {
     const std::exception_ptr failure = has_optional_windows_ ? feed_->steps().Failure() : nullptr;
     return failure && KindOf(failure) == ErrorKind::kMemory;

@@ -50,12 +50,12 @@ size_t WantedWindows(const Order& order, const Windows& windows) {
 class WindowFeed final : public Feed {
  public:
   WindowFeed(RowSource& source, const Order& order, JobQueue& queue,
-             std::unique_ptr<Windows> windows)
+             std::unique_ptr<Windows> windows, bool may_hold_two)
       : Feed(source, order, queue, std::make_shared<BatchFormat>(source.format()->Gathered())),
         windows_(std::move(windows)),
         cut_(source, *windows_),
         forwards_(!is_part_of_order() || order.reads_forwards()),
-        held_(Admit()),
+        held_(Admit(may_hold_two)),
         charge_(source.budget()),
         reading_(*this),
         pieces_(reading_, queue,
@@ -147,14 +147,14 @@ class WindowFeed final : public Feed {
   bool is_part_of_order() const { return order_.options().shuffle == Shuffle::kBlocks; }
 
   /// Returns how many windows it got room for.
-  size_t Admit() {
+  size_t Admit(bool may_hold_two) {
     const auto demand = [&](size_t held) {
       Demand all = is_part_of_order() ? DemandOfSteps(order_)
                                       : Demand{.streams = 0, .batches = 0, .can_do_without = true};
       all.window_bytes = cut_.BytesWith(held);
       return all;
     };
-    size_t held = WantedWindows(order_, *windows_);
+    size_t held = may_hold_two ? WantedWindows(order_, *windows_) : 1;
     // A second window is not worth leaving the reader no room to read ahead.
     if (source_.MemoryNeeded(demand(held)) + cut_.window_bytes / 8 > source_.budget()->limit()) {
       held = 1;
@@ -349,8 +349,8 @@ uint64_t BytesOfWindows(const RowSource& source, const Order& order, const Windo
 }
 
 std::unique_ptr<Feed> NewWindowFeed(RowSource& source, const Order& order, JobQueue& queue,
-                                    std::unique_ptr<Windows> windows) {
-  return std::make_unique<WindowFeed>(source, order, queue, std::move(windows));
+                                    std::unique_ptr<Windows> windows, bool may_hold_two) {
+  return std::make_unique<WindowFeed>(source, order, queue, std::move(windows), may_hold_two);
 }
 
 }  // namespace pqfeed

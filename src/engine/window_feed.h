@@ -16,6 +16,6 @@ uint64_t BytesOfWindows(const RowSource& source, const Order& order, const Windo
 /// admitted. Under Shuffle::kBlocks it admits the steps too, so that a refusal names the whole
 /// need.
 std::unique_ptr<Feed> NewWindowFeed(RowSource& source, const Order& order, JobQueue& queue,
-                                    std::unique_ptr<Windows> windows);
+                                    std::unique_ptr<Windows> windows, bool may_hold_two = true);
 
 }  // namespace pqfeed

@@ -95,7 +95,7 @@ void EvenOutLengths(const MixSource& from, size_t source, uint64_t rows,
   if (from.unevenness / std::sqrt(std::max(blocks, 1.0)) > kMostUnevenness) {
     Fail(ErrorKind::kUsage, "the shares by a column's values cannot be kept: the mean length in ",
          "source ", source, " differs by ", std::lround(100 * from.unevenness),
-         "% from part to part, as if it were sorted by length; use ",
+         "% from one run of rows to another; use ",
          kept.block_sizes ? "a larger window" : "the \"blocks\" shuffle",
          " or the exact shuffle, or mix by rows");
   }

@@ -130,6 +130,18 @@ def test_lengths_with_a_long_tail_need_no_shuffle(tmp_path, rows):
         assert np.mean(tokens) == pytest.approx(0.5, abs=0.02)
 
 
+@pytest.mark.parametrize("place", [0, 123_000, 398_000])
+def test_a_small_part_with_long_rows_counts_for_the_shares(tmp_path, place):
+    lengths = np.random.default_rng(0).integers(1, 20, 400_000)
+    lengths[place : place + 2000] = 2000
+    parts = [
+        write_lengths(tmp_path / "uneven.parquet", 1, lengths),
+        write_lengths(tmp_path / "even.parquet", 0, np.full(400_000, 20)),
+    ]
+    loader = pqfeed.Loader(pqfeed.mix(parts, [1, 1], by="tokens"), 10_000, shuffle=True)
+    assert np.mean(joined_values(loader)) == pytest.approx(0.5, abs=0.005)
+
+
 def joined_values(loader):
     return np.concatenate([batch["tokens"].values for batch in loader])
 
