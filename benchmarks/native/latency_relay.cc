@@ -4,13 +4,13 @@
 //
 // It prints its own port, and runs until its input ends.
 
+#include "evaluate/latency_relay.h"
+
 #include <exception>
 #include <iostream>
 #include <limits>
 #include <span>
 #include <string>
-
-#include "evaluate/latency_relay.h"
 
 int main(int argc, char** argv) {
   const std::span arguments(argv, argc);

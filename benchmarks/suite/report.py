@@ -40,7 +40,7 @@ def _cell(entries: Entries, reader: str) -> str:
         return ""
     if not (rate := speed(entries, reader)):
         return entries[reader].status
-    text = f"{rate:.{1 if rate >= 10 else 2}f}"
+    text = f"{rate:#.3g}"
     best = max(("pqfeed", *PEERS), key=lambda each: speed(entries, each))
     return f"**{text}**" if reader == best else text
 

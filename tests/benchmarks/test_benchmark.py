@@ -98,7 +98,7 @@ def test_the_table_and_the_chart_take_medians_and_the_fastest_peer(compare, tmp_
     (tmp_path / "results.json").write_text(json.dumps(saved))
     compare("--report-only")
     page = (tmp_path / "performance.md").read_text()
-    assert "| `text` | 8.00 |  | 0.50 | **16.0** | failed |  | 20.0 |" in page
+    assert "| `text` | 8.00 |  | 0.500 | **16.0** | failed |  | 20.0 |" in page
     assert "more CPU time in 1," in page
     chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
     assert "0.50\N{MULTIPLICATION SIGN} Polars" in [each.text for each in chart]
