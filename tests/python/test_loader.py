@@ -284,3 +284,22 @@ def test_the_window_decides_the_block_shuffles_order(numbered):
     assert orders[0] != orders[1] != orders[2] != orders[0]
     with pytest.raises(pqfeed.UsageError, match="same window"):
         large.load_state_dict(small.state_dict())
+
+
+def test_two_shuffle_buffers_that_overflow_give_way_to_one(tmp_path):
+    lengths = np.repeat([100, 100, 100, 3000] * 5, 4000)
+    offsets = np.r_[0, np.cumsum(lengths)].astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.full(offsets[-1], 65, np.uint8))]
+    text = pa.Array.from_buffers(pa.string(), len(lengths), buffers)
+    table, path = pa.table({"id": np.arange(len(lengths)), "text": text}), tmp_path / "a.parquet"
+    pages = {"data_page_size": 1 << 19, "write_batch_size": 16}
+    pq.write_table(table, path, 4000, use_dictionary=False, compression="lz4", **pages)
+
+    def ids(memory):
+        options = {"shuffle": "blocks", "window": "16MiB", "threads": 1, "seed": 1}
+        loader = pqfeed.Loader(path, 256, memory=memory << 20, **options)
+        return np.concatenate([batch["id"] for batch in loader])
+
+    wanted = ids(1024)
+    for mebibytes in (35, 38, 41, 44):
+        assert np.array_equal(ids(mebibytes), wanted)
