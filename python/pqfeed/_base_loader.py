@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from . import _agreement
+from . import _agreement, _lightning
 from ._dataset import Dataset
 from ._errors import UsageError, whole_number
 from ._frameworks import (
@@ -19,7 +19,7 @@ from ._frameworks import (
     accelerate_counts_epochs,
     find_consumer,
     keep_fetcher_open,
-    load_lightning_states,
+    starting_fit_loop,
     starting_iterator,
 )
 from ._job import EVERYTHING, Share, group_share, in_worker, launcher_share, worker_place
@@ -80,7 +80,10 @@ class BaseLoader(ABC):
 
     def __len__(self) -> int:
         """Steps in a whole epoch on this rank."""
-        load_lightning_states()
+        if (fit_loop := starting_fit_loop()) is not None:
+            if self._recipe.moves_apart:
+                _lightning.check_loaders(fit_loop, self)
+            _lightning.prepare_to_resume(fit_loop)
         self._observe()
         if self._recipe.moves_apart:
             raise TypeError("with packing or buckets, only reading an epoch shows its steps")
@@ -125,6 +128,8 @@ class BaseLoader(ABC):
         """
         states: list[Any] = list(state) if isinstance(state, list | tuple) and state else [state]
         saved, consumer = from_stored(states[0]), self._observe()
+        if self._recipe.moves_apart and not in_worker() and (fit_loop := starting_fit_loop()):
+            states = _lightning.states_of_all_ranks(fit_loop, states[0])
         if consumer.loader is None and states[0].get("dealt"):
             self._is_dealt = True
         stream = self._stream(saved.stride, Consumer(batch_steps=saved.turn_steps))

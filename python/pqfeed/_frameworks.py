@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
+from . import _lightning
 from ._errors import UsageError
+from ._trainer_start import Start
 
 _ACCELERATE = "accelerate.data_loader"
 _DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
@@ -24,18 +26,6 @@ _FETCHERS = ("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetche
 # What this file, _watch.py and _dispatch.py use of the loop of Accelerate's dispatcher.
 _LOOP_VARIABLES = {"batch", "batch_info", "first_batch", "next_batch_info", "observed_batch_size"}
 _LOOP_ATTRIBUTES = {"_drop_last", "_fetch_batches", "end_of_dataloader", "iteration", "slice_fn"}
-
-
-class Start(NamedTuple):
-    """Where a trainer is, with epochs from 0."""
-
-    epoch: int
-    batches: int | None
-    """How many of the epoch it has had. None if it skips those itself, or is only beginning."""
-    is_spent: bool = False
-    """It takes this loop for the end of the epoch before, and would leave it after one batch."""
-    skips_epochs: bool = False
-    """It resumes a later epoch than it names, and skips all their batches in this one."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +53,8 @@ class Consumer:
     may_look: bool = True
     """False under Lightning, which counts its batches and never asks for the end of a loop."""
     start: Start | None = None
+    fit_loop: Any = None
+    """Lightning's, if it is beginning a loop over this as its only training loader."""
 
     @property
     def look_steps(self) -> int:
@@ -75,7 +67,7 @@ class Consumer:
 
 
 def find_consumer(source: object) -> Consumer:
-    consumer, start = Consumer(), None
+    consumer, start, is_fetched = Consumer(), None, False
     trainers = (*_FIT_LOOPS, *_FETCHERS, "transformers.trainer")
     for frame, module in _callers(*_DATA_LOADERS, _ACCELERATE, *trainers):
         owner = frame.f_locals.get("self")
@@ -83,11 +75,13 @@ def find_consumer(source: object) -> Consumer:
             _check_accelerate()
         if module in _FETCHERS:
             consumer = replace(consumer, may_look=not consumer.is_direct)
+            is_fetched = True
         elif module in _FIT_LOOPS:
-            if frame.f_code.co_name == "setup_data":
-                start = _lightning_start(
-                    owner, source if consumer.loader is None else consumer.loader
-                )
+            loader = source if consumer.loader is None else consumer.loader
+            if consumer.is_direct and _lightning.trains_only_on(owner, loader):
+                consumer = replace(consumer, fit_loop=owner if is_fetched else None)
+                if frame.f_code.co_name == "setup_data":
+                    start = _lightning.start_of(owner, loader)
         elif module == "transformers.trainer":
             epoch = frame.f_locals.get("epoch")
             if frame.f_code.co_name == "evaluation_loop":
@@ -137,17 +131,10 @@ def keep_fetcher_open() -> None:
             fetcher["fetcher_ended"] = False
 
 
-def load_lightning_states() -> None:
-    """Lightning never loads its loaders' states if it begins their loop before it has restored its
-    own. It asks for their lengths just before.
-    """
-    for frame, _ in _callers(*_FIT_LOOPS):
-        if frame.f_code.co_name == "setup_data":
-            fit_loop = frame.f_locals["self"]
-            combined, restored = fit_loop._combined_loader, _as_restored(fit_loop)
-            if restored is not fit_loop and combined is not None and combined.limits is None:
-                restored._combined_loader = combined
-                restored._load_combined_loader_states()
+def starting_fit_loop() -> Any:
+    """Lightning's, if it is setting its training loaders up."""
+    frames = (frame for frame, _ in _callers(*_FIT_LOOPS) if frame.f_code.co_name == "setup_data")
+    return next((frame.f_locals["self"] for frame in frames), None)
 
 
 def _callers(*modules: str) -> Iterator[tuple[FrameType, str]]:
@@ -212,36 +199,3 @@ def _under_dispatcher(consumer: Consumer) -> Consumer:
         dispatcher=dispatcher if consumer.is_direct else None,
         step_batches=1 if one_for_all else state.num_processes,
     )
-
-
-def _lightning_start(fit_loop: Any, loader: Any) -> Start | None:
-    """Lightning keeps its own count in a checkpoint, and goes on from there."""
-    combined = fit_loop._combined_loader
-    if combined is None or combined.limits is None:
-        return None
-    if [id(one) for one in combined.flattened] != [id(loader)]:
-        return None
-    fit_loop = _as_restored(fit_loop)
-    epochs, batches = fit_loop.epoch_progress.current.started, fit_loop.epoch_loop.batch_progress
-    if epochs == 0:
-        # Where no state is kept, the counts must name the epoch whatever was read before the fit.
-        return None if hasattr(loader, "state_dict") else Start(0, None)
-    # Lightning counts an epoch twice if it was stopped in it, so its batches are the surer guide.
-    done, per_epoch = batches.current.processed, combined.limits[0]
-    before = batches.total.processed - done
-    epoch = before // per_epoch if per_epoch and before % per_epoch == 0 else epochs - 1
-    if fit_loop.restarting and not batches.is_last_batch:
-        return Start(int(epoch), done)
-    is_spent = fit_loop.restarting and batches.current.completed == done
-    return Start(int(epoch) + 1, 0, is_spent)
-
-
-def _as_restored(fit_loop: Any) -> Any:
-    """`estimated_stepping_batches` begins the first loop before Lightning restores its counts."""
-    connector = getattr(fit_loop.trainer, "_checkpoint_connector", None)
-    saved = getattr(connector, "_loaded_checkpoint", {}).get("loops")
-    if saved is None or fit_loop.trainer.state.fn != "fit":
-        return fit_loop
-    restored = type(fit_loop)(fit_loop.trainer)
-    restored.load_state_dict(saved["fit_loop"])
-    return restored

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from . import _lightning
 from ._dispatch import Dispatch
 from ._errors import UsageError
 from ._findings import Findings
@@ -181,6 +182,12 @@ class Loops:
         return stream.cursor([saved])
 
     def _follow_trainer(self, stream: Stream, consumer: Consumer) -> None:
+        self._go_to_trainer(stream, consumer)
+        if consumer.fit_loop and stream.recipe.moves_apart and not consumer.wants_nothing:
+            epoch, step = self._progress.next_epoch - 1, self._start(stream).step
+            _lightning.leave_mark(consumer.fit_loop, epoch, step, consumer.batch_steps)
+
+    def _go_to_trainer(self, stream: Stream, consumer: Consumer) -> None:
         """A trainer that resumes knows where it is, even if no state was kept for the loader."""
         progress, start = self.progress(), consumer.start
         if start is None:

@@ -47,6 +47,25 @@ def test_training_in_stages_of_steps_is_exact(observed, name):
         assert rank["in stages"] == rank["whole"]
 
 
+@pytest.mark.parametrize("kind", ["dataset", "DataLoader", "estimating"])
+@pytest.mark.parametrize("data", ["packed", "sized"])
+def test_resuming_again_and_again_is_exact(observed, data, kind):
+    check_resumes(observed[f"{data} {kind}"])
+
+
+def test_packed_batches_through_a_stateful_loader(observed):
+    check_resumes(observed["packed StatefulDataLoader"])
+    assert all("num_workers=0" in message for message in observed["packed by workers"])
+
+
+def check_resumes(ranks):
+    for rank in ranks:
+        assert len(rank["whole"]) >= 15
+        for done, batches in rank["runs"]:
+            assert batches == rank["whole"][done:], done
+        assert rank["stages"] == rank["whole"][: len(rank["stages"])]
+
+
 def test_an_epoch_of_one_batch_is_not_taken_for_a_look(observed):
     for rank in observed["one batch an epoch"]:
         assert [len(set(map(tuple, batches))) for batches in rank] == [3, 3]

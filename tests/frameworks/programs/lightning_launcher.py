@@ -1,5 +1,7 @@
 """A Lightning job, which starts its second rank itself."""
 
+import itertools
+
 import lightning
 import torch
 from common import dataset, example, observed, refusal, report
@@ -7,12 +9,14 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
+import pqfeed
+
 
 class Recorder(lightning.LightningModule):
     def __init__(self, sets_epoch_of=None, estimates=False):
         super().__init__()
         self.linear, self.seen, self.validated = torch.nn.Linear(4, 1), [], []
-        self.sets_epoch_of, self.estimates = sets_epoch_of, estimates
+        self.sets_epoch_of, self.estimates, self.epochs = sets_epoch_of, estimates, []
 
     def on_train_epoch_start(self):
         if self.sets_epoch_of is not None:
@@ -20,13 +24,14 @@ class Recorder(lightning.LightningModule):
 
     def training_step(self, batch):
         self.seen.append(batch["id"].tolist())
-        return self.linear(batch["x"]).square().mean()
+        self.epochs.append(self.current_epoch)
+        return self.linear(torch.ones(4)).square().mean()
 
     def validation_step(self, batch):
         self.validated.append(batch["id"].tolist())
 
     def configure_optimizers(self):
-        assert not self.estimates or self.trainer.estimated_stepping_batches == 15
+        assert not self.estimates or self.trainer.estimated_stepping_batches in (15, -1)
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
@@ -118,6 +123,38 @@ for name in ("DataLoader", "persistent", "dataset", "stateful workers"):
         model.trainer.save_checkpoint(last := f"{name}/stopped_{steps}.ckpt")
         seen += model.seen
     observed[name]["in stages"] = seen
+
+
+def packed(kind):
+    pack = pqfeed.Pack("id", 16, tokenize=lambda rows: [[n] * (n % 7 + 1) for n in rows["id"]])
+    return LOADERS[kind](dataset(2, rows=80, columns=["id"], shuffle="blocks", pack=pack))
+
+
+def sized(kind):
+    return LOADERS[kind](dataset(8, rows=80, shuffle="blocks"))
+
+
+# Each run resumes from the one before: at an epoch's last batch but one, at its last, and so on.
+for make, kind in [
+    *((packed, kind) for kind in ("dataset", "DataLoader", "StatefulDataLoader", "estimating")),
+    *((sized, kind) for kind in ("dataset", "DataLoader", "estimating")),
+]:
+    name = f"{make.__name__} {kind}"
+    whole = fit(Recorder(), make(kind))
+    steps = whole.epochs.count(0)
+    runs, stages, last = [], [], None
+    for done, place in itertools.pairwise([0, 2, steps - 1, steps, steps + 2, 2 * steps + 1, None]):
+        saving = [ModelCheckpoint(f"{name}/{done}", "{step}", every_n_train_steps=1, save_top_k=-1)]
+        model = Recorder(estimates=kind == "estimating")
+        runs.append([done, fit(model, make(kind), resume=last, saving=saving).seen])
+        last = f"{name}/{done}/step={place}.ckpt"
+    last = None
+    for stop in (2, steps + 1, steps + 3, 2 * steps + 1) if make is packed else ():
+        model = fit(Recorder(), make(kind), resume=last, max_steps=stop, max_epochs=-1)
+        model.trainer.save_checkpoint(last := f"{name}/stopped_{stop}.ckpt")
+        stages += model.seen
+    observed[name] = {"whole": whole.seen, "runs": runs, "stages": stages}
+observed["packed by workers"] = refusal(lambda: fit(Recorder(), packed("stateful workers")))
 
 observed["example"] = example("train_lightning.py", "--devices=2")
 report(torch.distributed.get_rank())
