@@ -7,6 +7,11 @@ option(PQFEED_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 set(PQFEED_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 set(PQFEED_WHEEL_TOOLS "" CACHE PATH "Build the wheel, with what packaging/wheel_tools.py put here")
 
+# An active environment is otherwise searched after /usr, whose headers may be of other versions.
+if(SKBUILD AND DEFINED ENV{CONDA_PREFIX})
+  list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+endif()
+
 include(cmake/Toolchain.cmake)
 if(PQFEED_WHEEL_TOOLS)
   include(cmake/Wheel.cmake)

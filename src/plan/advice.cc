@@ -27,7 +27,7 @@ std::vector<std::string> AdviceOn(const Order& order, double amplification) {
       sizes.window_rows < kFewBlocksPerWindow * block_rows) {
     advice.push_back(Cat("a shuffle buffer of ", FormatBytes(options.window_bytes),
                          " mixes rows from only two or three places in this dataset, and may read "
-                         "pages more than once; use a larger window, or rewrite the files with "
+                         "pages more than once; use a larger `window`, or rewrite the files with "
                          "smaller row groups"));
   }
   return advice;

@@ -54,8 +54,8 @@ Document::List ReaderLegend(const Assessment& assessment) {
       {"reopen", "opens the file and decodes a row group for every sample."},
       {"handle", "keeps files open, and decodes a row group for every sample."},
       {"persistent",
-       "keeps files open and decoded row groups cached. It is pqfeed's version of the fix that "
-       "did the same for DLIO, MLPerf Storage's benchmark program."},
+       "keeps files open and decoded row groups cached, as MLCommons proposed for DLIO, MLPerf "
+       "Storage's benchmark program."},
       {"paged", "reads only the pages that a batch needs."},
       {"raw",
        "fetches the bytes and decodes nothing. It is a reference for the storage, and has no "
