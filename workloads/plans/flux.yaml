@@ -1,53 +1,50 @@
-# The measurements behind docs/flux-evaluation.md, sized for under an hour on two cores with 24 GiB
-# of memory and 30 GB of free disk. docs/evaluating.md describes this file.
-#
-#   pqfeed evaluate --plan workloads/plans/flux.yaml -o pqfeed-results/flux \
-#       --markdown docs/flux-evaluation.md --force
+# The measurements behind docs/flux-evaluation.md, which says how to make them again. They take
+# about 45 minutes on two cores with 24 GiB of memory, and 55 GB of disk.
 title: Can Parquet remain FLUX's format?
 
-projection: {accelerators_per_host: 8, hosts: 64, dataset: 2.68TB}
-
-notes:
-  - >-
-    The verdict on FLUX is for the row groups of 288 that MLCommons' YAML gives, and groups of 48
-    are measured beside them. persistent fetches a whole column of a row group over one connection,
-    604 MB with groups of 288. Its results on S3 therefore follow from the relay's limit on a
-    connection, and not from a lack of bandwidth.
-  - >-
-    The plan was cut to fit a small machine. The 500 steps are two epochs, with the page cache
-    evicted before each. Most short runs repeat only the top rate, and reopen runs on disk only.
-    Real AWS was not measured. Real DLIO is measured on disk in pqfeed's docs/dlio.md.
-  - >-
-    DLRM reads 40 of the 200 columns of one file of 589,824 rows, where MLPerf has 1,024 files of
-    4,718,592. Its runs show that two cores and this storage cannot feed DLRM cold, and say little
-    about Parquet on a larger host.
-
-# Capacity searches take an uncertain time, so they come after the runs that decide the verdict.
+# The short runs take 18 steps, which are three whole row groups of 288. Without a
+# dataset key, an evaluation measures groups of 48 as well.
 evaluations:
   - name: long
-    description: Two epochs of 250 steps, from a dataset of 26 GB.
+    description: One epoch of 500 steps, from a dataset of 52 GB.
     arguments: >-
-      -w flux_b200 --readers persistent,paged --no-microbench
-      dataset.num_files_train=42 train.epochs=2 train.total_training_steps=250
-
-  - name: fix
-    description: The reader before and after the handle fix, with the microbenchmark.
-    arguments: -w flux_b200 --top-rate-repeat 3 --sweep row_group_size=288,48
-
-  - name: s3
-    description: Short runs from distant S3, and its capacity.
-    arguments: >-
-      -w flux_b200 --backends s3-30ms --readers persistent,paged,raw --capacity
-      --top-rate-repeat 3 --no-microbench
+      -w flux_b200 --readers persistent,paged --no-microbench --verify-samples 576 --min-time 20
+      dataset.num_files_train=84 train.total_training_steps=500
 
   - name: direct
     description: Short runs with O_DIRECT, and the capacity of the disk.
     arguments: >-
-      -w flux_b200 --backends direct --readers persistent,paged,raw --capacity
-      --top-rate-repeat 3 --no-microbench
+      -w flux_b200 --backends direct --readers persistent,paged --capacity --no-microbench
+      --verify-samples 48 --min-time 3 train.total_training_steps=18
+
+  - name: near
+    description: Short runs from disk, from memory and from an S3 server on this host.
+    arguments: >-
+      -w flux_b200 --backends disk,tmpfs,s3 --readers persistent,paged --no-microbench
+      --verify-samples 48 --min-time 3 train.total_training_steps=18 dataset.num_files_train=3
+
+  - name: far
+    description: Short runs from S3 with 30 ms of latency, and its capacity.
+    arguments: >-
+      -w flux_b200 --backends s3-30ms --readers persistent,paged --capacity --no-microbench
+      --verify-samples 48 --min-time 3 --time-limit 75 train.total_training_steps=18
+      dataset.num_files_train=3
+
+  - name: far-48
+    description: What row groups of 48 change there.
+    arguments: >-
+      -w flux_b200 --backends s3-30ms --readers persistent --no-microbench
+      --verify-samples 48 --min-time 3 train.total_training_steps=18
+      dataset.parquet.row_group_size=48
+
+  - name: before
+    description: The reader that opens the file again for every sample.
+    arguments: >-
+      -w flux_b200 --readers reopen --no-microbench --verify-samples 48 --time-limit 60
+      dataset.num_files_train=3
 
   - name: dlrm
-    description: MLPerf Storage's other Parquet workload, on each backend.
+    description: MLPerf Storage's other Parquet workload.
     arguments: >-
-      -w dlrm_b200 --backends disk,direct,s3-30ms --readers persistent,paged,raw
-      --no-microbench --min-time 2 dataset.num_files_train=1
+      -w dlrm_b200 --readers persistent,paged --no-microbench --verify-samples 24576 --min-time 3
+      dataset.num_files_train=1
