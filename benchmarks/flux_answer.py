@@ -215,6 +215,7 @@ def dlio_fields(runs: Json) -> SimpleNamespace:
 
     runs = sorted(runs, key=lambda run: (run["accelerators"], -run["workers"], run["reader"]))
     done = [run for run in runs if run["fits"] and run["reader"] == "dlio"]
+    ours = {run["accelerators"] for run in runs if run["reader"] == "persistent"}
     widest = max(done, key=lambda run: run["workers"])
 
     def total(key: str) -> float:
@@ -222,6 +223,9 @@ def dlio_fields(runs: Json) -> SimpleNamespace:
 
     return SimpleNamespace(
         table=rows(map(row, runs)),
+        unpaired=listed(
+            str(run["accelerators"]) for run in done if run["accelerators"] not in ours
+        ),
         workers=widest["workers"],
         decodes=f"{decodes(widest):.1f}",
         kernel_percent=round(100 * total("kernel_cpu_s") / total("cpu_s")),
@@ -346,7 +350,7 @@ def render(folder: Path) -> str:
         text, count = re.subn(
             r"<<(\S+)\? ((?:(?!<<).)*?)(?: \|\| ((?:(?!<<).)*?))?>>", choose, text
         )
-    return re.sub(r"(?<=\S) +(?=[ .]|$)", "", text, flags=re.M).format(**known)
+    return re.sub(r"^ (?=\S)|(?<=\S) +(?=[ .]|$)", "", text, flags=re.M).format(**known)
 
 
 def main() -> None:
