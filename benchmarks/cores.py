@@ -143,7 +143,7 @@ def exact_shuffle(folder: Path, batch_size: int) -> float:
 def main() -> None:
     if len(CORES) < 2:
         sys.exit("this needs two cores")
-    warnings.filterwarnings("ignore", "a shuffle window|shuffling single")
+    warnings.filterwarnings("ignore", "a shuffle buffer|shuffling single")
     speeds = f"speed on {len(CORES)} cores | of separate processes"
     print(f"| data | order | threads at work, of 16 | {speeds} | CPU time |")
     print("|---|---|--:|--:|--:|--:|")

@@ -52,7 +52,7 @@ def rate(dataset: pqfeed.Dataset, batch_size: int, shuffle: Any) -> float:
 
 
 def main() -> None:
-    warnings.filterwarnings("ignore", "a shuffle window")
+    warnings.filterwarnings("ignore", "a shuffle buffer")
     uncompressed = {"compression": "none", "use_dictionary": False}
     for make, rows, batch_size, options in [
         (clicks, 500_000, 8192, {}),

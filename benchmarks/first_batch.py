@@ -48,7 +48,7 @@ def report(kind: str, address: str) -> None:
 
 
 def main() -> None:
-    warnings.filterwarnings("ignore", "a shuffle window")
+    warnings.filterwarnings("ignore", "a shuffle buffer")
     print('| data | `dataset[0]` | rank 7 of 8 | `"blocks"` |\n|---|--:|--:|--:|')
     with (
         tempfile.TemporaryDirectory() as name,

@@ -82,11 +82,11 @@ def main() -> None:
 
     shuffles: dict[str, dict[str, Any]] = {"none": {}, '"files"': {"shuffle": "files"}}
     for groups in (4, 16, 64, 256):
-        window = groups * arguments.group_rows * ROW_BYTES
+        size = groups * arguments.group_rows * ROW_BYTES
         name = (
             f'"blocks", a shuffle buffer of {groups} row groups ({groups / GROUPS:.1%} of the data)'
         )
-        shuffles[name] = {"shuffle": "blocks", "window": window}
+        shuffles[name] = {"shuffle": "blocks", "window": size}
     shuffles["True"] = {"shuffle": True}
 
     print("| shuffle | labels in a batch | loss | range of the loss |\n|---|---|---|---|")
