@@ -89,6 +89,11 @@ def render(results: Results, folder: Path, docs: bool) -> None:
     (folder / "performance.md").write_text(fragment, encoding="utf-8")
     (folder / report.CHART).write_text(picture, encoding="utf-8")
     if docs:
+        # A peer without figures would leave pqfeed compared with a slower one.
+        for case, entries in results.cases.items():
+            for name, entry in entries.items():
+                if entry.status != "ok":
+                    raise ValueError(f"--docs needs every result, and {case} has none for {name}")
         page = ROOT / "docs" / "performance.md"
         page.write_text(report.splice(page.read_text("utf-8"), fragment), encoding="utf-8")
         page.with_name(report.CHART).write_text(picture, encoding="utf-8")

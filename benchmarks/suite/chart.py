@@ -3,13 +3,13 @@
 The chart brings its own background, light or dark.
 """
 
-from suite.cases import STORAGES
+from suite.cases import PEERS, STORAGES
 from suite.datasets import DATASETS
 from suite.report import TITLES, fastest_peer, measured, speed
 from suite.results import Results
 
 _WIDTH, _LEFT, _PANEL, _LONGEST = 900, 70, 276, 170
-_TOP, _LINE, _BAR = 92, 40, 14
+_TOP, _LINE, _BAR = 108, 40, 14
 _BARS = {"pqfeed": "in order", "pqfeed-blocks": "with its block shuffle"}
 _TITLE = "pqfeed's first epoch with default settings, against the fastest other reader in order"
 _STYLE = (
@@ -51,11 +51,15 @@ def svg(results: Results) -> str:
     parts += ['<path class="level" d="M300 33v18"/>', _text(308, 47, "the fastest other reader")]
     for index, (storage, ratios) in enumerate(panels.items()):
         left = _LEFT + index * _PANEL
-        parts.append(_text(left, _TOP - 12, STORAGES[storage], "title"))
+        ran = {name for entries in measured(results, storage).values() for name in entries}
+        parts += [
+            _text(left, _TOP - 28, STORAGES[storage], "title"),
+            _text(left, _TOP - 12, ", ".join(TITLES[peer] for peer in PEERS if peer in ran)),
+        ]
         for (name, reader), (ratio, peer) in ratios.items():
             second = reader != "pqfeed"
             top = tops[name] + second * (_BAR + 1)
-            label = f"{ratio:.2f}\N{MULTIPLICATION SIGN}" + ("" if second else f" {TITLES[peer]}")
+            label = f"{ratio:.1f}\N{MULTIPLICATION SIGN}" + ("" if second else f" {TITLES[peer]}")
             parts += [
                 _bar(left, top, ratio * scale, reader),
                 _text(left + max(ratio, 1) * scale + 5, top + 12, label),

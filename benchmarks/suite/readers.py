@@ -49,7 +49,7 @@ READERS = {
         "with_pyarrow",
         cache=("small", "group"),
         disk=("small", "scanner", "ahead 4"),
-        s3=("scanner", "ahead 32"),
+        s3=("scanner", "ahead 32", "ahead 64 wide"),
     ),
     "polars": Reader(
         "with_polars",
@@ -61,7 +61,7 @@ READERS = {
     "arrow-rs": Reader(
         "arrow_rs",
         cache=("mmap small 1", "mmap group 1", "read small 1"),
-        disk=("mmap small 2", "mmap small 6", "read small 2", "read small 6"),
+        disk=("mmap small 2", "huge small 2", "huge small 6", "read small 2", "read small 6"),
     ),
     "read-only": Reader(
         "read_only",
@@ -70,7 +70,9 @@ READERS = {
         s3=("s3 48", "s3 128"),
     ),
     "arrow-ipc": Reader(
-        "with_ipc", shuffled=("pread 4 1", "pread 16 1", "mmap 4 1", "mmap 4 12"), form="ipc"
+        "with_ipc",
+        shuffled=("pread 4 1", "pread 16 1", "mmap 4 12", "mmap 8 12", "mmap 4 48"),
+        form="ipc",
     ),
     "lance": Reader("with_lance", shuffled=("4 1", "16 1", "4 6", "2 48"), form="lance"),
 }

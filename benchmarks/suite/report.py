@@ -40,9 +40,7 @@ def _cell(entries: Entries, reader: str) -> str:
         return ""
     if not (rate := speed(entries, reader)):
         return entries[reader].status
-    text = f"{rate:#.3g}"
-    best = max(("pqfeed", *PEERS), key=lambda each: speed(entries, each))
-    return f"**{text}**" if reader == best else text
+    return f"{rate:#.3g}"
 
 
 def _table(results: Results) -> str:
@@ -62,14 +60,18 @@ def _beyond_speed(cases: list[Entries]) -> str:
             for each in cases
         )
 
+    def memory(reader: str) -> str:
+        peaks = [each.get(reader, Entry()).median("peak_rss_bytes") or 0 for each in cases]
+        return f"{min(peaks) / 1e6:,.0f} to {max(peaks) / 1e6:,.0f} MB"
+
     runs = [entry.values("gb_per_s") for each in cases for entry in each.values()]
-    spreads = [max(each) / min(each) - 1 for each in runs if each]
+    spreads = [max(each) / min(each) - 1 for each in runs if len(each) > 1] or [0]
     return (
-        f"Against the fastest peer of each of these {len(cases)} cases, pqfeed in order takes more "
-        f"CPU time in {more('cpu_s_per_gb')}, more peak memory in {more('peak_rss_bytes')}, and "
-        f"longer to its first rows in {more('first_batch_s')}. A reader's fastest round is "
-        f"typically {statistics.median(spreads):.0%} above its slowest, and at most "
-        f"{max(spreads):.0%}."
+        f"A reader's fastest round is typically {statistics.median(spreads):.0%} above its "
+        f"slowest, and at most {max(spreads):.0%}. Against the fastest peer, pqfeed in order takes "
+        f"more CPU time in {more('cpu_s_per_gb')} of these {len(cases)} cases, and longer to its "
+        f"first rows in {more('first_batch_s')}. Its process peaks at {memory('pqfeed')} in order, "
+        f"and at {memory('pqfeed-blocks')} shuffled."
     )
 
 

@@ -105,10 +105,10 @@ class Trial:
         return done
 
     def _memory_for(self, name: str, variant: str) -> int:
-        """What the reader took the first time, or a guess. Mapped files are in that figure too."""
-        guess = min(512 << 20, 8 * self._stored.payload_bytes)
-        peak = self._peaks.get((name, variant), guess)
-        return peak if self._case.storage == "s3" else min(peak, 2 * guess)
+        """The reader's peak when it first ran, and for that run a guess."""
+        payload = self._stored.payload_bytes
+        guess = min(max(payload, 512 << 20), 1 << 30, 8 * payload)
+        return self._peaks.get((name, variant), guess)
 
     def _file_bytes(self, name: str) -> int:
         files = page_cache.files_in(self._stored.folder(READERS[name].form))

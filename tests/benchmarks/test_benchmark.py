@@ -98,10 +98,10 @@ def test_the_table_and_the_chart_take_medians_and_the_fastest_peer(compare, tmp_
     (tmp_path / "results.json").write_text(json.dumps(saved))
     compare("--report-only")
     page = (tmp_path / "performance.md").read_text()
-    assert "| `text` | 8.00 |  | 0.500 | **16.0** | failed |  | 20.0 |" in page
-    assert "more CPU time in 1," in page
+    assert "| `text` | 8.00 |  | 0.500 | 16.0 | failed |  | 20.0 |" in page
+    assert "more CPU time in 1 of" in page
     chart = ElementTree.parse(tmp_path / "performance.svg").getroot()
-    assert "0.50\N{MULTIPLICATION SIGN} Polars" in [each.text for each in chart]
+    assert "0.5\N{MULTIPLICATION SIGN} Polars" in [each.text for each in chart]
 
 
 def test_the_block_shuffle_trains_nearly_as_well_as_the_exact_one():

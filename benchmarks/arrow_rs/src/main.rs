@@ -1,6 +1,7 @@
 //! An epoch by the arrow-rs `parquet` crate. suite/epoch.py describes the protocol.
 //!
-//! The variant is "mmap" or "read", the job's key for the rows of a piece, and a number of threads.
+//! The variant is a way to read, the job's key for the rows of a piece, and a number of threads.
+//! The ways are "read", "mmap", and "huge", a mapping that the kernel fills 2 MiB at a time.
 
 mod digests;
 
@@ -26,7 +27,7 @@ static FIRST: Once = Once::new();
 
 struct Job<'a> {
     columns: &'a str,
-    mapped: bool,
+    way: &'a str,
     piece_rows: usize,
     threads: usize,
     check: bool,
@@ -40,7 +41,7 @@ struct Share {
 }
 
 /// The reader then slices its pages without a copy.
-fn map(file: &File) -> Result<Bytes> {
+fn map(file: &File, huge: bool) -> Result<Bytes> {
     let size = usize::try_from(file.metadata()?.len())?;
     // SAFETY: a new mapping that is never unmapped, of a file that does not change.
     unsafe {
@@ -54,6 +55,9 @@ fn map(file: &File) -> Result<Bytes> {
         );
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error().into());
+        }
+        if huge {
+            libc::madvise(start, size, libc::MADV_HUGEPAGE);
         }
         Ok(Bytes::from_static(slice::from_raw_parts(start.cast(), size)))
     }
@@ -113,8 +117,8 @@ fn read_epoch(job: &Job, folder: &str) -> Result<Vec<Vec<Share>>> {
     let metadata = paths.iter().map(metadata_with_views).collect::<Result<Vec<_>>>()?;
     let work = |thread| -> Result<Vec<Share>> {
         let read = |(path, metadata)| match File::open(path)? {
-            file if job.mapped => read_share(job, map(&file)?, metadata, thread),
-            file => read_share(job, file, metadata, thread),
+            file if job.way == "read" => read_share(job, file, metadata, thread),
+            file => read_share(job, map(&file, job.way == "huge")?, metadata, thread),
         };
         paths.iter().zip(&metadata).map(read).collect()
     };
@@ -131,7 +135,7 @@ fn main() -> Result<()> {
     let variant: Vec<_> = given["variant"].split(' ').collect();
     let job = Job {
         columns: given["columns"],
-        mapped: variant[0] == "mmap",
+        way: variant[0],
         piece_rows: given[format!("{}_rows", variant[1]).as_str()].parse()?,
         threads: variant[2].parse()?,
         check: !given["report"].is_empty(),
