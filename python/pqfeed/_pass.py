@@ -33,6 +33,8 @@ class Delivery:
     """How many threads run those ahead. With 0 the consumer runs them."""
     hand_over: Callable[[Any], Any] | None = None
     """Run by the consumer on what they gave."""
+    results_per_thread: int = 2
+    """With one, a thread that finishes out of turn has to wait for the others."""
 
 
 def checked_transform(transform: Any) -> Callable[..., Any] | None:
@@ -124,7 +126,7 @@ class Pass(core.Iterator):
         if self._ahead is None or not self._ahead.is_at(place):
             self._stop_running_ahead()
             stream, threads = self._stream, self._delivery.threads
-            depth = max(threads, stream.settings.prefetch)
+            depth = max(threads * self._delivery.results_per_thread, stream.settings.prefetch)
             fetch = partial(stream.fetch, self._wants_ids)
             make = partial(_make, self._delivery, stream.settings)
             self._ahead = RunAhead(place, fetch, make, threads, depth)

@@ -130,7 +130,13 @@ class IterableDataset(BaseLoader, torch.utils.data.IterableDataset[dict[str, Any
             raise UsageError("device= needs a DataLoader with num_workers=0")
         transfer, finish = Transfer(self._device), delivery.finish
         send = transfer.send if finish is None else lambda batch: transfer.send(finish(batch))
-        return replace(delivery, finish=send, threads=max(threads, 1), hand_over=transfer.hand_over)
+        return replace(
+            delivery,
+            finish=send,
+            threads=max(threads, 1),
+            hand_over=transfer.hand_over,
+            results_per_thread=1,  # the device's memory is the model's
+        )
 
     def _check(self, consumer: Consumer, stream: Stream) -> None:
         super()._check(consumer, stream)

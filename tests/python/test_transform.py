@@ -19,16 +19,16 @@ def pool_threads():
 
 
 def test_transforms_run_side_by_side_and_keep_their_order(numbered):
-    second_is_done = threading.Event()
+    done = threading.Semaphore(0)
 
-    def first_ends_last(batch):
+    def first_ends_fourth(batch):
         assert threading.current_thread() is not threading.main_thread()
         if batch["id"][0] == 0:
-            assert second_is_done.wait(30)
-        second_is_done.set()
+            assert all(done.acquire(timeout=30) for _ in range(3))
+        done.release()
         return ids_of(batch)
 
-    loader = pqfeed.Loader(numbered, 10, threads=2, transform=first_ends_last)
+    loader = pqfeed.Loader(numbered, 10, threads=2, transform=first_ends_fourth)
     assert list(itertools.chain(*loader)) == list(range(100))
 
 
@@ -37,7 +37,7 @@ def test_transforms_run_ahead_but_not_far_and_do_not_move_the_place(numbered):
     loader = pqfeed.Loader(numbered, 1, threads=3, transform=lambda batch: begun.release())
     batches = iter(loader)
     assert next(batches) is None
-    assert all(begun.acquire(timeout=30) for _ in range(4))
+    assert all(begun.acquire(timeout=30) for _ in range(7))
     assert not begun.acquire(timeout=0.05)
     assert loader.state_dict()["step"] == 1
 
