@@ -41,7 +41,7 @@ void StackColumns(std::span<const std::byte* const> columns, size_t rows, size_t
                   std::byte* out) {
   WithWidth(width, [&]<typename Size>(Size size) {
     size_t row = 0;
-    if constexpr (!std::is_integral_v<Size>) {
+    if constexpr (kIsConstant<Size>) {
       row = StackSquares<Size::value>(columns, rows, out);
     }
     for (; row < rows; ++row) {

@@ -1,67 +1,47 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <cstring>
+#include <cstdint>
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
+// clang-format off
+#include "format/highway_options.h"
+#include <hwy/highway.h>
+// clang-format on
 
 namespace pqfeed {
 
-/// A side of the square, which is one vector.
+/// A side of the square, which is one vector of the baseline instruction set.
 constexpr size_t kSquareBytes = 16;
 
 /// Transposes a square of values: vector i is loaded from `from(i)`, and the first `stores` vectors
 /// of the result go to `to(i)`.
 template <size_t kWidth, typename From, typename To>
 [[gnu::always_inline]] inline void TransposeSquare(const From& from, const To& to, size_t stores) {
+  namespace hn = hwy::HWY_NAMESPACE;
   constexpr size_t kLanes = kSquareBytes / kWidth;
-#if defined(__SSE2__)
-  __m128i now[kLanes];
+  const hn::Full128<uint8_t> bytes;
+  const hn::Full128<hwy::UnsignedFromSize<kWidth>> values;
+  std::array<hn::Vec<decltype(values)>, kLanes> now;
 #pragma GCC unroll 16
   for (size_t i = 0; i < kLanes; ++i) {
-    now[i] = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from(i)));
+    now[i] = hn::BitCast(values, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from(i))));
   }
 #pragma GCC unroll 4
   for (size_t round = 1; round < kLanes; round *= 2) {
-    __m128i next[kLanes];
+    const auto before = now;
 #pragma GCC unroll 8
     for (size_t i = 0; i < kLanes / 2; ++i) {
-      const __m128i a = now[i];
-      const __m128i b = now[i + kLanes / 2];
-      if constexpr (kWidth == 1) {
-        next[2 * i] = _mm_unpacklo_epi8(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi8(a, b);
-      } else if constexpr (kWidth == 2) {
-        next[2 * i] = _mm_unpacklo_epi16(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi16(a, b);
-      } else if constexpr (kWidth == 4) {
-        next[2 * i] = _mm_unpacklo_epi32(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi32(a, b);
-      } else {
-        next[2 * i] = _mm_unpacklo_epi64(a, b);
-        next[2 * i + 1] = _mm_unpackhi_epi64(a, b);
-      }
-    }
-#pragma GCC unroll 16
-    for (size_t i = 0; i < kLanes; ++i) {
-      now[i] = next[i];
+      now[2 * i] = hn::InterleaveLower(values, before[i], before[i + kLanes / 2]);
+      now[2 * i + 1] = hn::InterleaveUpper(values, before[i], before[i + kLanes / 2]);
     }
   }
 #pragma GCC unroll 16
   for (size_t i = 0; i < kLanes; ++i) {
     if (i < stores) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to(i)), now[i]);
+      hn::StoreU(hn::BitCast(bytes, now[i]), bytes, reinterpret_cast<uint8_t*>(to(i)));
     }
   }
-#else
-  for (size_t i = 0; i < stores; ++i) {
-    for (size_t lane = 0; lane < kLanes; ++lane) {
-      std::memcpy(to(i) + lane * kWidth, from(lane) + i * kWidth, kWidth);
-    }
-  }
-#endif
 }
 
 }  // namespace pqfeed

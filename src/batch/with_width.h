@@ -7,6 +7,9 @@
 
 namespace pqfeed {
 
+template <typename Width>
+constexpr bool kIsConstant = !std::is_integral_v<Width>;
+
 /// Calls `work(width)`, with a constant for the usual widths, so that copying a value is one move.
 template <typename Work>
 void WithWidth(size_t width, const Work& work) {

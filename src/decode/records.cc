@@ -12,6 +12,7 @@
 #include "base/streaming_copy.h"
 #include "base/units.h"
 #include "batch/transpose.h"
+#include "batch/with_width.h"
 
 namespace pqfeed {
 namespace {
@@ -20,27 +21,10 @@ constexpr size_t kTileRows = 64;
 constexpr size_t kCacheLineBytes = 64;
 static_assert(RowLayout::kVectorBytes == kSquareBytes);
 
-/// Calls `action` with the width as a constant, or with 0 where it has no code of its own.
-template <typename Action>
-void WithFieldWidth(size_t bytes, const Action& action) {
-  switch (bytes) {
-    case 1:
-      return action(std::integral_constant<size_t, 1>());
-    case 2:
-      return action(std::integral_constant<size_t, 2>());
-    case 4:
-      return action(std::integral_constant<size_t, 4>());
-    case 8:
-      return action(std::integral_constant<size_t, 8>());
-    default:
-      return action(std::integral_constant<size_t, 0>());
-  }
-}
-
 /// For a width that is known only at run time, where a call costs more than the copy.
-template <size_t kWidth>
-[[gnu::always_inline]] inline void CopyField(std::byte* to, const std::byte* from, size_t width) {
-  if (kWidth > 0 || width < kSquareBytes) {
+template <typename Width>
+[[gnu::always_inline]] inline void CopyField(std::byte* to, const std::byte* from, Width width) {
+  if (kIsConstant<Width> || width < kSquareBytes) {
     std::memcpy(to, from, width);
     return;
   }
@@ -52,12 +36,12 @@ template <size_t kWidth>
 
 /// `out` is the group's place in the tile's first record. A vector that the group does not fill
 /// overwrites the fields after it, which are packed later.
-template <size_t kWidth>
-void PackGroup(std::span<const std::byte* const> columns, size_t bytes, size_t first_row,
+template <typename Width>
+void PackGroup(std::span<const std::byte* const> columns, Width width, size_t first_row,
                size_t rows, std::byte* out, size_t record_bytes) {
-  const size_t width = kWidth > 0 ? kWidth : bytes;
   size_t done = 0;
-  if constexpr (kWidth > 0) {
+  if constexpr (kIsConstant<Width>) {
+    constexpr size_t kWidth = Width::value;
     constexpr size_t kLanes = kSquareBytes / kWidth;
     if (columns.size() > 1) {
       std::array<const std::byte*, kLanes> from{};
@@ -72,18 +56,18 @@ void PackGroup(std::span<const std::byte* const> columns, size_t bytes, size_t f
   }
   for (const std::byte* column : columns) {
     for (size_t row = done; row < rows; ++row) {
-      CopyField<kWidth>(out + row * record_bytes, column + (first_row + row) * width, width);
+      CopyField(out + row * record_bytes, column + (first_row + row) * width, width);
     }
     out += width;
   }
 }
 
-template <size_t kWidth>
-void UnpackGroup(std::span<const std::byte* const> records, size_t offset, size_t bytes,
+template <typename Width>
+void UnpackGroup(std::span<const std::byte* const> records, size_t offset, Width width,
                  std::span<std::byte* const> columns, size_t first_row) {
-  const size_t width = kWidth > 0 ? kWidth : bytes;
   size_t done = 0;
-  if constexpr (kWidth > 0) {
+  if constexpr (kIsConstant<Width>) {
+    constexpr size_t kWidth = Width::value;
     constexpr size_t kLanes = kSquareBytes / kWidth;
     if (columns.size() > 1) {
       std::array<std::byte*, kLanes> to{};
@@ -99,7 +83,7 @@ void UnpackGroup(std::span<const std::byte* const> records, size_t offset, size_
   }
   for (std::byte* column : columns) {
     for (size_t row = done; row < records.size(); ++row) {
-      CopyField<kWidth>(column + (first_row + row) * width, records[row] + offset, width);
+      CopyField(column + (first_row + row) * width, records[row] + offset, width);
     }
     offset += width;
   }
@@ -124,9 +108,9 @@ void PackRecords(const RowLayout& layout, std::span<const std::byte* const> colu
     const size_t count = std::min(tile_rows, rows - first);
     for (const RowLayout::Group& group : layout.groups) {
       const RowLayout::Field& field = layout.fields[group.first];
-      WithFieldWidth(field.bytes, [&](auto width) {
-        PackGroup<width()>(columns.subspan(group.first, group.count), field.bytes, first, count,
-                           tile.data() + field.offset, record_bytes);
+      WithWidth(field.bytes, [&](auto width) {
+        PackGroup(columns.subspan(group.first, group.count), width, first, count,
+                  tile.data() + field.offset, record_bytes);
       });
     }
     CopyToBatch(std::span(tile).first(count * record_bytes), records + first * record_bytes);
@@ -162,9 +146,9 @@ void UnpackRecords(const RowLayout& layout, const std::byte* records,
           __builtin_prefetch(ahead + offset, 1, 2);
         }
       }
-      WithFieldWidth(field.bytes, [&](auto width) {
-        UnpackGroup<width()>(std::span(tile).first(count), field.offset, field.bytes,
-                             columns.subspan(group.first, group.count), first);
+      WithWidth(field.bytes, [&](auto width) {
+        UnpackGroup(std::span(tile).first(count), field.offset, width,
+                    columns.subspan(group.first, group.count), first);
       });
     }
   }

@@ -116,7 +116,7 @@ uint64_t GoldenStep(uint64_t runs) {
 
 Lengths SampleLengths(const MixSource& source, size_t column) {
   const DatasetInfo& dataset = source.reader->dataset();
-  const Samples samples(dataset, source.subset, false, source.selection);
+  const Samples samples(source);
   const uint64_t run_rows = std::clamp<uint64_t>(kMiB / (dataset.sample_bytes + 1), 2, 256);
   const uint64_t runs = std::max<uint64_t>(samples.size() / run_rows, 1);
   const uint64_t step = GoldenStep(runs);

@@ -1,5 +1,6 @@
 #include "engine/producer.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -63,7 +64,7 @@ class OrderProducer final : public Producer {
       const std::lock_guard lock(feed_mutex_);
       feed_.reset();
     }
-    room_divisor_ *= 4;
+    ++overflows_;
     return false;
   }
 
@@ -93,7 +94,7 @@ class OrderProducer final : public Producer {
   void ChooseFeed() {
     const std::lock_guard lock(feed_mutex_);
     if (!feed_ && order_.options().shuffle == Shuffle::kBlocks) {
-      has_optional_windows_ = room_divisor_ == 1;
+      has_optional_windows_ = overflows_ == 0;
       feed_ = NewWindowFeed(source_, order_, queue_, BlockWindows(order_),
                             /*may_hold_two=*/has_optional_windows_);
     } else if (!feed_) {
@@ -122,7 +123,7 @@ class OrderProducer final : public Producer {
     if (!means || order_.reads_forwards() || order_.options().shuffle == Shuffle::kBlocks) {
       return {};
     }
-    means->room /= room_divisor_;
+    means->room >>= std::min(2 * overflows_, 63);  // a quarter is left each time
     means->window_row_bytes = WindowBytesPerRow(source_);
     return pqfeed::PlanScattered(order_, *means);
   }
@@ -137,7 +138,8 @@ class OrderProducer final : public Producer {
   std::mutex feed_mutex_;
   std::unique_ptr<Feed> feed_;
   bool has_optional_windows_ = false;
-  uint64_t room_divisor_ = 1;
+  /// How often the windows did not fit after all.
+  int overflows_ = 0;
 };
 
 }  // namespace

@@ -20,8 +20,7 @@ constexpr size_t kMostPrefetch = 65536;
 Mixture WeighedByRows(Mixture mix) {
   for (size_t index = 0; index < mix.sources.size() && !mix.by.empty(); ++index) {
     MixSource& source = mix.sources[index];
-    if (!(source.weight > 0) ||
-        Samples(source.reader->dataset(), source.subset, false, source.selection).size() == 0) {
+    if (!(source.weight > 0) || Samples(source).size() == 0) {
       continue;
     }
     const Lengths lengths = SampleLengths(source, ListColumnOfSource(mix, index, mix.by));

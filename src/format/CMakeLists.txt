@@ -7,4 +7,4 @@ set_source_files_properties(kernels/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLU
 
 # Only Highway's headers are used.
 find_path(PQFEED_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
-target_include_directories(pqfeed_format SYSTEM PRIVATE ${PQFEED_HIGHWAY_INCLUDE})
+target_include_directories(pqfeed_format SYSTEM PUBLIC $<BUILD_INTERFACE:${PQFEED_HIGHWAY_INCLUDE}>)

@@ -135,8 +135,7 @@ MixOrder::MixOrder(const Mixture& mix, const LoaderOptions& wanted, uint64_t epo
   const std::vector<size_t> sources = SourcesToRead(mix, weights_);
   std::vector<uint64_t> sizes;
   for (const size_t source : sources) {
-    const MixSource& from = mix.sources[source];
-    sizes.push_back(Samples(from.reader->dataset(), from.subset, false, from.selection).size());
+    sizes.push_back(Samples(mix.sources[source]).size());
     if (sizes.back() == 0) {
       Fail(ErrorKind::kUsage, "source ", source,
            " has no samples; leave it out, or give it the weight 0");

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "plan/permutation.h"
 #include "plan/scans.h"
+#include "pqfeed/loader.h"
 
 namespace pqfeed {
 
@@ -56,6 +57,9 @@ bool Samples::MostAreWithin(uint64_t reach) const {
   }
   return 2 * far <= seen + 1;
 }
+
+Samples::Samples(const MixSource& source)
+    : Samples(source.reader->dataset(), source.subset, /*ascending=*/false, source.selection) {}
 
 void Samples::AppendIds(IdRange positions, std::vector<IdRange>& ids) const {
   if (selection_) {

@@ -10,6 +10,8 @@
 
 namespace pqfeed {
 
+struct MixSource;
+
 /// The samples that a loader takes, at positions from 0: all of a dataset's, a list of them, or a
 /// selection. Immutable.
 class Samples {
@@ -18,6 +20,9 @@ class Samples {
   /// given.
   Samples(const DatasetInfo& dataset, std::shared_ptr<const std::vector<uint64_t>> subset,
           bool ascending, std::shared_ptr<const RowSelection> selection = nullptr);
+
+  /// Those of a source of a mix, in the order given.
+  explicit Samples(const MixSource& source);
 
   uint64_t size() const { return size_; }
   uint64_t operator[](uint64_t position) const {
