@@ -1,7 +1,7 @@
 """What a loader's module is given, and what several of them share.
 
 A module has `batches(job)`, which gives a `Stream`, and if it needs a copy, `convert(kind, files,
-folder)`.
+folder)`, which may take a `codec` too.
 """
 
 import collections

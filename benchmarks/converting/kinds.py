@@ -102,7 +102,7 @@ class Tokens(Kind):
 class Table(Kind):
     """Clicks, delivered as a label, 13 floats with 0 for null, and 26 ids of int32."""
 
-    files, file_rows, group_rows, batch_rows = 16, 500_000, 250_000, 8192
+    files, file_rows, group_rows, batch_rows = 16, 250_000, 250_000, 8192
     dtype, width = np.int32, 40
     dense = tuple(f"I{index}" for index in range(13))
     sparse = tuple(f"C{index}" for index in range(26))

@@ -1,25 +1,22 @@
-"""The whole measurement. Only one dataset and one converted copy are on the disk at a time."""
+"""The loaders on one dataset in one store: tuned, checked, and then timed in turns."""
 
-import contextlib
-import itertools
-import json
 import sys
-import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from converting.catalog import LOADERS, Loader, Settings
-from converting.check import Expected
-from converting.kinds import KINDS
-from converting.runs import NO_S3, Case, ask
+from converting.catalog import LOADERS, Loader
+from converting.copies import Copies
+from converting.runs import Answer, Mode, epoch
+from converting.tuning import Settings, tune
 from suite import s3
 from suite.tools import NoResultError
 
 Entry = dict[str, Any]
+# A loader gets no further epoch once its epochs have taken this long.
+_ENOUGH_S = 15
+_TRIAL = Mode(limit_s=6)
 
 
 @dataclass(frozen=True)
@@ -29,97 +26,112 @@ class Plan:
     loaders: list[str]
     stores: list[str]
     scale: float
-    limit_s: float
     repeats: int
-    tune: bool
-    settings: Settings | None
+    timeout_s: float
 
 
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
+class Case:
+    """One loader's runs, whose figures it gathers in `entry`."""
 
+    def __init__(self, plan: Plan, copies: Copies, store: str, loader: Loader) -> None:
+        self._plan, self._copies, self._store, self._loader = plan, copies, store, loader
+        self._rows = len(copies.expected)
+        self._settings: Settings = {}
+        self._likely_s = 0.0
+        self.entry: Entry = {"rows": self._rows, "runs": []}
 
-def _tried(case: Case, settings: Settings) -> float:
-    try:
-        return float(replace(case, limit_s=case.limit_s / 2).epoch(settings)[0]["samples_per_s"])
-    except NoResultError as error:
-        print(f"{settings}: {error}", file=sys.stderr)
-        return 0
-
-
-def _measure(plan: Plan, case: Case, candidates: list[Settings], earlier: Entry) -> Entry:
-    """With the fastest settings that were ever tried for this case, or else the first."""
-    tried = earlier.get("tried", {})
-    if plan.tune:
-        tried = {json.dumps(settings): _tried(case, settings) for settings in candidates}
-    settings = plan.settings or (json.loads(max(tried, key=tried.get)) if tried else candidates[0])
-    entry: Entry = {"tried": tried, "settings": settings, "runs": []}
-    try:
-        # Short epochs are repeated, for about as long as a slow one may take.
-        while len(entry["runs"]) < plan.repeats:
-            figures, answer = case.epoch(settings)
-            entry["runs"].append(figures)
-            if (
-                sum(run["wall_s"] for run in entry["runs"]) + figures["wall_s"]
-                > 1.25 * case.limit_s
-            ):
-                break
-    except NoResultError as error:
-        return entry | {"problem": f"{error.status}: {error}"}
-    if entry["runs"] and "state" in answer:
+    def _run(self, settings: Settings, mode: Mode, state: bytes | None = None) -> Answer:
+        copies, plan = self._copies, self._plan
+        with copies.ready(copies.of(self._loader, settings.get("codec")), self._store) as place:
+            job = {"kind": copies.kind, "rows": self._rows, "settings": settings, "state": state}
+            answer = epoch(plan.work, self._loader, place, mode, plan.timeout_s, **job)
         try:
-            entry["resume"] = case.resume(settings, answer)
+            if mode.checks:
+                copies.expected.check(answer["digests"], whole=not answer["cut"])
+            elif not answer["cut"] and answer["rows"] != self._rows:
+                raise ValueError(f"{answer['rows']} rows came of {self._rows}")
+        except ValueError as error:
+            raise NoResultError("failed", str(error)) from None
+        return answer
+
+    def _trial(self, settings: Settings) -> float:
+        """Samples a second, if a trial that was cut had gone on as since its first batch."""
+        try:
+            answer = self._run(settings, _TRIAL)
+            if not answer["cut"] and answer["wall_s"] < 1.5:  # so short a one is noisy
+                answer = min(answer, self._run(settings, _TRIAL), key=lambda each: each["wall_s"])
         except NoResultError as error:
-            entry["resume"] = {"problem": f"{error.status}: {error}"}
-    return entry
+            print(f"{self._loader.title} failed with {settings}: {error}", file=sys.stderr)
+            return 0
+        row_s = (answer["wall_s"] - answer["first_batch_s"]) / answer["later_rows"]
+        return float(self._rows / (answer["wall_s"] + row_s * (self._rows - answer["rows"])))
+
+    def tune(self) -> None:
+        choices = self._loader.choices_for(self._copies.kind, self._store)
+        self._settings, tried = tune(choices, self._trial)
+        copy = self._copies.of(self._loader, self._settings.get("codec"))
+        self.entry |= {"settings": self._settings, "tried": tried}
+        self.entry |= {"convert_s": copy.convert_s, "bytes": copy.size}
+        if speed := max(tried.values(), default=0):
+            self._likely_s = self._rows / speed
+        if self._likely_s > self._plan.timeout_s:
+            raise NoResultError("too slow", f"an epoch would take about {self._likely_s:.0f} s")
+
+    def _count(self, answer: Answer) -> None:
+        self.entry["runs"].append(
+            {key: answer[key] for key in ("wall_s", "cpu_s", "first_batch_s")}
+        )
+
+    def check(self) -> None:
+        """Checking and watching the memory take time, which is negligible only in a long epoch."""
+        is_long = self._likely_s > _ENOUGH_S
+        answer = self._run(self._settings, Mode(checks=True, keeps_freed_memory=is_long))
+        self.entry["mixing"] = self._copies.expected.mixing(answer["digests"])
+        self.entry["memory_bytes"] = answer["memory_bytes"]
+        if is_long:
+            self._count(answer)
+        if "state" in answer:
+            self.entry["resume"] = self._resume(answer)
+
+    def _resume(self, whole: Answer) -> Entry:
+        """It is exact if the first batch has the rows that came next in the epoch."""
+        try:
+            answer = self._run(self._settings, Mode(checks=True), whole["state"])
+        except NoResultError as error:
+            return {"problem": f"{error.status}: {error}"}
+        came = whole["digests"][whole["state_rows"] :][: answer["rows"]]
+        return {"seconds": answer["first_batch_s"], "exact": set(came) == set(answer["digests"])}
+
+    def time(self) -> None:
+        if sum(run["wall_s"] for run in self.entry["runs"]) < _ENOUGH_S:
+            self._count(self._run(self._settings, Mode()))
+
+    def attempt(self, step: Callable[["Case"], None]) -> None:
+        """Nothing more is done after a failure."""
+        try:
+            if "problem" not in self.entry:
+                step(self)
+        except NoResultError as error:
+            self.entry["problem"] = f"{error.status}: {error}"
 
 
-@contextlib.contextmanager
-def _copy(plan: Plan, loader: Loader, kind: str, files: list[Path]) -> Iterator[tuple[Path, Entry]]:
-    """The folder that the loader reads, and what making it took."""
-    if not loader.converts:
-        yield files[0].parent, {}
-        return
-    with tempfile.TemporaryDirectory(dir=plan.work) as parent:
-        folder = Path(parent, "copy")
-        folder.mkdir()
-        answer = ask(plan.work, loader, NO_S3, 600, kind=kind, files=files, folder=folder)
-        yield folder, {"convert_s": answer["seconds"]}
+def _compare(plan: Plan, copies: Copies, store: str) -> Entry:
+    names = [name for name in plan.loaders if copies.kind in LOADERS[name].kinds]
+    cases = {name: Case(plan, copies, store, LOADERS[name]) for name in names}
+    for name, case in cases.items():
+        print(f"{copies.kind}, {store}: tuning and checking {name}", file=sys.stderr)
+        case.attempt(Case.tune)
+        case.attempt(Case.check)
+    for number in range(1, plan.repeats + 1):
+        print(f"{copies.kind}, {store}: timing round {number}", file=sys.stderr)
+        for case in cases.values():
+            case.attempt(Case.time)
+    return {name: case.entry for name, case in cases.items()}
 
 
-def _dataset(
-    plan: Plan, server: s3.Server, kind: str, parquet: Path, results: Entry
-) -> Iterator[str]:
-    maker = KINDS[kind]()
-    digests = maker.write(parquet, max(1, round(maker.files * plan.scale)))
-    names = [name for name in plan.loaders if kind in LOADERS[name].kinds]
-    for _, same_copy in itertools.groupby(names, lambda name: LOADERS[name].module):
-        sharing = list(same_copy)
-        loader = LOADERS[sharing[0]]
-        count = max(1, round(len(digests) * (loader.table_share if kind == "table" else 1)))
-        expected = Expected(np.concatenate(digests[:count]))
-        with contextlib.ExitStack() as held:
-            folder, copy = held.enter_context(_copy(plan, loader, kind, _files(parquet)[:count]))
-            files = _files(folder)
-            copy |= {"bytes": sum(path.stat().st_size for path in files), "rows": len(expected)}
+def measure(plan: Plan) -> Iterator[tuple[str, Entry]]:
+    """For each "KIND STORE", the loaders' entries. Only one dataset is on the disk at a time."""
+    for kind in plan.kinds:
+        with s3.Server(plan.work) as server, Copies(plan.work, server, kind, plan.scale) as copies:
             for store in plan.stores:
-                address, port = str(folder), NO_S3
-                if store != "disk":
-                    address = held.enter_context(server.holding(folder))
-                    port = held.enter_context(s3.relay(server.port))
-                where = (address, [str(path.relative_to(folder)) for path in files], port, folder)
-                for name in sharing:
-                    loader, key = LOADERS[name], f"{kind} {store} {name}"
-                    limit_s = plan.limit_s if loader.converts else 10 * plan.limit_s
-                    case = Case(plan.work, loader, kind, *where, expected, limit_s)
-                    candidates = loader.candidates(kind, store)
-                    results[key] = _measure(plan, case, candidates, results.get(key, {})) | copy
-                    yield key
-
-
-def measure(plan: Plan, results: Entry) -> Iterator[str]:
-    """Fills `results` in, and yields each key that is done."""
-    with s3.Server(plan.work) as server:
-        for kind in plan.kinds:
-            with tempfile.TemporaryDirectory(dir=plan.work) as parquet:
-                yield from _dataset(plan, server, kind, Path(parquet), results)
+                yield f"{kind} {store}", _compare(plan, copies, store)

@@ -3,19 +3,23 @@
 import json
 import re
 import statistics
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from converting.catalog import CONVERTED, LOADERS, STORES
 
 Entry = dict[str, Any]
-_TITLES = {"table": "table", "tokens": "tokens", "jpegs": "JPEGs", "flux": "FLUX"}
+_TITLES = {"tokens": "tokens", "table": "table", "jpegs": "JPEGs", "flux": "FLUX"}
 
 
-def median(entry: Entry, key: str) -> float:
-    """0 for a case that failed, even if only in one of its runs."""
-    runs = [] if "problem" in entry else entry.get("runs", [])
-    return float(statistics.median(run[key] for run in runs)) if runs else 0
+def _median(entry: Entry, key: str) -> float:
+    return float(statistics.median(run[key] for run in entry["runs"]))
+
+
+def _speed(entry: Entry | None) -> float:
+    """0 for a loader that failed, even if only in one of its runs."""
+    return entry["rows"] / _median(entry, "wall_s") if entry and "problem" not in entry else 0
 
 
 def _short(value: float, digits: int = 2) -> str:
@@ -23,106 +27,120 @@ def _short(value: float, digits: int = 2) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:g}"
 
 
+def _status(entry: Entry) -> str:
+    return str(entry["problem"].partition(":")[0])
+
+
 def _table(rows: Iterable[list[str]]) -> str:
     lines = ["| " + " | ".join(row) + " |" for row in rows]
     return "\n".join([lines[0], "|---" * (lines[0].count("|") - 1) + "|", *lines[1:]])
 
 
-def _title(kind: str, store: str) -> str:
+def _title(case: str) -> str:
+    kind, store = case.split()
     return _TITLES[kind] + ("" if store == "disk" else ", S3")
 
 
-def _cut(entry: Entry) -> str:
-    return "†" if any(run["cut"] for run in entry["runs"]) else ""
+def _by_loader(cases: Entry, corner: str, cell: Callable[[Entry], str]) -> list[list[str]]:
+    """A row for each loader, and a column for each case."""
 
+    def shown(entry: Entry | None) -> str:
+        return "" if not entry else cell(entry) if _speed(entry) else _status(entry)
 
-def _speeds(cases: Entry) -> str:
-    def cell(entry: Entry) -> str:
-        if not median(entry, "samples_per_s"):
-            return str(entry.get("problem", "")).partition(":")[0]
-        return _short(median(entry, "samples_per_s") / 1000) + _cut(entry)
-
-    places = [(kind, store) for kind in CONVERTED for store in STORES]
     rows = [
-        [
-            loader.title,
-            f"{median(cases.get(f'tokens disk {name}', {}), 'mixing'):.0f}",
-            *(cell(cases.get(f"{kind} {store} {name}", {})) for kind, store in places),
-        ]
+        [loader.title, *(shown(entries.get(name)) for entries in cases.values())]
         for name, loader in LOADERS.items()
-        if CONVERTED[0] in loader.kinds
     ]
-    return _table([["", "mixing", *(_title(*place) for place in places)], *rows])
+    return [[corner, *map(_title, cases)], *(row for row in rows if any(row[1:]))]
 
 
-def _ratio(ours: Entry, theirs: Entry) -> str:
-    """Of the medians, and in brackets from our slowest run against their fastest to the reverse."""
-    mine, other = ([run["samples_per_s"] for run in each["runs"]] for each in (ours, theirs))
-    middle = statistics.median(mine) / statistics.median(other)
-    return (
-        f"{middle:.1f}x{_cut(theirs)} ({min(mine) / max(other):.1f}-{max(mine) / min(other):.1f})"
-    )
+def _ratios(cases: Entry) -> list[list[str]]:
+    def beside_fastest(entries: Entry, names: list[str]) -> list[str]:
+        """The ratio of the medians, and its range over the rounds in which both ran."""
+        best = max(names, key=lambda name: _speed(entries.get(name)))
+        ours, theirs = entries.get("pqfeed", {}), entries.get(best, {})
+        if not (_speed(ours) and _speed(theirs)):
+            return ["", ""]
+        pairs = zip(ours["runs"], theirs["runs"], strict=False)
+        each = [other["wall_s"] / own["wall_s"] for own, other in pairs]
+        spread = f" ({min(each):.2f} to {max(each):.2f})" if len(each) > 1 else ""
+        return [LOADERS[best].title, f"**{_speed(ours) / _speed(theirs):.2f}**{spread}"]
 
-
-def _costs(cases: Entry) -> str:
-    """pqfeed's, and those of the fastest other loader."""
-
-    def figures(entry: Entry) -> list[str]:
-        found = [median(entry, "cpu_s"), median(entry, "memory_bytes") / 1e6]
-        found.append(median(entry, "first_batch_s"))
-        resume = entry.get("resume", {"problem": "none"})
-        if "problem" in resume:
-            return [*map(_short, found), resume["problem"].partition(":")[0]]
-        return [*map(_short, found), _short(resume["seconds"]) + ("" if resume["exact"] else "‡")]
-
-    rows = [["", "fastest other", "speed", "CPU, s", "memory, MB", "first batch, s", "resume, s"]]
-    for kind in (*CONVERTED, "flux"):
-        for store in STORES:
-            entries = {name: cases.get(f"{kind} {store} {name}", {}) for name in LOADERS}
-            ours = entries.pop("pqfeed")
-            best = max(entries, key=lambda name: median(entries[name], "samples_per_s"))
-            if median(ours, "samples_per_s") and median(entries[best], "samples_per_s"):
-                pairs = map("/".join, zip(figures(ours), figures(entries[best]), strict=True))
-                ratio = _ratio(ours, entries[best])
-                rows.append([_title(kind, store), LOADERS[best].title, ratio, *pairs])
-    return _table(rows)
-
-
-def _copies(cases: Entry) -> str:
-    def cell(kind: str, name: str) -> str:
-        entry, whole = cases.get(f"{kind} disk {name}"), cases.get(f"{kind} disk pqfeed")
-        if not (entry and whole):
-            return ""
-        times = whole["rows"] / entry["rows"]
-        seconds, size = entry.get("convert_s", 0) * times, entry["bytes"] * times / 1e9
-        return f"{_short(seconds)}/{_short(size)}{'†' if times > 1 else ''}"
-
-    names = {each.module: name for name, each in LOADERS.items() if CONVERTED[0] in each.kinds}
+    peers = [name for name, loader in LOADERS.items() if loader.is_peer]
+    of_rows = [name for name in peers if LOADERS[name].shuffles_rows]
     rows = [
-        [LOADERS[name].title.partition(",")[0], *(cell(kind, name) for kind in CONVERTED)]
-        for name in names.values()
+        [_title(case), *beside_fastest(entries, of_rows), *beside_fastest(entries, peers)]
+        for case, entries in cases.items()
     ]
-    return _table([["seconds/GB", *(_TITLES[kind] for kind in CONVERTED)], *rows])
+    return [["", "fastest that shuffles rows", "ratio", "fastest of all", "ratio"], *rows]
+
+
+def _costs(entry: Entry) -> str:
+    return f"{_short(_median(entry, 'cpu_s'))}/{_short(entry['memory_bytes'] / 1e6)}"
+
+
+def _waits(entry: Entry) -> str:
+    first, resume = _short(_median(entry, "first_batch_s")), entry.get("resume")
+    if not resume or "problem" in resume:
+        return f"{first}/{_status(resume) if resume else 'none'}"
+    return f"{first}/{_short(resume['seconds'])}{'' if resume['exact'] else '†'}"
+
+
+def _copies(cases: Entry) -> list[list[str]]:
+    """Those that are read from the disk."""
+
+    def cell(kind: str, name: str) -> str:
+        if "bytes" not in (entry := cases.get(f"{kind} disk", {}).get(name, {})):
+            return ""
+        return f"{_short(entry['convert_s'])}/{_short(entry['bytes'] / 1e9)}"
+
+    rows = {}
+    for name, loader in LOADERS.items():
+        if any(cells := [cell(kind, name) for kind in CONVERTED]):
+            rows[loader.module] = [loader.title.partition(",")[0], *cells]
+    return [["seconds/GB", *(_TITLES[kind] for kind in CONVERTED)], *rows.values()]
+
+
+def tables(results: Entry) -> dict[str, str]:
+    order = [f"{kind} {store}" for kind in _TITLES for store in STORES]
+    cases = {case: results["cases"][case] for case in order if case in results["cases"]}
+    found = {
+        "ratios": _ratios(cases),
+        "speeds": _by_loader(cases, "1,000 samples/s", lambda each: _short(_speed(each) / 1000, 3)),
+        "mixing": _by_loader(cases, "mixing", lambda each: f"{each['mixing']:.0f}"),
+        "costs": _by_loader(cases, "CPU seconds/MB", _costs),
+        "waits": _by_loader(cases, "first batch/resume", _waits),
+        "copies": _copies(cases),
+    }
+    return {name: _table(rows) for name, rows in found.items() if len(rows) > 1}
 
 
 def fill(page: str, results: Entry) -> str:
-    for name, table in {"speeds": _speeds, "costs": _costs, "copies": _copies}.items():
-        filled = f"<!--{name}-->\n{table(results['cases'])}\n\n<!--/{name}-->"
+    for name, table in tables(results).items():
+        filled = f"<!--{name}-->\n{table}\n\n<!--/{name}-->"
         page = re.sub(f"<!--{name}-->.*<!--/{name}-->", filled, page, flags=re.S)
     return page
 
 
-def progress(key: str, entry: Entry) -> str:
-    speeds = [_short(run["samples_per_s"], 3) for run in entry["runs"]]
-    tried = [_short(speed, 3) for speed in entry["tried"].values()]
-    outcome = entry.get("problem", " ".join(speeds) + " samples/s")
-    return f"{key} {entry['settings']}: {outcome} (tried: {' '.join(tried)})"
+def problems(results: Entry) -> Iterator[str]:
+    for case, entries in results["cases"].items():
+        for name, entry in entries.items():
+            for settings, speed in entry.get("tried", {}).items():
+                if not speed:
+                    yield f"{case}, {name}: no trial ended with {settings}"
+            for step, each in {"": entry, "resuming ": entry.get("resume", {})}.items():
+                if "problem" in each:
+                    yield f"{case}, {name}: {step}{each['problem']}"
 
 
 def to_json(results: Entry) -> str:
-    """With a line for each case, and four digits."""
+    """With a line for each loader in each case, and four digits."""
+
+    def lines(value: Any, depth: int) -> str:
+        if depth == 0 or not isinstance(value, dict):
+            return json.dumps(value)
+        items = (f"{json.dumps(key)}: {lines(each, depth - 1)}" for key, each in value.items())
+        return "{\n" + textwrap.indent(",\n".join(items), " ") + "\n}"
+
     rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
-    cases = (
-        f" {json.dumps(key)}: {json.dumps(each)}" for key, each in rounded.pop("cases").items()
-    )
-    return json.dumps(rounded, indent=1)[:-2] + ',\n "cases": {\n' + ",\n".join(cases) + "\n}}\n"
+    return lines(rounded, 3) + "\n"

@@ -25,7 +25,8 @@ def convert(kind: Kind, files: list[Path], folder: Path) -> None:
 def _mapped(job: Job) -> Stream:
     """From S3, this downloads everything first."""
     dataset = datasets.load_from_disk(job.address).with_format("arrow")
-    if threads := job.settings.get("threads"):
+    if job.settings["backend"] == "thread":
+        threads = job.settings["workers"]
         taken = ahead(lambda rows: job.kind.from_arrow(dataset[rows]), job.permuted(), threads)
         return Stream(taken, lambda steps: steps)
     loader = DataLoader(

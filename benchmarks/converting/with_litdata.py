@@ -27,13 +27,15 @@ def _items(name: str, path: Path) -> Iterator[Any]:
             yield from map(bytes, records)
 
 
-def convert(kind: Kind, files: list[Path], folder: Path) -> None:
+def convert(kind: Kind, files: list[Path], folder: Path, codec: str | None = None) -> None:
     litdata.optimize(
         functools.partial(_items, type(kind).__name__.lower()),
         [str(path) for path in files],
         output_dir=str(folder),
         chunk_bytes=SHARD_BYTES // 4,
         item_loader=litdata.TokensLoader() if kind.width else None,
+        compression=codec,
+        compression_level="chunk" if codec else None,
         start_method="fork",
         verbose=False,
     )
@@ -53,7 +55,7 @@ def batches(job: Job) -> Stream:
         dataset,
         batch_size=kind.batch_rows,
         num_workers=job.settings["workers"],
-        backend=job.settings.get("backend", "process"),
+        backend=job.settings["backend"],
         collate_fn=kind.collate,
     )
     if job.state:

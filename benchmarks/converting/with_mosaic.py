@@ -14,17 +14,19 @@ from converting.job import SHARD_BYTES, Job, Stream, groups
 from converting.kinds import KINDS, Batch, Kind
 
 
-def _write(name: str, folder: Path, path: Path) -> None:
+def _write(name: str, folder: Path, codec: str | None, path: Path) -> None:
     kind, out = KINDS[name](), str(folder / path.stem)
-    with streaming.MDSWriter(out=out, columns={"record": "bytes"}, size_limit=SHARD_BYTES) as mds:
+    with streaming.MDSWriter(
+        out=out, columns={"record": "bytes"}, compression=codec, size_limit=SHARD_BYTES
+    ) as mds:
         for records in map(kind.records, groups(path)):
             for record in records:
                 mds.write({"record": record.tobytes()})
 
 
-def convert(kind: Kind, files: list[Path], folder: Path) -> None:
+def convert(kind: Kind, files: list[Path], folder: Path, codec: str | None = None) -> None:
     with multiprocessing.Pool() as pool:
-        pool.map(functools.partial(_write, type(kind).__name__.lower(), folder), files, 1)
+        pool.map(functools.partial(_write, type(kind).__name__.lower(), folder, codec), files, 1)
     merge_index(str(folder), keep_local=True)
 
 
@@ -35,7 +37,7 @@ def batches(job: Job) -> Stream:
         return kind.collate([sample["record"] for sample in samples])
 
     options = {"num_workers": job.settings["workers"], "collate_fn": collate}
-    if job.settings.get("by_index"):  # which spares local files the locks of downloading
+    if job.settings["by_index"]:  # which spares local files the locks of downloading
         local = streaming.LocalDataset(job.address)
         steps = [rows.tolist() for rows in job.permuted()]
         return Stream(DataLoader(local, batch_sampler=steps, **options), lambda steps: steps)

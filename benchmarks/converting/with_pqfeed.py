@@ -16,7 +16,7 @@ def batches(job: Job) -> Stream:
         options["columns"] = ["label"]
     if isinstance(kind, Jpegs):
         options["transform"] = lambda batch: {"y": batch["label"], "x": kind.decode(batch["jpg"])}
-    loader = pqfeed.torch.IterableDataset(job.address, kind.batch_rows, **options, **job.settings)
+    loader = pqfeed.torch.IterableDataset(job.address, kind.batch_rows, **options | job.settings)
     if job.state:
         loader.load_state_dict(job.state)
     return Stream((tuple(batch.values()) for batch in loader), lambda _: loader.state_dict())

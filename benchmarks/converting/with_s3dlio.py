@@ -11,7 +11,8 @@ from converting.kinds import Batch
 
 
 def batches(job: Job) -> Stream:
-    kind, place = job.kind, job.address if job.remote else f"file://{job.address}"
+    scheme = "" if job.remote else "direct://" if job.settings["direct"] else "file://"
+    kind, place = job.kind, scheme + job.address
 
     def tensors(ipc: object) -> Batch:
         return kind.tensors(kind.records(pa.ipc.open_stream(pa.py_buffer(ipc)).read_all()))

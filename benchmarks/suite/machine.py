@@ -1,6 +1,7 @@
 """The machine and the versions, without names or paths."""
 
 import contextlib
+import mmap
 import os
 import platform
 import re
@@ -40,3 +41,12 @@ def versions(work: Path) -> dict[str, str]:
     if (lock := work / "arrow_rs" / "Cargo.lock").exists():
         found["arrow-rs"] = _found(r'name = "parquet"\nversion = "(.*)"', lock)
     return found
+
+
+def touched_memory(size: int) -> mmap.mmap:
+    """To free just before a run. A virtual machine may hand free pages back to its host within
+    seconds, and they are then several times slower to fill, for whoever happens to get them."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+    return memory

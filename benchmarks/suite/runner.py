@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import mmap
 import os
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import numpy as np
 
 from suite import epoch, page_cache, pages, s3
 from suite.cases import PEERS, Case
+from suite.machine import touched_memory
 from suite.readers import READERS
 from suite.results import Entry, Figures
 from suite.store import Stored
@@ -20,14 +20,6 @@ from suite.tools import ROOT, NoResultError, Tools, pinned
 
 SMALL_PIECE_BYTES = 2 << 20
 RETRIES = 3
-
-
-def _touch_free_memory(size: int) -> None:
-    """A virtual machine may hand free pages back to its host within seconds. They are then several
-    times slower to fill, for whoever happens to get them."""
-    with mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
 
 
 def _is_far_behind(name: str, entries: dict[str, Entry]) -> bool:
@@ -77,7 +69,7 @@ class Trial:
             if case.storage == "disk":
                 page_cache.evict(folder)
             if not report:
-                _touch_free_memory(self._memory_for(name, variant))
+                touched_memory(self._memory_for(name, variant)).close()
 
         with tempfile.NamedTemporaryFile("w") as plan, self._environment() as environment:
             if reader.program == "read_only":

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pyarrow.fs
 
-from suite.page_cache import files_in
+from suite import page_cache
 from suite.tools import ROOT, installed, native_program
 
 
@@ -41,7 +42,12 @@ class Server(contextlib.ExitStack):
             starting.callback(self._server.stop)
             self._server.wait_until_listening()
             self.push(starting.pop_all())
+        self._folder = Path(folder)
         self.port: int = self._server.port
+
+    def read_in(self, address: str) -> None:
+        """Brings the server's files for an address from `holding` into the page cache."""
+        page_cache.read_in(self._folder, f"{urlsplit(address).netloc}_*.dat")
 
     @contextlib.contextmanager
     def holding(self, folder: Path) -> Iterator[str]:
@@ -59,7 +65,7 @@ class Server(contextlib.ExitStack):
                     pass
 
         with ThreadPoolExecutor(3) as pool:
-            list(pool.map(upload, files_in(folder)))
+            list(pool.map(upload, page_cache.files_in(folder)))
         yield f"{bucket.address}/data"
         keys = _support().KEYS
         pyarrow.fs.S3FileSystem(

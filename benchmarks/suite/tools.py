@@ -14,7 +14,7 @@ SETUP_SECONDS = 1800
 
 # Peers allocate as they decode. These keep freed memory, on huge pages, so that they do not pay for
 # page faults again and again.
-_ALLOCATORS = {
+ALLOCATORS = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
     ":glibc.malloc.trim_threshold=17179869184",
     "MIMALLOC_PURGE_DELAY": "-1",
@@ -84,7 +84,7 @@ def peer_variables() -> dict[str, str]:
     # A wheel would load the system's C++ library, which is too old for conda's own modules.
     library = Path(sys.base_prefix, "lib", "libstdc++.so.6")
     preload = {"LD_PRELOAD": str(library)} if library.exists() else {}
-    return python_variables() | _ALLOCATORS | preload
+    return python_variables() | ALLOCATORS | preload
 
 
 def native_program(name: str) -> Path:
