@@ -76,14 +76,14 @@ def _ratios(cases: Entry) -> list[list[str]]:
 
 
 def _costs(entry: Entry) -> str:
-    return f"{_short(_median(entry, 'cpu_s'))}/{_short(entry['memory_bytes'] / 1e6)}"
+    return f"{_short(_median(entry, 'cpu_s'))}; {_short(entry['memory_bytes'] / 1e6)}"
 
 
 def _waits(entry: Entry) -> str:
     first, resume = _short(_median(entry, "first_batch_s")), entry.get("resume")
     if not resume or "problem" in resume:
-        return f"{first}/{_status(resume) if resume else 'none'}"
-    return f"{first}/{_short(resume['seconds'])}{'' if resume['exact'] else '†'}"
+        return f"{first}; {_status(resume) if resume else 'none'}"
+    return f"{first}; {_short(resume['seconds'])}{'' if resume['exact'] else '†'}"
 
 
 def _copies(cases: Entry) -> list[list[str]]:
@@ -92,13 +92,13 @@ def _copies(cases: Entry) -> list[list[str]]:
     def cell(kind: str, name: str) -> str:
         if "bytes" not in (entry := cases.get(f"{kind} disk", {}).get(name, {})):
             return ""
-        return f"{_short(entry['convert_s'])}/{_short(entry['bytes'] / 1e9)}"
+        return f"{_short(entry['convert_s'])}; {_short(entry['bytes'] / 1e9)}"
 
     rows = {}
     for name, loader in LOADERS.items():
         if any(cells := [cell(kind, name) for kind in CONVERTED]):
             rows[loader.module] = [loader.title.partition(",")[0], *cells]
-    return [["seconds/GB", *(_TITLES[kind] for kind in CONVERTED)], *rows.values()]
+    return [["seconds; GB", *(_TITLES[kind] for kind in CONVERTED)], *rows.values()]
 
 
 def tables(results: Entry) -> dict[str, str]:
@@ -108,8 +108,8 @@ def tables(results: Entry) -> dict[str, str]:
         "ratios": _ratios(cases),
         "speeds": _by_loader(cases, "1,000 samples/s", lambda each: _short(_speed(each) / 1000, 3)),
         "mixing": _by_loader(cases, "mixing", lambda each: f"{each['mixing']:.0f}"),
-        "costs": _by_loader(cases, "CPU seconds/MB", _costs),
-        "waits": _by_loader(cases, "first batch/resume", _waits),
+        "costs": _by_loader(cases, "CPU s; peak MB", _costs),
+        "waits": _by_loader(cases, "first batch; resume", _waits),
         "copies": _copies(cases),
     }
     return {name: _table(rows) for name, rows in found.items() if len(rows) > 1}

@@ -105,7 +105,7 @@ def _ask(
 ) -> tuple[Answer, list[list[int]]]:
     """The worker's answer, and samples of the memory of its processes."""
     words = [str(interpreter(work, loader)), "-m", "converting.worker"]
-    with _empty(work / "run") as scratch, Path(scratch, "log").open("w") as log:
+    with _empty(work / f"run-{os.getpid()}") as scratch, Path(scratch, "log").open("w") as log:
         Path(scratch, "request").write_bytes(pickle.dumps({"module": loader.module, **request}))
         answer, deadline = Path(scratch, "answer"), time.monotonic() + timeout_s
         process = subprocess.Popen(

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import threading
 import types
 from unittest.mock import Mock
 
@@ -60,6 +61,15 @@ def test_cuda_gets_one_stream_and_tensors_that_can_be_pinned(torch, numbered, mo
             torch.testing.assert_close(batch, expected, rtol=0, atol=0)
             assert batch[2].stride() == expected[2].stride()
     assert streams.call_count == 1
+
+
+def test_only_one_batch_for_each_thread_waits_on_the_device(torch, numbered):
+    begun = threading.Semaphore(0)
+    options = {"threads": 3, "transform": lambda batch: begun.release(), "device": "meta"}
+    batches = iter(pqfeed.torch.IterableDataset(numbered, 1, **options))
+    next(batches)
+    assert all(begun.acquire(timeout=30) for _ in range(4))
+    assert not begun.acquire(timeout=0.05)
 
 
 def test_a_dataclass_goes_to_the_device(torch, numbered):
