@@ -2,7 +2,6 @@
 
 import argparse
 import fnmatch
-import signal
 import sys
 import time
 from collections.abc import Iterable
@@ -11,16 +10,11 @@ from pathlib import Path
 
 from suite import chart, machine, report
 from suite.cases import CASES
+from suite.command import exit_status, positive
 from suite.readers import READERS
 from suite.results import Results
 from suite.runner import Bench, Trial
-from suite.tools import ROOT, NoResultError, Tools
-
-
-def positive(text: str) -> float:
-    if not 0 < float(text) < 1e6:
-        raise ValueError(text)
-    return float(text)
+from suite.tools import ROOT, Tools
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -119,18 +113,5 @@ def compare(arguments: argparse.Namespace) -> None:
     render(results, arguments.output, arguments.docs)
 
 
-def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        compare(parse_arguments())
-    except (NoResultError, OSError, ValueError) as error:
-        print(f"compare: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("compare: interrupted; the finished cases are saved", file=sys.stderr)
-        return 130
-    return 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_status("compare", lambda: compare(parse_arguments())))

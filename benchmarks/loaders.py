@@ -8,11 +8,8 @@ docs/converting.md has the method.
 
 import argparse
 import json
-import math
-import signal
 import sys
 import time
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,18 +23,10 @@ from converting.kinds import KINDS
 from converting.measure import Plan, measure
 from converting.runs import interpreter, versions
 from suite import machine
-from suite.tools import ROOT, NoResultError, Tools, installed, output
+from suite.command import exit_status, positive, positive_integer
+from suite.tools import ROOT, Tools, installed, output
 
 PAGE = ROOT / "docs/converting.md"
-
-
-def positive(kind: type) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not 0 < kind(text) < math.inf:
-            raise argparse.ArgumentTypeError(f"{text} is not above 0")
-        return kind(text)
-
-    return number
 
 
 def parse_arguments() -> dict[str, Any]:
@@ -51,9 +40,9 @@ def parse_arguments() -> dict[str, Any]:
     )
     for name, choices in {"kinds": [*KINDS], "loaders": [*LOADERS], "stores": [*STORES]}.items():
         add(f"--{name}", nargs="+", choices=choices, default=choices)
-    add("--scale", type=positive(float), default=1, help="the share of each dataset's files")
-    add("--repeats", type=positive(int), default=5, help="the most timed epochs of a loader")
-    add("--timeout-s", type=positive(float), default=300, help="longer epochs are not begun")
+    add("--scale", type=positive, default=1, help="the share of each dataset's files")
+    add("--repeats", type=positive_integer, default=5, help="the most timed epochs of a loader")
+    add("--timeout-s", type=positive, default=300, help="longer epochs are not begun")
     add("--docs", action="store_true", help="replace these cases in the manual, too")
     return vars(parser.parse_args())
 
@@ -74,8 +63,8 @@ def compare(plan: Plan) -> dict[str, Any]:
     installed("weed")
     Tools(plan.work, may_set_up=True).native("latency_relay")
     found = {"pqfeed": output(["pqfeed", "--version"], 10).split()[1]}
-    for name in plan.loaders:
-        found |= versions(interpreter(plan.work, LOADERS[name]))
+    for python in dict.fromkeys(interpreter(plan.work, LOADERS[name]) for name in plan.loaders):
+        found |= versions(python)
     results: dict[str, Any] = {
         "versions": found,
         "machine": machine.describe(plan.work),
@@ -89,23 +78,14 @@ def compare(plan: Plan) -> dict[str, Any]:
     return results
 
 
-def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def main() -> None:
     options = parse_arguments()
     to_docs = options.pop("docs")
-    try:
-        results = compare(Plan(**options))
-    except (NoResultError, OSError) as error:
-        print(f"loaders: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("loaders: interrupted; the finished cases are saved", file=sys.stderr)
-        return 130
+    results = compare(Plan(**options))
     print(*report.tables(results).values(), "\n".join(report.problems(results)), sep="\n\n")
     if to_docs:
         publish(results)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_status("loaders", main))

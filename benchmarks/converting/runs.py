@@ -26,6 +26,7 @@ from suite.tools import (
     output,
     peer_variables,
     python_variables,
+    venv_commands,
 )
 
 Answer = dict[str, Any]
@@ -49,13 +50,9 @@ def interpreter(work: Path, loader: Loader) -> Path:
     if loader.venv is None:
         return Path(sys.executable)
     venv, wanted = work / f"venv-{loader.venv}", Path(__file__).with_name(f"{loader.venv}.txt")
-    python, stamp = venv / "bin/python", venv / wanted.name
-    if not stamp.exists() or stamp.read_text() != wanted.read_text():
-        output([sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", venv], 60)
-        install = ["install", "--disable-pip-version-check", "--only-binary=:all:", "-r"]
-        output([python, "-m", "pip", *install, wanted], SETUP_SECONDS)
-        shutil.copy(wanted, stamp)
-    return python
+    for command in venv_commands(venv, wanted, "--system-site-packages", "--without-pip"):
+        output(command, SETUP_SECONDS)
+    return venv / "bin/python"
 
 
 def versions(python: Path) -> dict[str, str]:

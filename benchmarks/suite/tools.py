@@ -91,6 +91,16 @@ def native_program(name: str) -> Path:
     return Path(installed("pqfeed")).parents[1] / "benchmarks" / name
 
 
+def venv_commands(venv: Path, wanted: Path, *options: str) -> Iterator[Words]:
+    """Those that give a venv the packages that `wanted` lists; none if it has them."""
+    stamp = venv / wanted.name
+    if not stamp.exists() or stamp.read_text() != wanted.read_text():
+        yield [sys.executable, "-m", "venv", *options, venv]
+        install = ["install", "--disable-pip-version-check", "--only-binary=:all:", "-r"]
+        yield [venv / "bin/python", "-m", "pip", *install, wanted]
+        shutil.copy(wanted, stamp)
+
+
 def _copy_if_changed(source: str, target: str) -> None:
     """Cargo goes by modification times, which differ from one checkout to the next."""
     if not (os.path.exists(target) and filecmp.cmp(source, target, shallow=False)):
@@ -112,15 +122,9 @@ class Tools:
 
     def python(self) -> Path:
         venv, wanted = self._folder / "venv", BENCHMARKS / "requirements.txt"
-        python, stamp = venv / "bin" / "python", venv / wanted.name
-
-        def commands() -> Iterator[Words]:
-            if not stamp.exists() or stamp.read_text() != wanted.read_text():
-                yield [sys.executable, "-m", "venv", venv]
-                yield [python, "-m", "pip", "install", "--only-binary=:all:", "-r", wanted]
-                shutil.copy(wanted, stamp)
-
-        return self._once("the peers' venv", python, commands)
+        return self._once(
+            "the peers' venv", venv / "bin/python", lambda: venv_commands(venv, wanted)
+        )
 
     def arrow_rs(self) -> Path:
         """Built from a copy, which keeps Cargo's lock file out of the sources."""
